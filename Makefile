@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint
+
+setup: .venv/.installed
+	@ln -sfn ../../components src/batchyard/components
+	@ln -sfn ../../dynamic src/batchyard/dynamic
+	@$(BIN)/batchyard sandbox setup
+
+# azure-native has thousands of modules, so compile only those that the program imports.
+.venv/.installed: pyproject.toml requirements.txt requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements.txt -r requirements-dev.txt
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c "import batchyard.components, batchyard.sandbox.server"
+	@touch $@
+
+demo: setup
+	@$(BIN)/batchyard sandbox up; status=$$?; $(BIN)/batchyard sandbox down && exit $$status
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -n 3 --dist worksteal

@@ -1,0 +1,6 @@
+name: batchyard
+description: An Azure Batch environment
+runtime:
+  name: python
+  options:
+    virtualenv: .venv

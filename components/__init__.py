@@ -1,0 +1,11 @@
+"""Component resources. `Environment` declares a whole stack config; the others can be used one by one."""
+
+from batchyard.components.account import Account
+from batchyard.components.config import StackConfig, load_config
+from batchyard.components.environment import Environment
+from batchyard.components.network import Network
+from batchyard.components.pool import Pool
+from batchyard.components.resource_group import ResourceGroup
+from batchyard.components.storage import Storage
+
+__all__ = ["Account", "Environment", "Network", "Pool", "ResourceGroup", "StackConfig", "Storage", "load_config"]

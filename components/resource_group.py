@@ -1,0 +1,54 @@
+"""The resource group, and what everything in it shares: region, tags and naming."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+from pulumi_azure_native import authorization, resources
+
+from batchyard.plan.names import Names
+from batchyard.spec import ResourceGroupSpec
+
+
+class ResourceGroup(pulumi.ComponentResource):
+    name: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        spec: ResourceGroupSpec | None = None,
+        *,
+        location: str,
+        tags: Mapping[str, str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("batchyard:index:ResourceGroup", name, None, opts)
+        spec = spec or ResourceGroupSpec()
+        self.location = location.replace(" ", "").lower()
+        self.tags = dict(tags or {})
+        self.caller = authorization.get_client_config(pulumi.InvokeOptions(parent=self))
+        self.names = Names(
+            self.caller.subscription_id,
+            pulumi.get_organization(),
+            pulumi.get_project(),
+            pulumi.get_stack(),
+            spec.name or name,
+        )
+        self.name = resources.ResourceGroup(
+            name,
+            resource_group_name=spec.name or self.names.resource_group(),
+            location=self.location,
+            tags=self.tags or None,
+            opts=pulumi.ResourceOptions(parent=self) if spec.name else keeping_name(self, "resourceGroupName"),
+        ).name
+        self.register_outputs({})
+
+    @property
+    def placement(self) -> dict[str, Any]:
+        """The arguments that put a top-level resource in this group."""
+        return {"resource_group_name": self.name, "location": self.location, "tags": self.tags or None}
+
+
+def keeping_name(parent: pulumi.Resource, name_input: str, **options: Any) -> pulumi.ResourceOptions:
+    """A generated name holds the stack's own. Renaming or moving the stack must not replace the resource."""
+    return pulumi.ResourceOptions(parent=parent, **options).merge(pulumi.ResourceOptions(ignore_changes=[name_input]))

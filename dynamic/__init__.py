@@ -1,0 +1,10 @@
+"""Dynamic resources for what azure-native cannot declare."""
+
+from batchyard.dynamic.account import AccountAccess, DataPlaneProvider
+from batchyard.dynamic.job import Job
+from batchyard.dynamic.pool_drain import PoolDrain
+from batchyard.dynamic.pool_guard import PoolGuard
+from batchyard.dynamic.pool_ready import PoolReady
+from batchyard.dynamic.provider import load_provider
+
+__all__ = ["AccountAccess", "DataPlaneProvider", "Job", "PoolDrain", "PoolGuard", "PoolReady", "load_provider"]

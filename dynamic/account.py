@@ -1,0 +1,68 @@
+"""How a dynamic resource finds its Batch account, and signs in to it."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import pulumi
+
+from batchyard.dataplane.settings import VARIABLES
+
+_PACKAGE = "pulumi-python"
+_SECRET_SETTINGS = ("clientCertificatePassword", "clientSecret", "oidcRequestToken", "oidcToken")
+
+
+@dataclass(frozen=True)
+class AccountAccess:
+    id: pulumi.Input[str]
+    """The account's Azure resource id."""
+    url: pulumi.Input[str]
+    timeout: timedelta = timedelta(minutes=10)
+    """How long to wait for a role to take effect."""
+    grants: Sequence[pulumi.Resource] = ()
+    """The deployers' role assignments, which must outlive every resource that uses them."""
+
+    def as_input(self) -> dict[str, Any]:
+        return {"id": self.id, "url": self.url, "accessSeconds": self.timeout.total_seconds()}
+
+
+class DataPlaneProvider(pulumi.ProviderResource):
+    """Carries sign-in settings to the dynamic resources. Settings that it lacks come from `ARM_*` variables.
+
+    They are the provider's inputs and not each resource's, so that a resource that is being deleted signs in with
+    today's settings, as it would with azure-native.
+    """
+
+    def __init__(
+        self, name: str, settings: Mapping[str, pulumi.Input[str]], opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        """`settings` has azure-native's config keys, such as `clientId`."""
+        inputs = {
+            f"azure-native:{key}": pulumi.Output.secret(value) if key in _SECRET_SETTINGS else value
+            for key, value in settings.items()
+        }
+        super().__init__(_PACKAGE, name, inputs, opts)
+
+
+_default_providers: weakref.WeakKeyDictionary[pulumi.Resource, DataPlaneProvider] = weakref.WeakKeyDictionary()
+
+
+def with_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ResourceOptions:
+    """Uses the provider that the options or the parent name, or else one made from the stack's config."""
+    opts = opts or pulumi.ResourceOptions()
+    if opts.provider or (opts.parent and opts.parent.get_provider(f"{_PACKAGE}:dynamic:Resource")):
+        return opts
+    stack = pulumi.runtime.get_root_resource()
+    assert stack is not None
+    if stack not in _default_providers:
+        config = pulumi.Config("azure-native")
+        settings: dict[str, pulumi.Input[str]] = {
+            key: pulumi.Output.secret(value) if pulumi.runtime.is_config_secret(config.full_key(key)) else value
+            for key in VARIABLES
+            if (value := pulumi.runtime.get_config(config.full_key(key)))
+        }
+        # The engine leaves providers named `default…` out of its count of changes, so a new credential is none.
+        _default_providers[stack] = DataPlaneProvider("default_batchyard", settings)
+    return opts.merge(pulumi.ResourceOptions(provider=_default_providers[stack]))

@@ -1,0 +1,65 @@
+"""Keeps a pool from being deleted while it has work."""
+
+import uuid
+
+import pulumi
+from pulumi import dynamic
+
+from batchyard.dataplane.drain import drain
+from batchyard.dataplane.pool_state import observe
+from batchyard.dynamic.account import AccountAccess, with_provider
+from batchyard.dynamic.policy import policy_input, todays_policy
+from batchyard.dynamic.provider import Props, Provider, changed, is_another_account
+from batchyard.spec.pool import RolloutSpec
+
+
+class PoolDrain(dynamic.Resource, module="batchyard", name="PoolDrain"):
+    """Depends on its pool, so Pulumi deletes it first, and deleting it drains the pool."""
+
+    @property
+    def token(self) -> pulumi.Output[str]:
+        """New for each pool that is made, even under the same id."""
+        return self.id
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        account: AccountAccess,
+        pool: str,
+        pool_id: str,
+        pool_resource_id: pulumi.Input[str],
+        owner: str,
+        rollout: RolloutSpec,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        inputs = {
+            "account": account.as_input(),
+            "pool": pool,
+            "poolId": pool_id,
+            "poolResourceId": pool_resource_id,
+            "owner": owner,
+            "drain": policy_input(rollout),
+        }
+        opts = with_provider(opts).merge(pulumi.ResourceOptions(depends_on=list(account.grants)))
+        super().__init__(_DrainProvider(), name, inputs, opts)
+
+
+class _DrainProvider(Provider, kind="poolDrain"):
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        if is_another_account(olds, news) or changed(olds, news, ["poolResourceId"]):
+            return dynamic.DiffResult(changes=True, replaces=["poolResourceId"], delete_before_replace=True)
+        return dynamic.DiffResult(changes=bool(changed(olds, news, ["account", "owner", "drain"])))
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        return dynamic.CreateResult(str(uuid.uuid4()), props)
+
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(news)
+
+    def read(self, id_: str, props: Props) -> dynamic.ReadResult:
+        pool = observe(self.batch(props, to_read=True), props["poolId"])
+        return dynamic.ReadResult(id_, props) if pool else dynamic.ReadResult("", {})
+
+    def delete(self, _id: str, props: Props) -> None:
+        drain(self.batch(props), props["pool"], props["poolId"], props["owner"], todays_policy(props))

@@ -1,0 +1,122 @@
+"""What every dynamic provider shares. This code runs in Pulumi's provider host, apart from the program."""
+
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
+
+import pulumi
+from pulumi import dynamic
+from pulumi.output import Unknown
+from pulumi.runtime.rpc import UNKNOWN
+
+from batchyard.dataplane.client import Batch
+from batchyard.dataplane.settings import VARIABLES
+from batchyard.dataplane.waiting import Progress
+from batchyard.dynamic.internals import widen_host
+from batchyard.errors import BatchyardError
+
+if TYPE_CHECKING:
+    from azure.batch import BatchClient
+
+Props = dict[str, Any]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_READ_ACCESS_TIMEOUT = timedelta(minutes=2)
+_kinds: dict[str, type["Provider"]] = {}
+
+
+def load_provider(kind: str) -> "Provider":
+    """Users' state names this function and a kind. Never move it, and never remove a kind."""
+    return _kinds[kind]()
+
+
+load_provider.__module__ = "batchyard.dynamic"
+
+
+class Provider(dynamic.ResourceProvider):
+    """Outputs repeat the inputs, so that `olds` can be compared with `news`, and so that secrets stay secret."""
+
+    kind: ClassVar[str]
+    serialize_as_secret_always = False
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind = kind
+        _kinds[kind] = cls
+        for operation in ("check", "diff", "create", "read", "update", "delete"):
+            if operation in vars(cls):
+                setattr(cls, operation, _reported_plainly(getattr(cls, operation)))
+
+    def __reduce__(self) -> tuple[Callable[[str], "Provider"], tuple[str]]:
+        return load_provider, (self.kind,)
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        widen_host()
+        values = ((key, req.config.get(f"azure-native:{key}")) for key in VARIABLES)
+        self._settings = tuple((key, _as_text(value)) for key, value in values if value is not None)
+
+    def batch(self, props: Props, *, to_read: bool = False) -> Batch:
+        url, timeout = props["account"]["url"], timedelta(seconds=props["account"]["accessSeconds"])
+        return Batch(
+            url, _client(url, self._settings), min(timeout, _READ_ACCESS_TIMEOUT) if to_read else timeout, _log()
+        )
+
+
+@functools.cache
+def _client(url: str, settings: tuple[tuple[str, str], ...]) -> "BatchClient":
+    # Imported here: a preview never calls Batch, and should not pay for loading the SDKs.
+    from batchyard.dataplane.sign_in import SignIn, connect
+
+    return connect(url, SignIn(dict(settings), os.environ))
+
+
+def _as_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _log() -> Progress:
+    @functools.lru_cache(maxsize=1)
+    def unless_repeated(line: str) -> None:
+        pulumi.log.info(line)
+
+    return unless_repeated
+
+
+def _reported_plainly(operation: Callable[P, R]) -> Callable[P, R]:
+    """The host prints every exception with its traceback, unless the interpreter is told to show none."""
+
+    @functools.wraps(operation)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return operation(*args, **kwargs)
+        except Exception as error:
+            detail = "".join(traceback.format_exception(error, limit=50))
+            sys.tracebacklimit = 0
+            raise BatchyardError(str(error) if isinstance(error, BatchyardError) else f"A bug:\n{detail}") from None
+
+    return wrapper
+
+
+def is_known(value: Any) -> bool:
+    """In a preview, an input that comes from a resource not yet made is unknown, and may be nested."""
+    if isinstance(value, dict):
+        return all(map(is_known, value.values()))
+    if isinstance(value, list):
+        return all(map(is_known, value))
+    return not isinstance(value, Unknown) and value != UNKNOWN
+
+
+def changed(olds: Props, news: Props, keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if olds.get(key) != news.get(key)]
+
+
+def is_another_account(olds: Props, news: Props) -> bool:
+    """An id is unknown only when its resource is being replaced. The URL is unknown in any preview of an update."""
+    account = news["account"]
+    if not isinstance(account, dict) or account["id"] != olds["account"]["id"]:
+        return True
+    return is_known(account["url"]) and account["url"] != olds["account"]["url"]

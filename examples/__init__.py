@@ -1,0 +1,1 @@
+"""Complete stack configs, one a folder. `batchyard new --example NAME` copies one."""

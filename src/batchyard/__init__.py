@@ -1,0 +1,1 @@
+"""Azure Batch environments as one Pulumi stack config."""

@@ -1,0 +1,27 @@
+"""Rules that need more than one part of the config. Each is a pure function from the spec to findings."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from batchyard.checks import account, jobs, network, pools
+from batchyard.findings import Finding
+from batchyard.spec import StackSpec
+from batchyard.spec.parse import parse_config
+
+_RULES = (*account.RULES, *network.RULES, *pools.RULES, *jobs.RULES)
+
+
+def check_config(
+    raw: Mapping[str, Any], secret_names: Collection[str], root: Path, withheld: Collection[str] = ()
+) -> tuple[StackSpec, list[Finding]]:
+    """Parse and check a config, apart from the `withheld` sections. With any error, the spec is partial."""
+    parsed = parse_config(raw, secret_names, root, withheld)
+    findings = list(parsed.findings)
+    for rule in _RULES:
+        if not any(section in parsed.broken_sections for section in rule.needs):
+            findings += rule.apply(parsed.spec)
+    return parsed.spec, findings
+
+
+__all__ = ["check_config"]

@@ -1,0 +1,111 @@
+"""Rules for jobs and their tasks."""
+
+import graphlib
+from collections.abc import Iterator
+
+from batchyard.checks.rule import Problem, Rule, case_clashes
+from batchyard.plan.sweep import members
+from batchyard.plan.tasks import GATE_PREFIX, MAX_TASKS, dependency_order
+from batchyard.plan.template import ShellTemplate, Template
+from batchyard.spec import JobSpec, StackSpec, TaskSpec
+from batchyard.spec.base import suggest
+
+
+def _tasks(spec: StackSpec) -> Iterator[tuple[str, JobSpec, TaskSpec]]:
+    for job_id, job in spec.jobs.items():
+        for key, task in job.tasks.items():
+            yield f"jobs.{job_id}.tasks.{key}", job, task
+
+
+def _too_many_tasks(spec: StackSpec) -> Iterator[Problem]:
+    for job_id, job in spec.jobs.items():
+        if job.size > MAX_TASKS:
+            message = f"This makes {job.size:,} tasks, and a job may have {MAX_TASKS:,}."
+            yield Problem(f"jobs.{job_id}.tasks", None, message, "Give each task more work, or split the job.")
+
+
+def _unknown_dependencies(spec: StackSpec) -> Iterator[Problem]:
+    for path, job, task in _tasks(spec):
+        for name in task.depends_on:
+            if name not in job.tasks:
+                yield Problem(f"{path}.dependsOn", name, "This job has no such task.", suggest(name, job.tasks))
+
+
+def _cycles(spec: StackSpec) -> Iterator[Problem]:
+    for job_id, job in spec.jobs.items():
+        try:
+            dependency_order(job)
+        except graphlib.CycleError as error:
+            cycle = error.args[1][::-1]
+            message = f"These tasks wait for each other: {' -> '.join(cycle)}."
+            yield Problem(f"jobs.{job_id}.tasks.{cycle[0]}.dependsOn", cycle[1], message, "Remove one dependency.")
+
+
+def _placeholders(spec: StackSpec) -> Iterator[Problem]:
+    for path, _, task in _tasks(spec):
+        parameters = task.sweep.parameters if task.sweep else {}
+        texts = [("command", word) for word in ([task.command] if isinstance(task.command, str) else task.command)]
+        for key, text in [*texts, *((f"env.{name}", value) for name, value in task.env.items())]:
+            for name in sorted(set(Template.parse(text).names) - set(parameters)):
+                use = suggest(name, parameters) if parameters else "Add a sweep with that parameter."
+                fix = f"{use} For the literal text, write \\{{{{{name}}}}}."
+                yield Problem(f"{path}.{key}", text, f"{{{{{name}}}}} names no sweep parameter.", fix)
+
+
+def _misplaced_values(spec: StackSpec) -> Iterator[Problem]:
+    for path, _, task in _tasks(spec):
+        if task.sweep and isinstance(task.command, str):
+            for name, quoting in dict.fromkeys(ShellTemplate(task.command).places):
+                values = task.sweep.product.get(name)
+                unfit = [v for v in values if not ShellTemplate.fits(v, quoting)] if isinstance(values, tuple) else []
+                if unfit:
+                    message = f"{{{{{name}}}}} stands in {quoting.value}."
+                    fix = f"Change the value, or pass it with `env: {{VALUE: '{{{{{name}}}}}'}}`."
+                    yield Problem(f"{path}.sweep.product.{name}", unfit[0], message, fix)
+
+
+def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
+    yield from case_clashes("jobs", spec.jobs)
+    for job_id, job in spec.jobs.items():
+        section = f"jobs.{job_id}.tasks"
+        yield from case_clashes(section, job.tasks)
+        for key, task in job.tasks.items():
+            if key.lower().startswith(GATE_PREFIX):
+                yield Problem(
+                    f"{section}.{key}", None, f"Ids that start with {GATE_PREFIX} are reserved.", "Rename it."
+                )
+            if task.sweep is None or job.size > MAX_TASKS:
+                continue
+            # A sweep's ids start with its key, so only these can clash with them.
+            rivals = [other for other in job.tasks if other.lower().startswith(f"{key.lower()}-")]
+            taken = {task_id.lower(): other for other in rivals for task_id, _ in members(other, job.tasks[other])}
+            if taken and (clash := next((i for i, _ in members(key, task) if i.lower() in taken), None)):
+                message = f"The sweep {key} also makes a task with the id {clash}."
+                yield Problem(f"{section}.{taken[clash.lower()]}", None, message, "Rename one of them.")
+
+
+def _too_many_slots(spec: StackSpec) -> Iterator[Problem]:
+    for path, job, task in _tasks(spec):
+        if (pool := spec.pools.get(job.pool)) and task.slots > pool.task_slots:
+            message = f"A node of {job.pool} has {pool.task_slots} task slot(s), so this would never run."
+            yield Problem(f"{path}.slots", task.slots, message, f"Lower it, or raise pools.{job.pool}.taskSlots.")
+
+
+def _waits_on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
+    for job_id, job in spec.jobs.items():
+        pool = spec.pools.get(job.pool)
+        if pool and job.wait and job.tasks and not (pool.nodes and pool.nodes.dedicated + pool.nodes.spot):
+            message = f"The pool {job.pool} is fixed at zero nodes, so the wait would never end."
+            yield Problem(f"jobs.{job_id}.wait", True, message, f"Set pools.{job.pool}.nodes.")
+
+
+RULES = (
+    Rule("too-many-tasks", _too_many_tasks),
+    Rule("unknown-reference", _unknown_dependencies),
+    Rule("dependency-cycle", _cycles),
+    Rule("unknown-parameter", _placeholders),
+    Rule("parameter-misplaced", _misplaced_values),
+    Rule("name-clash", _id_clashes),
+    Rule("task-needs-more-slots", _too_many_slots),
+    Rule("job-without-nodes", _waits_on_no_nodes),
+)

@@ -1,0 +1,37 @@
+"""What a rule is."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from batchyard.findings import Finding
+from batchyard.spec import StackSpec
+from batchyard.spec.parse import show
+
+
+class Problem(NamedTuple):
+    path: str
+    value: Any
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    find: Callable[[StackSpec], Iterable[Problem]]
+    needs: tuple[str, ...] = ()
+    """Config sections that must have parsed. Their defaults would give false findings."""
+    severity: Literal["error", "warning"] = "error"
+
+    def apply(self, spec: StackSpec) -> Iterator[Finding]:
+        for path, value, message, fix in self.find(spec):
+            yield Finding(self.id, path, message, fix, None if value is None else show(value), self.severity)
+
+
+def case_clashes(section: str, names: Iterable[str]) -> Iterator[Problem]:
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := first.setdefault(name.lower(), name)) != name:
+            message = f"Azure compares names without case, so this is the same as {other}."
+            yield Problem(f"{section}.{name}", None, message, "Rename one of them.")

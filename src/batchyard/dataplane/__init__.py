@@ -1,0 +1,1 @@
+"""Operations on a Batch account, shared by the dynamic providers and the command line."""

@@ -1,0 +1,39 @@
+"""The end of a log, fit to show."""
+
+import textwrap
+from collections.abc import Iterable
+
+from batchyard.dataplane.client import Batch
+
+_SHOWN_CHARACTERS = 2000
+_SHOWN_LINES = 20
+
+
+def mask(text: str, secrets: Iterable[str]) -> str:
+    """Hides each line of a secret too, since a log may hold only part of a key or certificate."""
+    parts = {secret.strip() for secret in secrets}
+    parts |= {line.strip() for part in parts for line in part.splitlines() if len(line.strip()) >= 8}
+    for part in sorted(filter(None, parts), key=len, reverse=True):
+        text = text.replace(part, "[secret]")
+    return text
+
+
+def log_tail(batch: Batch, file: str, secrets: Iterable[str] = ()) -> str:
+    secrets = list(secrets)
+    size = 4 * _SHOWN_CHARACTERS + max((len(secret.encode()) for secret in secrets), default=0)
+    text = batch.tail(file, size)
+    if len(text.encode()) >= size:
+        # The cut may have fallen inside a character, and inside a secret.
+        text = text.lstrip("\ufffd")
+        ends = (len(secret) - at for secret in secrets for at in range(len(secret)) if text.startswith(secret[at:]))
+        text = text[max(ends, default=0) :]
+    text = mask(text, secrets)[-_SHOWN_CHARACTERS:]
+    lines = ["".join(c for c in line if c.isprintable() or c == "\t") for line in text.splitlines()]
+    return "\n".join(lines[-_SHOWN_LINES:]).strip("\n")
+
+
+def quoted_output(stderr: str, stdout: str) -> str:
+    """For the end of an error message. Many scripts report their failure on stdout."""
+    if not (text := stderr or stdout):
+        return "    It wrote no output."
+    return f"    End of {'stderr' if stderr else 'stdout'}:\n{textwrap.indent(text, '      | ', lambda _: True)}"

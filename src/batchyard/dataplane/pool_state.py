@@ -1,0 +1,128 @@
+"""What a pool looks like now, in a number of requests that does not depend on its size."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from batchyard.dataplane.client import Batch, any_of, describe_error, path
+from batchyard.plan.wire import Body
+
+USABLE = ("idle", "running")
+FAULTY = ("starttaskfailed", "unusable")
+MAX_NODES_A_CALL = 100
+
+_POOL_FIELDS = (
+    "id,state,creationTime,allocationState,resizeErrors,vmSize,enableAutoScale,enableInterNodeCommunication,"
+    "targetDedicatedNodes,targetLowPriorityNodes"
+)
+
+
+class Target(NamedTuple):
+    dedicated: int
+    spot: int
+
+
+class ResizeError(NamedTuple):
+    code: str
+    description: str
+
+
+@dataclass(frozen=True)
+class FaultyNode:
+    id: str
+    state: str
+    since: str
+    code: str = ""
+    description: str = ""
+    exit_code: int | None = None
+
+    @classmethod
+    def read(cls, node: Body) -> Self:
+        start_task = node.get("startTaskInfo") or {}
+        errors = node.get("errors") or ([start_task["failureInfo"]] if start_task.get("failureInfo") else [])
+        return cls(
+            node["id"],
+            node["state"].lower(),
+            node.get("stateTransitionTime", ""),
+            errors[0].get("code", "") if errors else "",
+            "; ".join(map(describe_error, errors)),
+            start_task.get("exitCode") or None,
+        )
+
+
+@dataclass(frozen=True)
+class PoolState:
+    id: str
+    created: datetime
+    vm_size: str
+    target: Target
+    steady: bool = True
+    deleting: bool = False
+    autoscale: bool = False
+    inter_node: bool = False
+    resize_errors: tuple[ResizeError, ...] = ()
+    dedicated: Mapping[str, int] = field(default_factory=dict)
+    """Node counts by state, in lower case."""
+    spot: Mapping[str, int] = field(default_factory=dict)
+    faulty: tuple[FaultyNode, ...] = ()
+    """At most one page of them."""
+
+    @classmethod
+    def read(cls, pool: Body, counts: Body, faulty: tuple[FaultyNode, ...] = ()) -> Self:
+        return cls(
+            id=pool["id"],
+            created=datetime.fromisoformat(pool["creationTime"]),
+            vm_size=pool.get("vmSize", ""),
+            target=Target(pool.get("targetDedicatedNodes", 0), pool.get("targetLowPriorityNodes", 0)),
+            steady=pool["allocationState"].lower() == "steady",
+            deleting=pool["state"].lower() == "deleting",
+            autoscale=pool.get("enableAutoScale", False),
+            inter_node=pool.get("enableInterNodeCommunication", False),
+            resize_errors=tuple(
+                ResizeError(e.get("code", ""), describe_error(e)) for e in pool.get("resizeErrors", [])
+            ),
+            dedicated=_by_state(counts.get("dedicated")),
+            spot=_by_state(counts.get("lowPriority")),
+            faulty=faulty,
+        )
+
+    @property
+    def nodes(self) -> Counter[str]:
+        return Counter(self.dedicated) + Counter(self.spot)
+
+    def count(self, *states: str) -> int:
+        return sum(self.nodes[state] for state in states)
+
+
+def _by_state(counts: Body | None) -> dict[str, int]:
+    return {state.lower(): count for state, count in (counts or {}).items() if count and state != "total"}
+
+
+def observe(batch: Batch, pool_id: str) -> PoolState | None:
+    if (pool := batch.find(path("pools", pool_id), _POOL_FIELDS)) is None:
+        return None
+    counts = next(batch.list("/nodecounts", where=any_of("poolId", pool_id)), {})
+    state = PoolState.read(pool, counts)
+    if not state.count(*FAULTY):
+        return state
+    nodes = batch.list(
+        path("pools", pool_id, "nodes"),
+        select="id,state,stateTransitionTime,startTaskInfo,errors",
+        where=any_of("state", *FAULTY),
+        limit=MAX_NODES_A_CALL,
+    )
+    return PoolState.read(pool, counts, tuple(map(FaultyNode.read, nodes)))
+
+
+def startup_seconds(batch: Batch, pool: PoolState) -> float | None:
+    """From the pool's creation to its first usable node, by the service's clock."""
+    nodes = batch.list(
+        path("pools", pool.id, "nodes"),
+        select="stateTransitionTime,startTaskInfo",
+        where=any_of("state", *USABLE),
+        limit=MAX_NODES_A_CALL,
+    )
+    times = [(node.get("startTaskInfo") or {}).get("endTime") or node["stateTransitionTime"] for node in nodes]
+    return round((min(map(datetime.fromisoformat, times)) - pool.created).total_seconds(), 1) if times else None

@@ -1,0 +1,125 @@
+"""The loop around the verdict: observe, judge, repair, and explain a failure."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from batchyard.dataplane.client import Batch, ServiceError, path
+from batchyard.dataplane.logs import log_tail, mask, quoted_output
+from batchyard.dataplane.pool_state import USABLE, FaultyNode, PoolState, observe, startup_seconds
+from batchyard.dataplane.verdict import Failed, Goal, Ready, Repair, Tried, judge, summary
+from batchyard.dataplane.waiting import polls
+from batchyard.errors import BatchyardError
+from batchyard.plan.wire import Body
+from batchyard.spec.values import format_duration
+
+_NODES_NAMED = 3
+
+
+@dataclass
+class ReadinessWait:
+    batch: Batch
+    name: str
+    pool_id: str
+    goal: Goal
+    timeout: timedelta
+    roles_settle_at: datetime | None = None
+    """Until then, a node that was refused access is repaired without counting the attempt."""
+    secrets: Sequence[str] = field(default=(), repr=False)
+    _tried: Tried = field(default_factory=Tried, init=False)
+    _faults: dict[str, FaultyNode] = field(default_factory=dict, init=False)
+    _output: dict[FaultyNode, str] = field(default_factory=dict, init=False)
+
+    def run(self) -> float | None:
+        """Returns the seconds from the pool's creation to its first usable node, if it has one."""
+        startup = None
+        for _ in polls(self.timeout):
+            if (pool := observe(self.batch, self.pool_id)) is None:
+                raise BatchyardError(f"The pool {self.pool_id} does not exist. Run `pulumi refresh`, then `pulumi up`.")
+            self.batch.progress(f"{self.name}: {summary(pool)}")
+            if startup is None and pool.count(*USABLE):
+                startup = startup_seconds(self.batch, pool)
+            self._faults.update({node.id: node for node in pool.faulty})
+            roles_are_new = self.roles_settle_at is not None and datetime.now(UTC) < self.roles_settle_at
+            match judge(pool, self.goal, self._tried, roles_are_new=roles_are_new):
+                case Ready():
+                    return startup
+                case Failed(reason):
+                    raise self._failure(pool, reason, pool.faulty)
+                case Repair() as repair:
+                    self._repair(pool, repair)
+        assert pool is not None
+        reason = (
+            f"It was not ready within {format_duration(self.timeout)}. "
+            f"If it is only slow, raise pools.{self.name}.readiness.timeout."
+        )
+        raise self._failure(pool, reason, list(self._faults.values()))
+
+    def _repair(self, pool: PoolState, repair: Repair) -> None:
+        # A reboot overwrites the start task's output.
+        self._read_output(repair.reboot)
+        for node in repair.reboot:
+            self._post_if_allowed(path("pools", pool.id, "nodes", node.id, "reboot"), {"nodeRebootOption": "requeue"})
+            self._tried.reboots[node.id] += node not in repair.free
+            self._tried.handled.add(node)
+        removal = {"nodeList": [node.id for node in repair.replace], "nodeDeallocationOption": "requeue"}
+        if repair.replace and self._post_if_allowed(path("pools", pool.id, "removenodes"), removal):
+            self._tried.replacements += sum(node not in repair.free for node in repair.replace)
+            self._tried.handled.update(repair.replace)
+        if repair.resize:
+            dedicated, spot = self.goal.target or pool.target
+            size = {
+                "targetDedicatedNodes": dedicated,
+                "targetLowPriorityNodes": spot,
+                "nodeDeallocationOption": "taskcompletion",
+            }
+            self._post_if_allowed(path("pools", pool.id, "resize"), size)
+            self._tried.resizes += 1
+
+    def _post_if_allowed(self, resource: str, body: Body) -> bool:
+        """The pool or node may have moved on since it was observed. The next poll will show that."""
+        try:
+            self.batch.send("POST", resource, body)
+        except ServiceError as error:
+            if error.status not in (404, 409):
+                raise
+            return False
+        return True
+
+    def _read_output(self, nodes: Sequence[FaultyNode]) -> None:
+        """From a few nodes of each kind of failure, so that a large pool costs no more."""
+        for alike in _grouped(nodes).values():
+            for node in alike[:_NODES_NAMED]:
+                if node.state == "starttaskfailed" and node not in self._output:
+                    files = (
+                        path("pools", self.pool_id, "nodes", node.id, "files", f"startup/{name}") for name in _LOGS
+                    )
+                    self._output[node] = quoted_output(*(log_tail(self.batch, file, self.secrets) for file in files))
+
+    def _failure(self, pool: PoolState, reason: str, nodes: Sequence[FaultyNode]) -> BatchyardError:
+        self._read_output([node for node in nodes if node in pool.faulty])
+        lines = [f"Pool {self.name} ({pool.id}) is not ready: {summary(pool)}.", reason]
+        lines += [f"  {error.description}" for error in pool.resize_errors]
+        for (state, _, exit_code), alike in _grouped(nodes).items():
+            named = ", ".join(node.id for node in alike[:_NODES_NAMED])
+            more = f" and {len(alike) - _NODES_NAMED} more" if len(alike) > _NODES_NAMED else ""
+            ending = f" with exit code {exit_code}" if exit_code is not None else ""
+            lines += [f"  {len(alike)} node(s) {state}{ending}: {named}{more}", f"    {alike[0].description}"]
+            lines += dict.fromkeys(self._output[node] for node in alike[:_NODES_NAMED] if node in self._output)
+        if billing := pool.nodes.total() - pool.count("preempted", "deallocated"):
+            lines.append(
+                f"{billing} {pool.vm_size} node(s) are still billing. "
+                "The next `pulumi up` with a fixed or reverted config removes them, as does `pulumi destroy`."
+            )
+        return BatchyardError(mask("\n".join(lines), self.secrets))
+
+
+_LOGS = ("stderr.txt", "stdout.txt")
+
+
+def _grouped(nodes: Sequence[FaultyNode]) -> dict[tuple[str, str, int | None], list[FaultyNode]]:
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[node.state, node.code, node.exit_code].append(node)
+    return groups

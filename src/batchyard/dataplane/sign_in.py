@@ -1,0 +1,163 @@
+"""Signs in as the principal that azure-native would choose, from the same settings in the same order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from azure import identity
+from azure.batch import BatchClient
+from azure.core.credentials import AccessToken, TokenCredential
+from azure.core.exceptions import AzureError
+from azure.core.pipeline.transport import RequestsTransport
+
+from batchyard.dataplane.settings import VARIABLES
+from batchyard.errors import BatchyardError
+
+
+@dataclass(frozen=True)
+class Cloud:
+    names: tuple[str, ...]
+    authority: str
+    batch_suffix: str
+    batch_scope: str
+
+
+_CLOUDS = (
+    Cloud(
+        ("public", "azurecloud", "azurepubliccloud"),
+        identity.AzureAuthorityHosts.AZURE_PUBLIC_CLOUD,
+        ".batch.azure.com",
+        "https://batch.core.windows.net//.default",
+    ),
+    Cloud(
+        ("usgovernment", "usgov", "azureusgovernment", "azureusgovernmentcloud"),
+        identity.AzureAuthorityHosts.AZURE_GOVERNMENT,
+        ".batch.usgovcloudapi.net",
+        "https://batch.core.usgovcloudapi.net//.default",
+    ),
+    Cloud(
+        ("china", "azurechinacloud"),
+        identity.AzureAuthorityHosts.AZURE_CHINA,
+        ".batch.chinacloudapi.cn",
+        "https://batch.chinacloudapi.cn//.default",
+    ),
+)
+
+
+class SignInError(BatchyardError):
+    pass
+
+
+@dataclass(frozen=True)
+class SignIn:
+    config: Mapping[str, str] = field(repr=False)
+    """`azure-native:` config, without the namespace. It wins over the environment."""
+    environ: Mapping[str, str] = field(repr=False)
+
+    def cloud(self, account_url: str) -> Cloud:
+        # With the Azure CLI, azure-native follows `az cloud set` and no setting names the cloud. The address does.
+        host = urlsplit(account_url).hostname or ""
+        name = self._get("environment").lower() or "public"
+        by_address = [cloud for cloud in _CLOUDS if host.endswith(cloud.batch_suffix)]
+        if matches := by_address or [cloud for cloud in _CLOUDS if name in cloud.names]:
+            return matches[0]
+        raise SignInError(f"azure-native:environment is {name!r}. Use public, usgovernment or china.")
+
+    def credential(self, cloud: Cloud) -> TokenCredential:
+        options: dict[str, Any] = {
+            "authority": self.environ.get("AZURE_AUTHORITY_HOST") or cloud.authority,
+            "disable_instance_discovery": self._is_on("disableInstanceDiscovery"),
+        }
+        credential: TokenCredential
+        method = "the Azure CLI"
+        try:
+            if self._is_on("useDefaultAzureCredential"):
+                method = "the default credential chain"
+                credential = identity.DefaultAzureCredential(**options)
+            elif path := self._get("clientCertificatePath"):
+                method = "a client certificate"
+                password = self._get("clientCertificatePassword") or None
+                credential = identity.CertificateCredential(*self._application(), path, password=password, **options)
+            elif secret := self._get("clientSecret"):
+                method = "a client secret"
+                credential = identity.ClientSecretCredential(*self._application(), secret, **options)
+            elif self._is_on("useOidc"):
+                method = "OIDC"
+                credential = identity.ClientAssertionCredential(*self._application(), self._oidc_token, **options)
+            elif self._is_on("useMsi"):
+                method = "a managed identity"
+                credential = identity.ManagedIdentityCredential(client_id=self._get("clientId") or None)
+            else:
+                subscription = self._get("subscriptionId") or None
+                credential = identity.AzureCliCredential(subscription=subscription, process_timeout=60)
+        except (ValueError, TypeError, OSError) as error:
+            raise _failure(method, error) from None
+        return _Explained(credential, method)
+
+    def _get(self, key: str) -> str:
+        values = (self.config.get(key), *(self.environ.get(variable) for variable in VARIABLES[key]))
+        return next((value for value in values if value), "")
+
+    def _is_on(self, key: str) -> bool:
+        return self._get(key) == "true"
+
+    def _require(self, key: str) -> str:
+        if value := self._get(key):
+            return value
+        raise ValueError(f"Neither azure-native:{key} nor {VARIABLES[key][0]} is set.")
+
+    def _application(self) -> tuple[str, str]:
+        return self._require("tenantId"), self._require("clientId")
+
+    def _oidc_token(self) -> str:
+        """Called for every new access token, since an OIDC token lasts only minutes."""
+        if token := self._get("oidcToken"):
+            return token
+        if path := self._get("oidcTokenFilePath"):
+            return Path(path).read_text(encoding="utf-8").strip()
+        reply = requests.get(
+            self._require("oidcRequestUrl"),
+            params={"audience": self._get("oidcAudience") or "api://AzureADTokenExchange"},
+            headers={"Authorization": f"Bearer {self._require('oidcRequestToken')}"},
+            timeout=30,
+        )
+        reply.raise_for_status()
+        return str(reply.json()["value"])
+
+
+def connect(url: str, sign_in: SignIn) -> BatchClient:
+    """A client for `Batch`. It caches its token, so share it."""
+    cloud = sign_in.cloud(url)
+    session = requests.Session()
+    session.mount("https://", requests.adapters.HTTPAdapter(pool_maxsize=64))
+    return BatchClient(
+        url,
+        sign_in.credential(cloud),
+        credential_scopes=[cloud.batch_scope],
+        transport=RequestsTransport(session=session, connection_timeout=15, read_timeout=90),
+        retry_total=0,
+    )
+
+
+def _failure(method: str, error: Exception) -> SignInError:
+    return SignInError(
+        f"Could not sign in to Azure Batch with {method}: {error}\n"
+        "batchyard uses the same ARM_* variables and azure-native: config as the Azure provider. Check those."
+    )
+
+
+@dataclass(frozen=True)
+class _Explained:
+    """Keeps a failed sign-in apart from Batch's own 401, which is worth waiting through."""
+
+    credential: TokenCredential
+    method: str
+
+    def get_token(self, *scopes: str, **options: Any) -> AccessToken:
+        try:
+            return self.credential.get_token(*scopes, **options)
+        except (AzureError, ValueError, OSError) as error:
+            raise _failure(self.method, error) from None

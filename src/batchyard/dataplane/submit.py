@@ -1,0 +1,75 @@
+"""Adds tasks in collections. The SDK's own bulk helper can lose tasks, and retries without end."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from batchyard.dataplane.client import Batch, describe_error, path
+from batchyard.errors import BatchyardError
+from batchyard.plan.wire import Body
+
+T = TypeVar("T")
+
+_MAX_TASKS_A_REQUEST = 100
+_MAX_REQUEST_BYTES = 990_000
+_WORKERS = 16
+_ATTEMPTS = 8
+
+
+def submit(batch: Batch, job_id: str, tasks: Iterable[Body]) -> None:
+    """Returns only when Batch has every task. One that it already has is left alone."""
+    concurrently(lambda collection: _add(batch, job_id, collection), _collections(tasks))
+
+
+def concurrently(action: Callable[[T], None], items: Iterable[T]) -> None:
+    """Takes from `items` only as workers come free, and stops at the first failure."""
+    with ThreadPoolExecutor(_WORKERS) as executor:
+        pending: set[Future[None]] = set()
+        for item in items:
+            if len(pending) >= _WORKERS:
+                done, pending = wait(pending, return_when=FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+            pending.add(executor.submit(action, item))
+        for future in pending:
+            future.result()
+
+
+def _collections(tasks: Iterable[Body]) -> Iterator[dict[str, bytes]]:
+    collection: dict[str, bytes] = {}
+    size = 0
+    for task in tasks:
+        encoded = json.dumps(task, separators=(",", ":")).encode()
+        if len(encoded) > _MAX_REQUEST_BYTES:
+            raise BatchyardError(f"The task {task['id']} is over Batch's 1 MB limit. Move its long values into files.")
+        if len(collection) == _MAX_TASKS_A_REQUEST or size + len(encoded) > _MAX_REQUEST_BYTES:
+            yield collection
+            collection, size = {}, 0
+        collection[task["id"]] = encoded
+        size += len(encoded) + 1
+    if collection:
+        yield collection
+
+
+def _add(batch: Batch, job_id: str, unconfirmed: dict[str, bytes]) -> None:
+    last_error = "it gave no result for them"
+    for attempt in range(_ATTEMPTS):
+        time.sleep(0.1 * 2**attempt if attempt else 0)
+        body = b'{"value":[' + b",".join(unconfirmed.values()) + b"]}"
+        for result in batch.send("POST", path("jobs", job_id, "addtaskcollection"), body).json().get("value", []):
+            # The service's casing differs from its specification.
+            status, error = result["status"].lower(), result.get("error") or {}
+            if status == "success" or error.get("code") == "TaskExists":
+                unconfirmed.pop(result["taskId"], None)
+            elif status == "clienterror":
+                raise BatchyardError(f"Batch refused the task {result['taskId']} of {job_id}. {describe_error(error)}")
+            else:
+                last_error = describe_error(error)
+        if not unconfirmed:
+            return
+    raise BatchyardError(
+        f"Batch did not accept {len(unconfirmed)} task(s) of {job_id}, such as {next(iter(unconfirmed))}: "
+        f"{last_error}. Run the command again to add what is missing."
+    )

@@ -1,0 +1,78 @@
+"""The versioned stack outputs. Keys may be added within a version; none is removed or changes meaning."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from batchyard.errors import BatchyardError
+
+SCHEMA_VERSION = 1
+
+
+class _Output(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel)
+
+
+class AccountOutput(_Output):
+    id: str
+    name: str
+    url: str
+
+
+class ShareOutput(_Output):
+    host: str
+    path: str
+
+
+class StorageOutput(_Output):
+    id: str
+    name: str
+    blob_endpoint: str
+    shares: dict[str, ShareOutput] = {}
+
+
+class NetworkOutput(_Output):
+    id: str
+    subnet_ids: dict[str, str]
+
+
+class PoolOutput(_Output):
+    id: str
+    resource_id: str
+    vm_size: str
+    identity_client_id: str
+    startup_seconds: float | None = None
+
+
+class JobOutput(_Output):
+    id: str
+    pool_id: str
+
+
+class StackOutputs(_Output):
+    schema_version: int
+    resource_group: str
+    account: AccountOutput
+    network: NetworkOutput
+    storage: StorageOutput | None = None
+    pools: dict[str, PoolOutput] = {}
+    jobs: dict[str, JobOutput] = {}
+
+    @classmethod
+    def read(cls, outputs: Mapping[str, Any]) -> Self:
+        """Parse `pulumi stack output --json`, or the outputs of a stack reference."""
+        version = outputs.get("schemaVersion")
+        if version is None:
+            raise BatchyardError("The stack has no batchyard outputs. Deploy it with `pulumi up` first.")
+        if version != SCHEMA_VERSION:
+            raise BatchyardError(
+                f"The stack's outputs have schemaVersion {version}, and this batchyard reads {SCHEMA_VERSION}. "
+                "Upgrade batchyard."
+            )
+        try:
+            return cls.model_validate(outputs)
+        except ValidationError as error:
+            paths = ", ".join(".".join(map(str, problem["loc"])) for problem in error.errors())
+            raise BatchyardError(f"The stack's outputs are incomplete at {paths}. Run `pulumi up` again.") from None

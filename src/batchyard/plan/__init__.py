@@ -1,0 +1,1 @@
+"""Pure functions from the spec to names, hashes, grants and request bodies."""

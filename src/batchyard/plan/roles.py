@@ -1,0 +1,21 @@
+"""The built-in Azure roles that batchyard assigns."""
+
+from enum import Enum
+
+
+class Role(Enum):
+    """Members' names are part of logical names in users' state."""
+
+    BATCH_DATA_CONTRIBUTOR = "6aaa78f1-f7de-44ca-8722-c64a23943cae"
+    BATCH_ACCOUNT_READER = "11076f67-66f6-4be0-8f6b-f0609fd05cc9"
+    BLOB_CONTRIBUTOR = "ba92f5b4-2d11-453d-a403-e96b0029c9fe"
+    BLOB_READER = "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1"
+
+    @property
+    def slug(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+    def definition_id(self, scope: str) -> str:
+        """In the form that Azure returns it, under the scope's own subscription."""
+        subscription = scope.split("/")[2]
+        return f"/subscriptions/{subscription}/providers/Microsoft.Authorization/roleDefinitions/{self.value}"

@@ -1,0 +1,13 @@
+"""Command lines for Linux nodes. Batch splits a command line into words, and runs it without a shell."""
+
+import shlex
+from collections.abc import Iterable
+
+
+def under_shell(script: str) -> str:
+    return shlex.join(["/bin/bash", "-c", script])
+
+
+def until_first_failure(commands: Iterable[str]) -> str:
+    """A bash script. `set -e` alone would run on after a failed `a && b`; a failed `eval` always stops it."""
+    return "\n".join(["set -eo pipefail", *(f"eval {shlex.quote(command)}" for command in commands)])

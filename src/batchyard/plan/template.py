@@ -1,0 +1,131 @@
+"""`{{name}}` in a task's text. A value stays literal text wherever it stands in a shell command."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+_PLACEHOLDER = re.compile(r"(\\?)\{\{(.*?)\}\}")
+_INERT = re.compile(r"[A-Za-z0-9_./:@%+-]+")
+_NUMBER = re.compile(r"-?[0-9]+")
+_HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)(\w+)['\"]?")
+_OPEN_VARIABLE = re.compile(r"\$\w*\Z")
+_HOLE = "\0"
+
+
+class Quoting(Enum):
+    """Where in a shell command a placeholder stands, and how a variable is written there."""
+
+    BARE = '"${%s}"'
+    DOUBLE = "${%s}"
+    SINGLE = "'\"${%s}\"'"
+    ANSI_C = "'\"${%s}\"$'"
+    ARITHMETIC = "arithmetic, which takes only whole numbers"
+    QUOTED_HEREDOC = "a quoted here-document, which takes only letters, digits and _./:@%+-"
+
+
+@dataclass(frozen=True)
+class Template:
+    literals: tuple[str, ...]
+    names: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Template":
+        """`\\{{x}}` is the literal text `{{x}}`."""
+        first, *rest = _PLACEHOLDER.split(text)
+        literals, names = [first], []
+        for escape, inside, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+            if escape:
+                literals[-1] += "{{" + inside + "}}" + after
+            else:
+                names.append(inside.strip())
+                literals.append(after)
+        return cls(tuple(literals), tuple(names))
+
+    def render(self, values: Mapping[str, str]) -> str:
+        if not self.names:
+            return self.literals[0]
+        return self.literals[0] + "".join(
+            values[n] + after for n, after in zip(self.names, self.literals[1:], strict=True)
+        )
+
+
+class ShellTemplate:
+    """Values that mean nothing to the shell go in as they are. The rest travel in environment variables, so that
+    even a misjudged quote cannot make one run."""
+
+    def __init__(self, text: str) -> None:
+        self._template = Template.parse(text)
+        literals = self._template.literals
+        self.places = list(zip(self._template.names, _quotings(_HOLE.join(literals)), strict=True))
+        self._extends_variable = [bool(_OPEN_VARIABLE.search(before)) for before in literals]
+
+    @staticmethod
+    def fits(value: str, quoting: Quoting) -> bool:
+        if quoting is Quoting.ARITHMETIC:
+            return bool(_NUMBER.fullmatch(value))
+        return quoting is not Quoting.QUOTED_HEREDOC or bool(_INERT.fullmatch(value))
+
+    def render(self, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+        """The script, and the variables that it needs."""
+        parts, variables = [self._template.literals[0]], {}
+        for index, (name, quoting) in enumerate(self.places):
+            value = values[name]
+            if not self.fits(value, quoting):
+                raise ValueError(f"{value!r} stands in {quoting.value}")
+            inline_only = quoting in (Quoting.ARITHMETIC, Quoting.QUOTED_HEREDOC)
+            if inline_only or (_INERT.fullmatch(value) and not self._extends_variable[index]):
+                parts.append(value)
+            else:
+                variables[f"BATCHYARD_PARAM_{name}"] = value
+                parts.append(quoting.value % f"BATCHYARD_PARAM_{name}")
+            parts.append(self._template.literals[index + 1])
+        return "".join(parts), variables
+
+
+_OPENERS = {
+    "$((": (Quoting.ARITHMETIC, "))"),
+    "$(": (Quoting.BARE, ")"),
+    "`": (Quoting.BARE, "`"),
+    "((": (Quoting.ARITHMETIC, "))"),
+    "(": (Quoting.BARE, ")"),
+    "$'": (Quoting.ANSI_C, "'"),
+    "'": (Quoting.SINGLE, "'"),
+    '"': (Quoting.DOUBLE, '"'),
+}
+_OPENS_IN = {Quoting.BARE: tuple(_OPENERS), Quoting.DOUBLE: ("$((", "$(", "`"), Quoting.ARITHMETIC: ("$((", "$(", "(")}
+
+
+def _quotings(script: str) -> list[Quoting]:
+    """The quoting in force at each hole of the script."""
+    found: list[Quoting] = []
+    stack: list[tuple[Quoting, str]] = [(Quoting.BARE, "")]
+    heredocs: list[tuple[Quoting, str]] = []
+    at = 0
+    while at < len(script):
+        (quoting, closer), char, step = stack[-1], script[at], 1
+        if char == _HOLE:
+            found.append(quoting)
+        elif char == "\\" and quoting not in (Quoting.SINGLE, Quoting.QUOTED_HEREDOC):
+            step = 1 if script.startswith(_HOLE, at + 1) else 2
+        elif closer and (closed := re.compile(closer if closer[0] == "\n" else re.escape(closer)).match(script, at)):
+            stack.pop()
+            step = closed.end() - at
+        elif quoting is Quoting.BARE and char == "#" and (at == 0 or script[at - 1] in " \t\n;"):
+            comment = script[at:].partition("\n")[0]
+            found += [Quoting.BARE] * comment.count(_HOLE)
+            step = len(comment)
+        elif quoting is Quoting.BARE and script.startswith("<<<", at):
+            step = 3
+        elif quoting is Quoting.BARE and (heredoc := _HEREDOC.match(script, at)):
+            heredocs.append((Quoting.QUOTED_HEREDOC if heredoc[1] else Quoting.DOUBLE, f"\n\t*{heredoc[2]}(?=\n|$)"))
+            step = heredoc.end() - at
+        elif quoting is Quoting.BARE and char == "\n" and heredocs:
+            stack.append(heredocs.pop(0))
+            step = 0
+        elif opener := next((text for text in _OPENS_IN.get(quoting, ()) if script.startswith(text, at)), None):
+            nested = quoting is Quoting.ARITHMETIC and opener == "("
+            stack.append((Quoting.ARITHMETIC, ")") if nested else _OPENERS[opener])
+            step = len(opener)
+        at += step
+    return found

@@ -1,0 +1,26 @@
+"""Shapes that several Batch request bodies share."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+Body = dict[str, Any]
+
+OWNER_KEY = "batchyard.owner"
+"""Metadata on a pool or job: the stack that made it."""
+
+
+def compact(body: Body) -> Body:
+    """Without the keys that say nothing."""
+    return {key: value for key, value in body.items() if value is not None and value not in ([], {})}
+
+
+def pairs(values: Mapping[str, Any]) -> list[Body]:
+    return [{"name": name, "value": value} for name, value in sorted(values.items())]
+
+
+def iso_duration(value: timedelta) -> str:
+    """Normalised as Batch returns it, so that a refresh shows no difference."""
+    hours, rest = divmod(value.seconds, 3600)
+    time = "".join(f"{n}{unit}" for n, unit in zip((hours, *divmod(rest, 60)), "HMS", strict=True) if n)
+    return "P" + (f"{value.days}D" if value.days else "") + (f"T{time or '0S'}" if time or not value.days else "")

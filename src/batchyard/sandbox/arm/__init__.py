@@ -1,0 +1,1 @@
+"""Azure Resource Manager, and the azure-native provider in front of it."""

@@ -1,0 +1,91 @@
+"""Resource Manager: what exists, what it refers to, and what may be deleted."""
+
+import re
+import shutil
+import time
+
+from batchyard.sandbox.arm import pools, rules
+from batchyard.sandbox.arm.types import TYPES, ArmError
+from batchyard.sandbox.arm.values import as_outputs, resource_ids
+from batchyard.sandbox.batch.account import Account
+from batchyard.sandbox.world import Json, Resource, World
+
+
+class ResourceManager:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._deleted: set[str] = set()
+
+    def get(self, resource_id: str) -> Resource | None:
+        return self._world.find(resource_id)
+
+    def outputs(self, resource: Resource) -> Json:
+        """As the service returns them: with no secret marked as one."""
+        live = pools.live_outputs(self._world, resource) if resource.token == "batch:Pool" else {}
+        return as_outputs({**resource.outputs, **live})
+
+    def create(self, token: str, inputs: Json) -> Resource:
+        if existing := self.get(TYPES[token].path.format_map(inputs)):
+            raise ArmError("Conflict", f"cannot create already existing resource '{existing.id}'")
+        return self.put(token, inputs)
+
+    def put(self, token: str, inputs: Json) -> Resource:
+        kind = TYPES[token]
+        resource_id, name = kind.path.format_map(inputs), inputs[kind.name_input]
+        old = self.get(resource_id)
+        self._require_parents(kind.path, inputs)
+        for referred in resource_ids(inputs):
+            if not self._exists(referred):
+                raise ArmError("InvalidResourceReference", f"The resource '{referred}' was not found.")
+        if kind.is_global and not old and any(other.outputs["name"] == name for other in self._world.of_type(token)):
+            raise ArmError("NameAlreadyTaken", f"The name '{name}' is already in use.")
+        rules.check(self._world, token, resource_id, inputs, old)
+
+        read_only = kind.read_only(self._world, inputs)
+        kept = {key: old.outputs[key] for key in read_only} if old else read_only
+        own = {key: value for key, value in inputs.items() if key not in kind.path_inputs or key == "scope"}
+        resource = Resource(
+            resource_id, token, inputs, {**own, **kept, "name": name}, old.created if old else time.time()
+        )
+        if token == "batch:Pool":
+            pools.put(self._world, resource, old)
+        elif token == "batch:BatchAccount" and not old:
+            self._world.accounts[name] = Account(self._world, name, resource_id)
+        elif token == "storage:BlobContainer":
+            self._world.storage_directory(inputs["accountName"], name).mkdir(parents=True, exist_ok=True)
+        self._world.resources[resource_id.lower()] = resource
+        self._world.record("arm", operation="update" if old else "create", type=token, name=name)
+        return resource
+
+    async def delete(self, resource_id: str) -> None:
+        prefix = f"{resource_id.lower()}/"
+        inside = [resource for key, resource in self._world.resources.items() if f"{key}/".startswith(prefix)]
+        held = {resource.id.lower() for resource in inside if TYPES[resource.token].held_while_used}
+        for other in self._world.resources.values():
+            if other not in inside and (used := held & set(map(str.lower, resource_ids(other.inputs)))):
+                raise ArmError("InUseCannotBeDeleted", f"'{used.pop()}' is in use by '{other.id}'.")
+        for resource in sorted(inside, key=lambda resource: -len(resource.id)):
+            await self._remove(resource)
+
+    async def _remove(self, resource: Resource) -> None:
+        name = resource.outputs["name"]
+        if resource.token == "batch:Pool":
+            await self._world.accounts[resource.inputs["accountName"]].delete_pool(name)
+        elif resource.token == "batch:BatchAccount":
+            del self._world.accounts[name]
+        elif resource.token == "storage:BlobContainer":
+            shutil.rmtree(self._world.storage_directory(resource.inputs["accountName"], name), ignore_errors=True)
+        self._world.resources.pop(resource.id.lower(), None)
+        self._deleted.add(resource.id.lower())
+        self._world.record("arm", operation="delete", type=resource.token, name=name)
+
+    def _require_parents(self, path: str, inputs: Json) -> None:
+        for placeholder in list(re.finditer(r"/\{\w+\}", path))[:-1]:
+            if self.get(parent := path[: placeholder.end()].format_map(inputs)) is None:
+                raise ArmError("ParentResourceNotFound", f"The resource '{parent}' was not found.")
+
+    def _exists(self, resource_id: str) -> bool:
+        """What lies outside the groups that the sandbox made is taken to exist."""
+        group = self.get("/".join(resource_id.split("/")[:5]))
+        is_outside = (group is None or group.is_outside) and resource_id.lower() not in self._deleted
+        return is_outside or self.get(resource_id) is not None

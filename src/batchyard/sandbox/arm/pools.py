@@ -1,0 +1,90 @@
+"""A pool as Resource Manager sees it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from batchyard.sandbox.arm.types import ArmError
+from batchyard.sandbox.batch.pool import Pool, cores_of
+from batchyard.sandbox.world import Json, Resource, World
+
+_CHANGE_ANY_TIME = {"scaleSettings", "metadata", "startTask", "applicationPackages", "identity", "tags"}
+_RETIRED = ("certificates", "applicationLicenses", "resourceTags", "targetNodeCommunicationMode")
+_WRITE_ONLY = {"accountKey", "sasKey", "password", "sshPrivateKey", "protectedSettings", "nodeDeallocationOption"}
+
+
+def put(world: World, resource: Resource, old: Resource | None) -> None:
+    config, account = resource.inputs, world.accounts[resource.inputs["accountName"]]
+    for reason in _refusals(config):
+        raise ArmError("InvalidPropertyValue", reason)
+    pool = account.pools.get(config["poolName"].lower())
+    if pool is None or old is None:
+        account.pools[config["poolName"].lower()] = Pool(account, config)
+        return
+    fixed = [key for key in {*config, *old.inputs} - _CHANGE_ANY_TIME if config.get(key) != old.inputs.get(key)]
+    if fixed and pool.nodes:
+        raise ArmError("PropertyCannotBeUpdated", f"{', '.join(sorted(fixed))} cannot change while the pool has nodes.")
+    if pool.state == "deleting":
+        raise ArmError("PoolBeingDeleted", "The specified pool has been marked for deletion.")
+    pool.configure(config)
+
+
+def live_outputs(world: World, resource: Resource) -> Json:
+    pool = world.accounts[resource.inputs["accountName"]].pools[resource.inputs["poolName"].lower()]
+    echoed = {key: _readable(value) for key, value in pool.config.items() if key in resource.outputs}
+    return {
+        **echoed,
+        "vmSize": pool.config["vmSize"].upper(),
+        "creationTime": pool.created,
+        "provisioningState": "Deleting" if pool.state == "deleting" else "Succeeded",
+        "allocationState": pool.allocation_state.capitalize(),
+        "currentDedicatedNodes": len(pool.members(dedicated=True)),
+        "currentLowPriorityNodes": len(pool.members(dedicated=False)),
+    }
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _readable(item) for key, item in value.items() if key not in _WRITE_ONLY}
+    return [_readable(item) for item in value] if isinstance(value, list) else value
+
+
+def _identity_references(value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and "identityReference" in value:
+        yield value["identityReference"]["resourceId"]
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _identity_references(item)
+
+
+def _refusals(config: Json) -> Iterator[str]:
+    yield from (f"{key} is retired." for key in _RETIRED if key in config)
+    if not re.fullmatch(r"standard_[a-z]+\d[\w-]*", config.get("vmSize", "").lower()):
+        yield "vmSize is not valid."
+    if "virtualMachineConfiguration" not in config.get("deploymentConfiguration", {}):
+        yield "deploymentConfiguration.virtualMachineConfiguration is required."
+    if config.get("taskSlotsPerNode", 1) > min(4 * cores_of(config["vmSize"]), 256):
+        yield "taskSlotsPerNode is more than four times the cores, or more than 256."
+    if "autoScale" in config.get("scaleSettings", {}):
+        yield "The sandbox does not model autoScale."
+    if len(str(config.get("startTask"))) > 32_768:
+        yield "startTask is longer than 32768 characters."
+
+    network = config.get("networkConfiguration", {})
+    if network.get("publicIPAddressConfiguration", {}).get("provision") == "NoPublicIPAddresses":
+        if "subnetId" not in network:
+            yield "A pool without public addresses needs a subnet."
+        if "endpointConfiguration" in network:
+            yield "A pool without public addresses cannot have inbound NAT pools."
+
+    carried = {identity.lower() for identity in config.get("identity", {}).get("userAssignedIdentities", [])}
+    yield from (f"{used} is not on the pool." for used in _identity_references(config) if used.lower() not in carried)
+
+    mounts = config.get("mountConfiguration", [])
+    if len(mounts) > 10:
+        yield "A pool has at most 10 mounts."
+    for mount in mounts:
+        blob = mount.get("azureBlobFileSystemConfiguration")
+        if blob is None:
+            yield f"The sandbox does not model {', '.join(mount)}."
+        elif len(blob.keys() & {"accountKey", "sasKey", "identityReference"}) != 1:
+            yield "A blobfuse mount takes exactly one of accountKey, sasKey and identityReference."

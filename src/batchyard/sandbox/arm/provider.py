@@ -1,0 +1,109 @@
+"""The behaviour of the azure-native provider, on the gRPC messages as JSON."""
+
+import re
+import secrets
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from batchyard.sandbox.arm.manager import ResourceManager
+from batchyard.sandbox.arm.types import TYPES, ArmError, ResourceType, args_class
+from batchyard.sandbox.arm.values import UNKNOWN, as_outputs, differences, plain
+from batchyard.sandbox.settings import SUBSCRIPTION_ID, TENANT_ID
+from batchyard.sandbox.world import Json, World
+from batchyard.sdk_inputs import mismatches
+
+_AUTO_NAMED = "__createBeforeDelete"
+
+
+def _type_of(request: Json) -> tuple[str, ResourceType]:
+    token = request["urn"].split("::")[2].rpartition("$")[2].removeprefix("azure-native:")
+    if token not in TYPES:
+        raise ArmError("NotModelled", f"The sandbox does not model azure-native:{token}.")
+    return token, TYPES[token]
+
+
+def _inputs(properties: Json) -> Json:
+    return {key: value for key, value in plain(properties).items() if key != _AUTO_NAMED}
+
+
+class Provider:
+    def __init__(self, world: World) -> None:
+        self._manager = ResourceManager(world)
+        calls = (self.check, self.diff, self.create, self.read, self.update, self.delete, self.invoke)
+        self.operations: dict[str, Callable[[Any], Awaitable[Any]]] = {call.__name__: call for call in calls}
+
+    async def check(self, request: Json) -> Json:
+        token, kind = _type_of(request)
+        olds, news = request.get("olds", {}), request.get("news", {})
+        if kind.name_input not in news:
+            name = request["urn"].rpartition("::")[2]
+            if token == "authorization:RoleAssignment":
+                name, news[_AUTO_NAMED] = str(uuid.uuid4()), True
+            elif len(kind.path_inputs) <= 2:
+                name, news[_AUTO_NAMED] = name + secrets.token_hex(4), True
+            news[kind.name_input] = olds.get(kind.name_input, name)
+        if kind.has_location and "location" not in news and (location := olds.get("location") or request["location"]):
+            news["location"] = location
+        inputs = _inputs(news)
+        reasons = [
+            f"{path}: {message} {fix}" for path, message, fix in mismatches(inputs, args_class(token), skip=UNKNOWN)
+        ]
+        if (name := inputs[kind.name_input]) != UNKNOWN and not re.fullmatch(kind.name_rule, name):
+            reasons.append(f"'{kind.name_input}' ({name}) does not match expression '{kind.name_rule}'")
+        return {"inputs": news, "failures": [{"reason": reason} for reason in reasons]}
+
+    async def diff(self, request: Json) -> Json:
+        _, kind = _type_of(request)
+        olds = request.get("old_inputs", {})
+        changes = dict(differences(_inputs(olds), _inputs(request["news"])))
+        top = {path: re.split(r"[.\[]", path)[0] for path in changes}
+        replaces = set(top.values()) & {*kind.path_inputs, *kind.replaces}
+        return {
+            "changes": "DIFF_SOME" if changes else "DIFF_NONE",
+            "diffs": sorted(set(top.values())),
+            "replaces": sorted(replaces),
+            "deleteBeforeReplace": bool(replaces) and not olds.get(_AUTO_NAMED),
+            "hasDetailedDiff": True,
+            "detailedDiff": {
+                path: {"kind": change + "_REPLACE" * (top[path] in replaces), "inputDiff": True}
+                for path, change in changes.items()
+            },
+        }
+
+    async def create(self, request: Json) -> Json:
+        token, _ = _type_of(request)
+        if request.get("preview"):
+            return {"properties": as_outputs(request["properties"])}
+        resource = self._manager.create(token, _inputs(request["properties"]))
+        return {"id": resource.id, "properties": self._manager.outputs(resource)}
+
+    async def read(self, request: Json) -> Json:
+        if (resource := self._manager.get(request["id"])) is None:
+            return {}
+        olds, outputs = plain(request.get("properties", {})), self._manager.outputs(resource)
+        # Only what changed since the last read reaches the inputs, and a whole top-level property at a time.
+        inputs = {
+            key: value if olds.get(key) == outputs.get(key) else outputs.get(key)
+            for key, value in request.get("inputs", {}).items()
+        }
+        return {"id": resource.id, "properties": outputs, "inputs": inputs}
+
+    async def update(self, request: Json) -> Json:
+        if request.get("preview"):
+            stable = {key: value for key, value in request["olds"].items() if key in ("name", "location")}
+            return {"properties": as_outputs({**request["news"], **stable})}
+        token, _ = _type_of(request)
+        return {"properties": self._manager.outputs(self._manager.put(token, _inputs(request["news"])))}
+
+    async def delete(self, request: Json) -> Json:
+        await self._manager.delete(request["id"])
+        return {}
+
+    async def invoke(self, request: Json) -> Json:
+        if request["tok"] != "azure-native:authorization:getClientConfig":
+            raise ArmError("NotModelled", f"The sandbox does not model {request['tok']}.")
+        caller = request["principal"]
+        return {
+            "return": {"clientId": caller, "objectId": caller, "subscriptionId": SUBSCRIPTION_ID, "tenantId": TENANT_ID}
+        }

@@ -1,0 +1,66 @@
+"""What Azure's services refuse, beyond types and names."""
+
+from collections.abc import Callable
+from ipaddress import IPv4Network
+
+from batchyard.sandbox.arm.types import ArmError
+from batchyard.sandbox.roles import PERMISSIONS
+from batchyard.sandbox.world import Json, Resource, World
+
+
+def _role_assignment(world: World, resource_id: str, inputs: Json) -> None:
+    def essence(values: Json) -> tuple[str, ...]:
+        return values["principalId"].lower(), values["roleDefinitionId"].rpartition("/")[2], values["scope"].lower()
+
+    if essence(inputs)[1] not in PERMISSIONS:
+        raise ArmError("NotModelled", f"The sandbox does not model the role {inputs['roleDefinitionId']}.")
+    for other in world.of_type("authorization:RoleAssignment"):
+        if other.id != resource_id and essence(other.inputs) == essence(inputs):
+            raise ArmError("RoleAssignmentExists", "The role assignment already exists.")
+        if other.id == resource_id and essence(other.inputs) != essence(inputs):
+            raise ArmError("RoleAssignmentUpdateNotPermitted", "The principal, role and scope cannot be updated.")
+
+
+def _subnet(world: World, resource_id: str, inputs: Json) -> None:
+    network_id = resource_id.rpartition("/subnets/")[0]
+    network, own = world.resources[network_id.lower()], IPv4Network(inputs["addressPrefix"])
+    if not any(own.subnet_of(IPv4Network(space)) for space in network.inputs["addressSpace"]["addressPrefixes"]):
+        raise ArmError("NetcfgSubnetRangeOutsideVnet", f"{own} is outside the network's address space.")
+    for other in world.of_type("network:Subnet"):
+        is_sibling = other.id != resource_id and other.id.startswith(f"{network_id}/")
+        if is_sibling and own.overlaps(IPv4Network(other.inputs["addressPrefix"])):
+            raise ArmError("NetcfgSubnetRangesOverlap", f"{own} overlaps {other.id}.")
+    old = world.find(resource_id)
+    is_used = any(resource_id in str(pool.inputs) for pool in world.of_type("batch:Pool"))
+    if old and is_used and old.inputs["addressPrefix"] != inputs["addressPrefix"]:
+        raise ArmError("InUseSubnetCannotBeUpdated", f"The subnet {resource_id} is in use.")
+
+
+def _security_group(world: World, resource_id: str, inputs: Json) -> None:
+    slots = [(rule["direction"], rule["priority"]) for rule in inputs.get("securityRules", [])]
+    if len(set(slots)) < len(slots) or not all(100 <= priority <= 4096 for _, priority in slots):
+        raise ArmError("SecurityRuleConflict", "Priorities run from 100 to 4096, and are unique in a direction.")
+
+
+def _batch_account(world: World, resource_id: str, inputs: Json) -> None:
+    by_identity = inputs.get("autoStorage", {}).get("authenticationMode") == "BatchAccountManagedIdentity"
+    if by_identity and inputs.get("identity", {}).get("type", "None") == "None":
+        raise ArmError("InvalidRequestBody", "Auto-storage by managed identity needs an identity on the account.")
+    storage = world.find(inputs.get("autoStorage", {}).get("storageAccountId", ""))
+    if storage and not by_identity and storage.inputs.get("allowSharedKeyAccess") is False:
+        raise ArmError("InvalidStorageAccount", "Auto-storage by key needs a storage account that allows keys.")
+
+
+_RULES: dict[str, Callable[[World, str, Json], None]] = {
+    "authorization:RoleAssignment": _role_assignment,
+    "network:Subnet": _subnet,
+    "network:NetworkSecurityGroup": _security_group,
+    "batch:BatchAccount": _batch_account,
+}
+
+
+def check(world: World, token: str, resource_id: str, inputs: Json, old: Resource | None) -> None:
+    if old and old.inputs.get("location") != inputs.get("location"):
+        raise ArmError("InvalidResourceLocation", f"'{resource_id}' already exists in {old.inputs.get('location')}.")
+    if rule := _RULES.get(token):
+        rule(world, resource_id, inputs)

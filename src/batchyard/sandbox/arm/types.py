@@ -1,0 +1,125 @@
+"""The resource types that the sandbox models: their ids, name rules, replace rules and read-only properties."""
+
+import importlib
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from string import Formatter
+from typing import Any
+
+from batchyard.sandbox.settings import SUBSCRIPTION_ID, TENANT_ID
+from batchyard.sandbox.world import Json, World, timestamp
+
+
+class ArmError(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f'Code="{code}" Message="{message}"')
+
+
+@dataclass(frozen=True)
+class ResourceType:
+    path: str
+    """With inputs in braces. The last is the resource's own name, and a change to any replaces it."""
+    name_rule: str
+    replaces: tuple[str, ...] = ()
+    has_location: bool = True
+    is_global: bool = False
+    """Its name is taken across resource groups."""
+    held_while_used: bool = False
+    """Azure refuses to delete it while another resource refers to it."""
+    read_only: Callable[[World, Json], Json] = lambda world, inputs: {}
+
+    @property
+    def path_inputs(self) -> list[str]:
+        return [name for _, name, _, _ in Formatter().parse(self.path) if name]
+
+    @property
+    def name_input(self) -> str:
+        return self.path_inputs[-1]
+
+
+def args_class(token: str) -> Any:
+    module_name, name = token.split(":")
+    resource = getattr(importlib.import_module(f"pulumi_azure_native.{module_name}"), name)
+    # The module's `NameArgs` may be a nested input type of the same name.
+    own_module = vars(importlib.import_module(resource.__module__))
+    return own_module[f"{name}InitArgs" if f"{name}InitArgs" in own_module["__all__"] else f"{name}Args"]
+
+
+GROUP = f"/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/{{resourceGroupName}}"
+_NETWORK = f"{GROUP}/providers/Microsoft.Network"
+_STORAGE = f"{GROUP}/providers/Microsoft.Storage/storageAccounts/{{accountName}}"
+_BATCH = f"{GROUP}/providers/Microsoft.Batch/batchAccounts/{{accountName}}"
+_NETWORK_NAME = r"[A-Za-z0-9]([\w.-]{0,78}\w)?"
+_ACCOUNT_NAME = "[a-z0-9]{3,24}"
+_CONTAINER_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
+
+TYPES = {
+    "resources:ResourceGroup": ResourceType(GROUP, r"[-\w.()]{0,89}[-\w()]", ("location",)),
+    "authorization:RoleAssignment": ResourceType(
+        "{scope}/providers/Microsoft.Authorization/roleAssignments/{roleAssignmentName}",
+        "[0-9a-f-]{36}",
+        ("principalId",),
+        has_location=False,
+        read_only=lambda world, inputs: {"createdOn": timestamp()},
+    ),
+    "managedidentity:UserAssignedIdentity": ResourceType(
+        f"{GROUP}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/{{resourceName}}",
+        r"[A-Za-z0-9][A-Za-z0-9_-]{2,127}",
+        ("location",),
+        read_only=lambda world, inputs: {
+            "clientId": str(uuid.uuid4()),
+            "principalId": str(uuid.uuid4()),
+            "tenantId": TENANT_ID,
+        },
+    ),
+    "network:VirtualNetwork": ResourceType(
+        f"{_NETWORK}/virtualNetworks/{{virtualNetworkName}}", r"[A-Za-z0-9][\w.-]{0,62}\w", ("location",)
+    ),
+    "network:Subnet": ResourceType(
+        f"{_NETWORK}/virtualNetworks/{{virtualNetworkName}}/subnets/{{subnetName}}",
+        _NETWORK_NAME,
+        has_location=False,
+        held_while_used=True,
+    ),
+    "network:NetworkSecurityGroup": ResourceType(
+        f"{_NETWORK}/networkSecurityGroups/{{networkSecurityGroupName}}", _NETWORK_NAME, held_while_used=True
+    ),
+    "network:NatGateway": ResourceType(
+        f"{_NETWORK}/natGateways/{{natGatewayName}}", _NETWORK_NAME, held_while_used=True
+    ),
+    "network:PublicIPAddress": ResourceType(
+        f"{_NETWORK}/publicIPAddresses/{{publicIpAddressName}}",
+        _NETWORK_NAME,
+        ("location", "sku"),
+        held_while_used=True,
+        read_only=lambda world, inputs: {"ipAddress": "192.0.2.10"},
+    ),
+    "storage:StorageAccount": ResourceType(
+        _STORAGE,
+        _ACCOUNT_NAME,
+        ("isHnsEnabled", "location"),
+        is_global=True,
+        read_only=lambda world, inputs: {
+            "primaryEndpoints": {
+                service: f"https://{world.address}/{service}/{inputs['accountName']}/" for service in ("blob", "file")
+            }
+        },
+    ),
+    "storage:BlobContainer": ResourceType(
+        f"{_STORAGE}/blobServices/default/containers/{{containerName}}", _CONTAINER_NAME, has_location=False
+    ),
+    "batch:BatchAccount": ResourceType(
+        _BATCH,
+        _ACCOUNT_NAME,
+        is_global=True,
+        read_only=lambda world, inputs: {
+            "accountEndpoint": f"{world.address}/batch/{inputs['accountName']}",
+            "dedicatedCoreQuota": world.faults.dedicated_cores,
+            "lowPriorityCoreQuota": world.faults.spot_cores,
+            "poolQuota": 1000,
+            "activeJobAndJobScheduleQuota": 10_000,
+        },
+    ),
+    "batch:Pool": ResourceType(f"{_BATCH}/pools/{{poolName}}", "[A-Za-z0-9_-]{1,64}", has_location=False),
+}

@@ -1,0 +1,1 @@
+"""The Batch service: its pools, nodes and jobs, and its data plane."""

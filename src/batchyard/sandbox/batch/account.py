@@ -1,0 +1,60 @@
+"""A Batch account: its quota, and the scheduler that puts tasks on nodes."""
+
+import asyncio
+from collections import deque
+
+from batchyard.sandbox.batch.job import Job
+from batchyard.sandbox.batch.pool import Pool, cores_of
+from batchyard.sandbox.world import World
+
+
+class Account:
+    def __init__(self, world: World, name: str, resource_id: str) -> None:
+        self.world, self.name, self.resource_id = world, name, resource_id
+        self.url = f"https://{world.address}/batch/{name}"
+        self.pools: dict[str, Pool] = {}
+        """By lower-case id, as are the jobs."""
+        self.jobs: dict[str, Job] = {}
+        self._is_awake = False
+
+    def free_cores(self, *, dedicated: bool) -> int:
+        quota = self.world.faults.dedicated_cores if dedicated else self.world.faults.spot_cores
+        return quota - sum(
+            len(p.members(dedicated=dedicated)) * cores_of(p.config["vmSize"]) for p in self.pools.values()
+        )
+
+    async def delete_pool(self, pool_id: str) -> None:
+        if pool := self.pools.get(pool_id.lower()):
+            await pool.empty()
+            self.pools.pop(pool_id.lower(), None)
+            self.world.resources.pop(f"{self.resource_id}/pools/{pool_id}".lower(), None)
+
+    def wake(self) -> None:
+        if not self._is_awake:
+            self._is_awake = True
+            asyncio.get_running_loop().call_later(0.005, self._schedule)
+
+    def _schedule(self) -> None:
+        for job in sorted(self.jobs.values(), key=lambda job: -int(job.body["priority"])):
+            if job.state == "active" and job.queue and (pool := self.pools.get(job.pool_id.lower())):
+                _fill(pool, job)
+        self._is_awake = False
+
+
+def _fill(pool: Pool, job: Job) -> None:
+    packs = pool.config.get("taskSchedulingPolicy", {}).get("nodeFillType") == "Pack"
+    open_nodes = (node for node in pool.nodes.values() if node.free_slots)
+    nodes = deque(sorted(open_nodes, key=lambda node: node.free_slots, reverse=not packs))
+    too_large = []
+    while nodes and job.queue:
+        task = job.queue.popleft()
+        if task.state != "active":
+            continue
+        if (node := next((node for node in nodes if node.free_slots >= task.slots), None)) is None:
+            too_large.append(task)
+            continue
+        task.start(node)
+        nodes.remove(node)
+        if node.free_slots:
+            nodes.appendleft(node) if packs else nodes.append(node)
+    job.queue.extendleft(reversed(too_large))

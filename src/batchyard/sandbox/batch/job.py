@@ -1,0 +1,165 @@
+"""A job: its states, and the queue of its tasks."""
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from typing import TYPE_CHECKING, Any
+
+from batchyard.sandbox.batch.task import Task
+from batchyard.sandbox.batch.wire import UNLIMITED, BatchError, Stateful, batch_id, choice, fields, invalid, wrong_state
+from batchyard.sandbox.world import Json, timestamp
+
+if TYPE_CHECKING:
+    from batchyard.sandbox.batch.account import Account
+
+CHANGEABLE = ("priority", "constraints", "metadata", "onAllTasksComplete", "poolInfo")
+_FIXED = ("displayName", "usesTaskDependencies", "commonEnvironmentSettings")
+_CLOSED = {"completed": "JobCompleted", "terminating": "JobBeingTerminated", "deleting": "JobBeingDeleted"}
+_TRANSITION_SECONDS = 0.05
+
+
+class Job(Stateful):
+    def __init__(self, account: "Account", body: Any) -> None:
+        super().__init__("active")
+        body = fields(body, required=("id", "poolInfo"), optional=(*CHANGEABLE, *_FIXED))
+        self.account, self.id = account, batch_id(body["id"])
+        self.body: Json = {"priority": 0, "usesTaskDependencies": False, "onAllTasksComplete": "noaction"}
+        self.tasks: dict[str, Task] = {}
+        self.running: set[Task] = set()
+        self.queue: deque[Task] = deque()
+        self._waiting_for: defaultdict[str, list[Task]] = defaultdict(list)
+        self._ending: Json = {}
+        self._set(body)
+
+    @property
+    def pool_id(self) -> str:
+        return str(self.body["poolInfo"]["poolId"])
+
+    @property
+    def constraints(self) -> Json:
+        return {"maxWallClockTime": UNLIMITED, "maxTaskRetryCount": 0, **self.body.get("constraints", {})}
+
+    @property
+    def url(self) -> str:
+        return f"{self.account.url}/jobs/{self.id}"
+
+    def require_open(self) -> None:
+        if self.state in _CLOSED:
+            raise BatchError(409, _CLOSED[self.state], f"The specified job is {self.state}.")
+
+    def update(self, changes: Json) -> None:
+        self.require_open()
+        if changes.get("poolInfo", self.body["poolInfo"]) != self.body["poolInfo"] and self.state != "disabled":
+            raise wrong_state(self.state)
+        if self.body["onAllTasksComplete"] == "terminatejob" and changes.get("onAllTasksComplete") == "noaction":
+            raise invalid("onAllTasksComplete", "noaction", "It cannot be switched off again.")
+        self._set(changes)
+
+    def _set(self, changes: Json) -> None:
+        body = {**self.body, **changes}
+        fields(body["poolInfo"], required=("poolId",))
+        fields(body.get("constraints", {}), optional=("maxTaskRetryCount",))
+        if not -1000 <= int(body["priority"]) <= 1000:
+            raise invalid("priority", body["priority"], "Priority runs from -1000 to 1000.")
+        body["onAllTasksComplete"] = choice(body, "onAllTasksComplete", "noaction", "terminatejob")
+        self.body = body
+        self.touch()
+        self._review()
+
+    def add(self, body: Any) -> Task:
+        task = Task(self, body)
+        if task.id.lower() in self.tasks:
+            raise BatchError(409, "TaskExists", "The specified task already exists.")
+        self.tasks[task.id.lower()] = task
+        task.unmet = {name for name in task.unmet if name not in self.tasks or not self.tasks[name].has_succeeded}
+        for name in task.unmet:
+            self._waiting_for[name].append(task)
+        self.offer(task)
+        return task
+
+    def remove(self, task: Task) -> None:
+        task.leave_node()
+        task.enter("deleted")
+        del self.tasks[task.id.lower()]
+        self._review()
+
+    def offer(self, task: Task) -> None:
+        if not task.unmet:
+            self.queue.append(task)
+        self._review()
+
+    def notice_completion(self, task: Task) -> None:
+        for waiter in self._waiting_for.pop(task.id.lower(), []) if task.has_succeeded else ():
+            waiter.unmet.discard(task.id.lower())
+            self.offer(waiter)
+        self._review()
+
+    def disable(self, option: str) -> None:
+        self.require_open()
+        if self.state == "enabling":
+            raise wrong_state(self.state)
+        if self.state != "disabled":
+            self.enter("disabling")
+        for task in list(self.running) if option != "wait" else ():
+            task.requeue() if option == "requeue" else task.terminate()
+        self._review()
+
+    def enable(self) -> None:
+        self.require_open()
+        if self.state != "disabled":
+            raise wrong_state(self.state)
+        self._pass_through("enabling", "active")
+
+    def terminate(self, reason: str) -> None:
+        """Queued tasks stay active for good."""
+        if self.state not in _CLOSED:
+            self._ending = {"endTime": timestamp(), "terminateReason": reason}
+            self._pass_through("terminating", "completed")
+            for task in list(self.running):
+                task.terminate()
+
+    def delete(self) -> None:
+        self._pass_through("deleting", "deleted")
+        for task in list(self.running):
+            task.leave_node()
+
+    def _pass_through(self, passing: str, final: str) -> None:
+        def arrive() -> None:
+            if self.state == passing:
+                self.enter(final)
+                if final == "deleted":
+                    del self.account.jobs[self.id.lower()]
+                self._review()
+
+        self.enter(passing)
+        asyncio.get_running_loop().call_later(_TRANSITION_SECONDS, arrive)
+
+    def _review(self) -> None:
+        if self.state == "disabling" and not self.running:
+            self._pass_through("disabling", "disabled")
+        # An empty job counts as all complete.
+        may_be_done = self.state == "active" and self.body["onAllTasksComplete"] == "terminatejob" and not self.running
+        if may_be_done and all(task.state == "completed" for task in self.tasks.values()):
+            self.terminate("AllTasksComplete")
+        self.account.wake()
+
+    def task_counts(self) -> Json:
+        counts: dict[str, Counter[str]] = {"taskCounts": Counter(), "taskSlotCounts": Counter()}
+        for task in self.tasks.values():
+            result = ["succeeded" if task.has_succeeded else "failed"] if task.state == "completed" else []
+            for key in (task.state, *result):
+                counts["taskCounts"][key] += 1
+                counts["taskSlotCounts"][key] += task.slots
+        keys = ("active", "running", "completed", "succeeded", "failed")
+        return {name: {key: counter[key] for key in keys} for name, counter in counts.items()}
+
+    def view(self) -> Json:
+        return {
+            **self.body,
+            **self.common_fields(),
+            "url": self.url,
+            "constraints": self.constraints,
+            "maxParallelTasks": -1,
+            "allowTaskPreemption": False,
+            "onTaskFailure": "noaction",
+            "executionInfo": {"startTime": self.created, "poolId": self.pool_id, **self._ending},
+        }

@@ -1,0 +1,175 @@
+"""A node: its boot, its start task and the commands that it runs."""
+
+import asyncio
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from batchyard.sandbox.batch.machine import Machine, ProgramNotFound
+from batchyard.sandbox.batch.provisioning import Unusable, provision
+from batchyard.sandbox.batch.wire import Stateful, failure, seconds
+from batchyard.sandbox.world import Json, timestamp
+
+if TYPE_CHECKING:
+    from batchyard.sandbox.batch.pool import Pool
+    from batchyard.sandbox.batch.task import Task
+
+
+def outcome(exit_code: int | None, failure_info: Json | None = None) -> Json:
+    """How a command ended, as Batch reports it for a task or a start task."""
+    if exit_code and not failure_info:
+        message = "The task exited with an exit code representing a failure"
+        failure_info = failure("FailureExitCode", message, Message=message)
+    info = {"endTime": timestamp(), "exitCode": exit_code, "failureInfo": failure_info}
+    return {**{k: v for k, v in info.items() if v is not None}, "result": "failure" if failure_info else "success"}
+
+
+class Node(Stateful):
+    def __init__(self, pool: "Pool", *, dedicated: bool, address: str) -> None:
+        super().__init__("creating")
+        self.pool, self.world, self.is_dedicated, self.address = pool, pool.account.world, dedicated, address
+        self.id = f"tvmps_{secrets.token_hex(32)}_{'d' if dedicated else 'p'}"
+        self.machine = Machine(self.world.directory / "nodes" / self.id[6:18], self.world.bubblewrap)
+        self.is_schedulable = True
+        self.tasks: set[Task] = set()
+        self.tasks_run = self.tasks_succeeded = 0
+        self._booted: str | None = None
+        self._start_task_info: Json | None = None
+        self._errors: list[Json] | None = None
+        self._boot = asyncio.create_task(self._come_up())
+
+    @property
+    def free_slots(self) -> int:
+        is_open = self.is_schedulable and self.state in ("idle", "running")
+        return self.pool.slots - sum(task.slots for task in self.tasks) if is_open else 0
+
+    def settle(self) -> None:
+        """After a change to its tasks or its scheduling."""
+        if self.state in ("idle", "running", "offline"):
+            state = "running" if self.tasks else "idle" if self.is_schedulable else "offline"
+            if state != self.state:
+                self.enter(state)
+        self.pool.account.wake()
+
+    def interrupt(self, state: str, option: str = "requeue") -> None:
+        """Takes the node out of service. `option` says what happens to its tasks."""
+        self._boot.cancel()
+        self.enter(state)
+        self.stop_tasks(option)
+
+    def stop_tasks(self, option: str) -> None:
+        for task in list(self.tasks) if option != "taskcompletion" else ():
+            task.terminate() if option == "terminate" else task.requeue()
+
+    def restart(self, state: str, option: str) -> None:
+        self.interrupt(state, option)
+        self._boot = asyncio.create_task(self._come_up())
+
+    async def _come_up(self) -> None:
+        boot_seconds = self.world.pool_faults(self.pool.id)[1].boot_seconds
+        while self.tasks:
+            await asyncio.sleep(0.05)
+        await asyncio.sleep(0.02)
+        if self.state == "reimaging":
+            self.machine.wipe()
+        self.enter("starting")
+        await asyncio.sleep(self.world.faults.boot_seconds if boot_seconds is None else boot_seconds)
+        self._booted, self._errors, self._start_task_info = timestamp(), None, None
+        if not self.is_dedicated and self.world.take_fault(self.pool.id, "evicted_nodes"):
+            self.enter("preempted")
+            return
+        try:
+            mounts = provision(self.world, self.pool)
+        except Unusable as problem:
+            self._errors = [problem.error]
+            self.enter("unusable")
+            return
+        if self.world.faults.execute:
+            self.machine.prepare(mounts)
+        if (start_task := self.pool.config.get("startTask")) and not await self._run_start_task(start_task):
+            self.enter("starttaskfailed")
+            return
+        self.enter("idle")
+        self.settle()
+
+    async def _run_start_task(self, start_task: Json) -> bool:
+        self.enter("waitingforstarttask")
+        info = self._start_task_info = {"state": "running", "startTime": timestamp(), "retryCount": 0}
+        while True:
+            is_scripted = self.world.take_fault(self.pool.id, "failed_start_tasks")
+            script = {"commandLine": "/bin/sh -c 'echo A scripted fault >&2; exit 1'"} if is_scripted else {}
+            result = await self.execute({**start_task, **script}, self.machine.batch_root / "startup", {})
+            if result["result"] == "success" or info["retryCount"] == start_task.get("maxTaskRetryCount", 0):
+                break
+            info["retryCount"] += 1
+            await asyncio.sleep(0.05)
+        info.update(result, state="completed")
+        self.world.record("startTask", pool=self.pool.id, node=self.id, result=result["result"])
+        return result["result"] == "success" or not start_task.get("waitForSuccess", True)
+
+    async def execute(self, task: Json, directory: Path, env: Mapping[str, str]) -> Json:
+        """Runs a task or start task to its outcome."""
+        if not self.world.faults.execute:
+            await asyncio.sleep(self.world.faults.task_seconds)
+            return outcome(0)
+        if directory.name != "startup":
+            shutil.rmtree(directory, ignore_errors=True)
+        (directory / "wd").mkdir(parents=True, exist_ok=True)
+        own = {setting["name"]: setting.get("value", "") for setting in task.get("environmentSettings", [])}
+        admin = task.get("userIdentity", {}).get("autoUser", {}).get("elevationLevel", "").lower() == "admin"
+        variables = {**env, **own, **self._variables(directory)}
+        try:
+            async with asyncio.timeout(seconds(task.get("constraints", {}).get("maxWallClockTime"))):
+                return outcome(await self.machine.run(task["commandLine"], directory, variables, admin=admin))
+        except TimeoutError:
+            return outcome(None, failure("TaskEnded", "Task Was Ended by User Request", Reason="MaxWallClockTime"))
+        except (ProgramNotFound, ValueError) as error:
+            return outcome(None, failure("CommandProgramNotFound", "The command program was not found", Message=error))
+
+    def _variables(self, directory: Path) -> dict[str, str]:
+        root = self.machine.batch_root
+        directories = {
+            "NODE_ROOT": root,
+            "NODE_SHARED": root / "shared",
+            "NODE_STARTUP": root / "startup",
+            "NODE_STARTUP_WORKING": root / "startup/wd",
+            "NODE_MOUNTS": root / "fsmounts",
+            "TASK": directory,
+            "TASK_WORKING": directory / "wd",
+        }
+        values = {
+            "ACCOUNT_NAME": self.pool.account.name,
+            "ACCOUNT_URL": f"{self.pool.account.url}/",
+            "POOL_ID": self.pool.id,
+            "NODE_ID": self.id,
+            "NODE_IS_DEDICATED": str(self.is_dedicated).lower(),
+            **{f"{name}_DIR": self.machine.seen_as(path) for name, path in directories.items()},
+        }
+        return {f"AZ_BATCH_{name}": value for name, value in values.items()}
+
+    @property
+    def url(self) -> str:
+        return f"{self.pool.url}/nodes/{self.id}"
+
+    def view(self) -> Json:
+        return {
+            "id": self.id,
+            "url": self.url,
+            "state": self.state,
+            "schedulingState": "enabled" if self.is_schedulable else "disabled",
+            "stateTransitionTime": self.since,
+            "allocationTime": self.created,
+            "lastBootTime": self._booted,
+            "ipAddress": self.address,
+            "affinityId": f"TVM:{self.id}",
+            "vmSize": self.pool.config["vmSize"].lower(),
+            "isDedicated": self.is_dedicated,
+            "totalTasksRun": self.tasks_run,
+            "totalTasksSucceeded": self.tasks_succeeded,
+            "runningTasksCount": len(self.tasks),
+            "runningTaskSlotsCount": sum(task.slots for task in self.tasks),
+            "startTaskInfo": self._start_task_info,
+            "errors": self._errors,
+        }

@@ -1,0 +1,193 @@
+"""A pool: its allocation, and how the data plane shows what Resource Manager was given."""
+
+import asyncio
+import copy
+import ipaddress
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from batchyard.sandbox.batch.node import Node
+from batchyard.sandbox.batch.wire import BatchError, Stateful, wrong_state
+from batchyard.sandbox.world import Json, timestamp
+
+if TYPE_CHECKING:
+    from batchyard.sandbox.batch.account import Account
+
+_COUNTED_STATES = (
+    "creating",
+    "idle",
+    "offline",
+    "preempted",
+    "rebooting",
+    "reimaging",
+    "running",
+    "starting",
+    "startTaskFailed",
+    "leavingPool",
+    "unknown",
+    "unusable",
+    "waitingForStartTask",
+    "deallocated",
+    "deallocating",
+    "upgradingOS",
+)
+_DATA_PLANE_NAMES = {
+    "nodeAgentSkuId": "nodeAgentSKUId",
+    "inboundNatPools": "inboundNATPools",
+    "dynamicVnetAssignmentScope": "dynamicVNetAssignmentScope",
+    "userName": "username",
+}
+_LOWER_CASE_VALUES = ("scope", "elevationLevel", "provision", "protocol", "access", "caching", "storageAccountType")
+_NEVER_RETURNED = ("accountKey", "sasKey", "password", "sshPrivateKey", "protectedSettings")
+
+
+def cores_of(vm_size: str) -> int:
+    number = re.search(r"\d+", vm_size)
+    return int(number[0]) if number else 1
+
+
+def _as_data_plane(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {_DATA_PLANE_NAMES.get(k, k): _as_data_plane(v, k) for k, v in value.items() if k not in _NEVER_RETURNED}
+    if isinstance(value, list):
+        return [_as_data_plane(item) for item in value]
+    return value.lower() if key in _LOWER_CASE_VALUES else value
+
+
+class Pool(Stateful):
+    def __init__(self, account: "Account", config: Json) -> None:
+        super().__init__("active")
+        self.account, self.world, self.id = account, account.world, config["poolName"]
+        self.nodes: dict[str, Node] = {}
+        self.target = (0, 0)
+        self.allocation_state, self._allocation_since = "steady", timestamp()
+        self._resize_errors: list[Json] | None = None
+        self._resize: asyncio.Task[None] | None = None
+        self._addresses = (str(ipaddress.IPv4Address("10.0.0.4") + offset) for offset in itertools.count())
+        self.configure(config)
+
+    @property
+    def slots(self) -> int:
+        return int(self.config.get("taskSlotsPerNode", 1))
+
+    @property
+    def url(self) -> str:
+        return f"{self.account.url}/pools/{self.id}"
+
+    def members(self, *, dedicated: bool) -> list[Node]:
+        return [node for node in self.nodes.values() if node.is_dedicated == dedicated]
+
+    def configure(self, config: Json) -> None:
+        """Every write from Resource Manager sets the scale again."""
+        self.config = copy.deepcopy(config)
+        fixed = self.config.setdefault("scaleSettings", {}).setdefault("fixedScale", {})
+        target = (fixed.get("targetDedicatedNodes", 0), fixed.get("targetLowPriorityNodes", 0))
+        self.touch()
+        if target != self.target or self._resize is None:
+            self.resize(target, fixed.get("nodeDeallocationOption", "requeue").lower())
+
+    def require_steady(self) -> None:
+        if self.state == "deleting":
+            raise BatchError(409, "PoolBeingDeleted", "The specified pool has been marked for deletion.")
+        if self.allocation_state != "steady":
+            raise BatchError(409, "PoolBeingResized", "The specified pool has an ongoing resize operation.")
+
+    def resize(self, target: tuple[int, int], option: str, chosen: Sequence[Node] = ()) -> None:
+        self.target, self._resize_errors = target, None
+        self.config["scaleSettings"]["fixedScale"].update(
+            targetDedicatedNodes=target[0], targetLowPriorityNodes=target[1]
+        )
+        for node in chosen:
+            node.interrupt("leavingpool", option)
+        for dedicated, wanted in zip((True, False), target, strict=True):
+            staying = [node for node in self.members(dedicated=dedicated) if node.state != "leavingpool"]
+            for node in sorted(staying, key=lambda node: -len(node.tasks))[wanted:]:
+                node.interrupt("leavingpool", option)
+        self._begin("resizing", grow=True)
+
+    def stop_resize(self) -> None:
+        if self.allocation_state != "resizing":
+            raise wrong_state(self.allocation_state)
+        for node in self.nodes.values():
+            if node.state == "leavingpool" and node.tasks:
+                node.enter("running")
+        self._resize_errors = [{"code": "ResizeStopped", "message": "The resize was stopped on request."}]
+        self._begin("stopping", grow=False)
+
+    async def empty(self) -> None:
+        self.enter("deleting")
+        for node in self.nodes.values():
+            node.interrupt("leavingpool")
+        self._begin("resizing", grow=False)
+        while self.allocation_state != "steady":
+            await asyncio.sleep(0.02)
+
+    def _begin(self, allocation_state: str, *, grow: bool) -> None:
+        if self._resize:
+            self._resize.cancel()
+        self.allocation_state, self._allocation_since = allocation_state, timestamp()
+        self._resize = asyncio.create_task(self._allocate(grow))
+
+    async def _allocate(self, grow: bool) -> None:
+        await asyncio.sleep(0.05)
+        if grow:
+            self._grow()
+        while leaving := [node for node in self.nodes.values() if node.state == "leavingpool"]:
+            for node in leaving:
+                if not node.tasks:
+                    self.nodes.pop(node.id).machine.wipe()
+            await asyncio.sleep(0.05)
+        self.allocation_state, self._allocation_since = "steady", timestamp()
+
+    def _grow(self) -> None:
+        errors = []
+        for dedicated, wanted in zip((True, False), self.target, strict=True):
+            missing = wanted - sum(node.state != "leavingpool" for node in self.members(dedicated=dedicated))
+            if missing > 0 and (number := self.world.take_fault(self.id, "resize_errors")):
+                code = self.world.pool_faults(self.id)[1].resize_errors[number - 1]
+                errors.append({"code": code, "message": "Desired number of nodes could not be allocated."})
+                continue
+            affordable = self.account.free_cores(dedicated=dedicated) // cores_of(self.config["vmSize"])
+            for _ in range(min(missing, affordable)):
+                node = Node(self, dedicated=dedicated, address=next(self._addresses))
+                self.nodes[node.id] = node
+            if missing > max(affordable, 0):
+                code = "AccountCoreQuotaReached" if dedicated else "AccountLowPriorityCoreQuotaReached"
+                errors.append({"code": code, "message": "The account has reached its core quota."})
+        self._resize_errors = errors or None
+
+    def node_counts(self) -> Json:
+        def counts(dedicated: bool) -> Json:
+            states = Counter(node.state for node in self.members(dedicated=dedicated))
+            return {**{state: states[state.lower()] for state in _COUNTED_STATES}, "total": states.total()}
+
+        return {"poolId": self.id, "dedicated": counts(True), "lowPriority": counts(False)}
+
+    def view(self) -> Json:
+        config = self.config
+        shown = ("displayName", "networkConfiguration", "startTask", "mountConfiguration", "userAccounts", "metadata")
+        identities = config.get("identity", {}).get("userAssignedIdentities")
+        return {
+            "id": self.id,
+            "url": self.url,
+            **self.common_fields(),
+            "allocationState": self.allocation_state,
+            "allocationStateTransitionTime": self._allocation_since,
+            "vmSize": config["vmSize"].lower(),
+            "resizeTimeout": config["scaleSettings"].get("fixedScale", {}).get("resizeTimeout", "PT15M"),
+            "resizeErrors": self._resize_errors,
+            "currentDedicatedNodes": len(self.members(dedicated=True)),
+            "currentLowPriorityNodes": len(self.members(dedicated=False)),
+            "targetDedicatedNodes": self.target[0],
+            "targetLowPriorityNodes": self.target[1],
+            "enableAutoScale": False,
+            "enableInterNodeCommunication": config.get("interNodeCommunication") == "Enabled",
+            "taskSlotsPerNode": self.slots,
+            "taskSchedulingPolicy": config.get("taskSchedulingPolicy", {"nodeFillType": "Spread"}),
+            "identity": identities
+            and {"type": "UserAssigned", "userAssignedIdentities": [{"resourceId": id_} for id_ in identities]},
+            **_as_data_plane({**config["deploymentConfiguration"], **{key: config.get(key) for key in shown}}),
+        }

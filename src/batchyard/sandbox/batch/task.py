@@ -1,0 +1,130 @@
+"""A task: what it waits for, and each run of it."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from batchyard.sandbox.batch.node import Node, outcome
+from batchyard.sandbox.batch.wire import UNLIMITED, BatchError, Stateful, batch_id, failure, fields, invalid
+from batchyard.sandbox.world import Json, timestamp
+
+if TYPE_CHECKING:
+    from batchyard.sandbox.batch.job import Job
+
+_OPTIONAL = ("displayName", "environmentSettings", "constraints", "requiredSlots", "userIdentity", "dependsOn")
+_MAX_DEPENDENCY_TEXT = 64_000
+
+
+class Task(Stateful):
+    def __init__(self, job: "Job", body: Any) -> None:
+        super().__init__("active")
+        self.job, self.body = job, fields(body, required=("id", "commandLine"), optional=_OPTIONAL)
+        self.id, self.slots = batch_id(self.body["id"]), int(self.body.get("requiredSlots", 1))
+        if self.slots < 1:
+            raise invalid("requiredSlots", self.slots, "A task takes at least one slot.")
+        limits = fields(
+            self.body.get("constraints", {}), optional=("maxWallClockTime", "retentionTime", "maxTaskRetryCount")
+        )
+        retries = job.constraints["maxTaskRetryCount"]
+        self.body["constraints"] = {
+            "maxWallClockTime": UNLIMITED,
+            "retentionTime": "P7D",
+            "maxTaskRetryCount": retries,
+        } | limits
+        self.body.setdefault("userIdentity", {"autoUser": {"scope": "pool", "elevationLevel": "nonadmin"}})
+        self.unmet = self._dependencies()
+        """Lower-case ids of the tasks that have yet to succeed."""
+        self.info: Json = {"retryCount": 0, "requeueCount": 0}
+        self.node: Node | None = None
+        self._run: asyncio.Task[None] | None = None
+
+    def _dependencies(self) -> set[str]:
+        if "dependsOn" not in self.body:
+            return set()
+        if not self.job.body["usesTaskDependencies"]:
+            raise BatchError(400, "TaskDependenciesNotSpecifiedOnJob", "The job does not use task dependencies.")
+        wanted = fields(self.body["dependsOn"], optional=("taskIds", "taskIdRanges"))
+        if sum(map(len, wanted.get("taskIds", []))) > _MAX_DEPENDENCY_TEXT:
+            raise BatchError(400, "TaskDependencyListTooLong", "The list of task dependencies is too long.")
+        numbered = (n for span in wanted.get("taskIdRanges", []) for n in range(span["start"], span["end"] + 1))
+        return {*map(str.lower, wanted.get("taskIds", [])), *map(str, numbered)}
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.state == "completed" and self.info.get("result") == "success"
+
+    @property
+    def directory(self) -> Path:
+        if self.node is None:
+            raise BatchError(409, "OperationInvalidForCurrentState", "The task has not run, so it has no files.")
+        if self.node.id not in self.node.pool.nodes:
+            raise BatchError(409, "TaskFilesUnavailable", "The node that ran the task has been removed.")
+        return self.node.machine.batch_root / "workitems" / self.job.id / "job-1" / self.id
+
+    def start(self, node: Node) -> None:
+        self.node = node
+        self.enter("running")
+        self.info["startTime"] = timestamp()
+        node.tasks.add(self)
+        node.settle()
+        self.job.running.add(self)
+        node.world.record("task", job=self.job.id, task=self.id, pool=node.pool.id)
+        self._run = asyncio.create_task(self._execute(node))
+
+    async def _execute(self, node: Node) -> None:
+        env = {item["name"]: item.get("value", "") for item in self.job.body.get("commonEnvironmentSettings", [])}
+        env.update(AZ_BATCH_JOB_ID=self.job.id, AZ_BATCH_TASK_ID=self.id)
+        result = await node.execute(self.body, self.directory, env)
+        self._run = None
+        node.tasks_run += 1
+        node.tasks_succeeded += result["result"] == "success"
+        if result.get("exitCode") and self.info["retryCount"] != int(self.body["constraints"]["maxTaskRetryCount"]):
+            self.info["retryCount"] += 1
+            self._back_to_queue()
+        else:
+            self._complete(result)
+
+    def requeue(self) -> None:
+        self.info["requeueCount"] += 1
+        self._back_to_queue()
+
+    def terminate(self) -> None:
+        self._complete(outcome(None, failure("TaskEnded", "Task Was Ended by User Request")))
+
+    def reactivate(self) -> None:
+        self.info = {"retryCount": 0, "requeueCount": self.info["requeueCount"]}
+        self._back_to_queue()
+
+    def leave_node(self) -> None:
+        if self._run:
+            self._run.cancel()
+        if self.node:
+            self.node.tasks.discard(self)
+            self.node.settle()
+        self.job.running.discard(self)
+
+    def _back_to_queue(self) -> None:
+        self.leave_node()
+        self.enter("active")
+        self.job.offer(self)
+
+    def _complete(self, result: Json) -> None:
+        self.leave_node()
+        self.info.update(result)
+        self.enter("completed")
+        self.job.notice_completion(self)
+
+    @property
+    def url(self) -> str:
+        return f"{self.job.url}/tasks/{self.id}"
+
+    def view(self) -> Json:
+        node = self.node and {
+            "affinityId": f"TVM:{self.node.id}",
+            "nodeUrl": self.node.url,
+            "poolId": self.node.pool.id,
+            "nodeId": self.node.id,
+            "taskRootDirectory": f"workitems/{self.job.id}/job-1/{self.id}",
+        }
+        shown = {"url": self.url, "requiredSlots": self.slots, "executionInfo": self.info, "nodeInfo": node}
+        return {**self.body, **self.common_fields(), **shown}

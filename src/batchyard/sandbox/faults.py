@@ -1,0 +1,50 @@
+"""What can be made to go wrong in the sandbox."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from batchyard.spec.base import Model
+from batchyard.spec.values import Count, Many, any_case
+
+Seconds = Annotated[float, Field(ge=0)]
+RequestFault = Annotated[
+    Literal["429", "500", "503", "drop", "lostReply"], any_case("429", "500", "503", "drop", "lostReply")
+]
+
+
+class PoolFaults(Model):
+    """Counts are used up as the faults happen."""
+
+    boot_seconds: Seconds | None = None
+    failed_start_tasks: Count = 0
+    """This many start task runs exit with 1."""
+    unusable_nodes: Count = 0
+    """This many nodes come up unusable."""
+    evicted_nodes: Count = 0
+    """This many Spot nodes are evicted as they come up."""
+    resize_errors: Many[str] = ()
+    """Each of the next resizes allocates nothing, and ends with the next of these codes."""
+
+
+class RequestFaults(Model):
+    rate: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of data-plane requests that fail."""
+    kinds: Many[RequestFault] = ("429", "500", "503", "drop", "lostReply")
+    seed: int = 0
+
+
+class Faults(Model):
+    execute: bool = True
+    """With false, commands are not run, and succeed after `taskSeconds`."""
+    task_seconds: Seconds = 0
+    boot_seconds: Seconds = 0.2
+    role_delay_seconds: Seconds = 0
+    """How long a new role assignment takes to work."""
+    token_seconds: Count = 3600
+    dedicated_cores: Count = 100_000
+    """The account's quota."""
+    spot_cores: Count = 100_000
+    pools: dict[str, PoolFaults] = {}
+    """By a glob of pool ids, such as `cpu-*`."""
+    requests: RequestFaults = RequestFaults()

@@ -1,0 +1,86 @@
+"""The stand-in `azure-native` plugin. It carries the engine's calls to the sandbox's server, which answers them."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import grpc
+from google.protobuf import empty_pb2, json_format
+from google.protobuf.message import Message
+from pulumi.runtime import proto
+from pulumi.runtime.proto import provider_pb2_grpc
+
+from batchyard.errors import BatchyardError
+from batchyard.sandbox.settings import Server
+
+
+class Plugin(provider_pb2_grpc.ResourceProviderServicer):
+    def __init__(self, server: Server, version: str) -> None:
+        self._server, self._version = server, version
+        self._settings: dict[str, str] = {}
+
+    def GetPluginInfo(self, request: Any, context: Any) -> Any:
+        return proto.PluginInfo(version=self._version)
+
+    def Configure(self, request: Any, context: Any) -> Any:
+        self._settings = {key.rpartition(":")[2]: value for key, value in request.variables.items()}
+        return proto.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
+
+    def CheckConfig(self, request: Any, context: Any) -> Any:
+        return proto.CheckResponse(inputs=request.news)
+
+    def DiffConfig(self, request: Any, context: Any) -> Any:
+        return proto.DiffResponse()
+
+    def Cancel(self, request: Any, context: Any) -> Any:
+        return empty_pb2.Empty()
+
+    def Check(self, request: Any, context: Any) -> Any:
+        return self._forward("check", request, proto.CheckResponse(), context)
+
+    def Diff(self, request: Any, context: Any) -> Any:
+        return self._forward("diff", request, proto.DiffResponse(), context)
+
+    def Create(self, request: Any, context: Any) -> Any:
+        return self._forward("create", request, proto.CreateResponse(), context)
+
+    def Read(self, request: Any, context: Any) -> Any:
+        return self._forward("read", request, proto.ReadResponse(), context)
+
+    def Update(self, request: Any, context: Any) -> Any:
+        return self._forward("update", request, proto.UpdateResponse(), context)
+
+    def Delete(self, request: Any, context: Any) -> Any:
+        return self._forward("delete", request, empty_pb2.Empty(), context)
+
+    def Invoke(self, request: Any, context: Any) -> Any:
+        return self._forward("invoke", request, proto.InvokeResponse(), context)
+
+    def _forward(self, operation: str, request: Message, response: Message, context: Any) -> Message:
+        arguments = json_format.MessageToDict(request, preserving_proto_field_name=True)
+        arguments["principal"] = self._settings.get("clientId") or os.environ.get("ARM_CLIENT_ID", "")
+        arguments["location"] = self._settings.get("location")
+        secret = self._settings.get("clientSecret") or os.environ.get("ARM_CLIENT_SECRET", "")
+        try:
+            return json_format.ParseDict(self._server.call(operation, arguments, secret=secret), response)
+        except BatchyardError as error:
+            context.abort(grpc.StatusCode.UNKNOWN, str(error))
+            raise
+
+
+def main(directory: str, version: str) -> None:
+    server = grpc.server(ThreadPoolExecutor(128), options=[("grpc.max_receive_message_length", 400 * 2**20)])
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(Plugin(Server.read(Path(directory)), version), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    os.write(1, f"{port}\n".encode())
+    # An engine that is killed cannot stop its plugins.
+    engine = os.getppid()
+    while os.getppid() == engine:
+        server.wait_for_termination(timeout=1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2])

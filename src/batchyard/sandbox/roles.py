@@ -1,0 +1,26 @@
+"""Role checks. On Resource Manager every principal is an owner; on a data plane it has only what was assigned."""
+
+import time
+
+from batchyard.sandbox.world import World
+
+_BATCH_READ = frozenset({"pools/read", "jobs/read"})
+PERMISSIONS = {
+    "29fe4964-1e60-436b-bd3a-77fd4c178b3c": _BATCH_READ | {"pools/write", "jobs/write"},  # Batch Account Contributor
+    "6aaa78f1-f7de-44ca-8722-c64a23943cae": _BATCH_READ | {"pools/write", "jobs/write"},  # Batch Data Contributor
+    "48e5e92e-a480-4e71-aa9c-2778f4c13781": _BATCH_READ | {"jobs/write"},  # Batch Job Submitter
+    "11076f67-66f6-4be0-8f6b-f0609fd05cc9": _BATCH_READ,  # Batch Account Reader
+    "ba92f5b4-2d11-453d-a403-e96b0029c9fe": frozenset({"blobs/read", "blobs/write"}),  # Storage Blob Data Contributor
+    "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1": frozenset({"blobs/read"}),  # Storage Blob Data Reader
+}
+
+
+def is_allowed(world: World, principal: str, permission: str, resource_id: str) -> bool:
+    effective_before = time.time() - world.faults.role_delay_seconds
+    return any(
+        assignment.inputs["principalId"].lower() == principal.lower()
+        and f"{resource_id.lower()}/".startswith(f"{assignment.inputs['scope'].lower()}/")
+        and permission in PERMISSIONS[assignment.inputs["roleDefinitionId"].rpartition("/")[2]]
+        and assignment.created <= effective_before
+        for assignment in world.of_type("authorization:RoleAssignment")
+    )

@@ -1,0 +1,86 @@
+"""The sandbox's one long-lived process: `python -m batchyard.sandbox.server DIRECTORY [BUBBLEWRAP]`."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import signal
+import ssl
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import trustme
+from aiohttp import web
+
+from batchyard.sandbox.arm.provider import Provider
+from batchyard.sandbox.arm.types import ArmError
+from batchyard.sandbox.batch.api import data_plane
+from batchyard.sandbox.entra import Entra
+from batchyard.sandbox.faults import Faults
+from batchyard.sandbox.settings import CA_FILE, Server
+from batchyard.sandbox.world import World
+
+
+def _control(world: World) -> Callable[[web.Request], Awaitable[web.Response]]:
+    """The calls of the stand-in plugin and of `batchyard sandbox`."""
+    provider = Provider(world)
+
+    async def set_faults(faults: Any) -> None:
+        world.set_faults(Faults.model_validate(faults))
+
+    async def stop_work(_: Any) -> None:
+        world.set_faults(Faults())
+        for account in world.accounts.values():
+            for job in account.jobs.values():
+                job.terminate("SandboxDown")
+
+    async def list_resources(_: Any) -> list[dict[str, Any]]:
+        created = (resource for resource in world.resources.values() if not resource.is_outside)
+        return [{"id": resource.id, "type": resource.token, "inputs": resource.inputs} for resource in created]
+
+    operations = {"faults": set_faults, "stop-work": stop_work, "resources": list_resources, **provider.operations}
+
+    async def handle(request: web.Request) -> web.Response:
+        if not secrets.compare_digest(request.headers.get("Authorization", "").encode(), world.secret.encode()):
+            return web.Response(status=401, text="AADSTS7000215: Invalid client secret provided.")
+        try:
+            return web.json_response(await operations[request.match_info["operation"]](await request.json()))
+        except ArmError as error:
+            return web.Response(status=400, text=str(error))
+
+    return handle
+
+
+def _tls(directory: Path) -> ssl.SSLContext:
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(directory / CA_FILE)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    return context
+
+
+async def serve(directory: Path, bubblewrap: str | None) -> None:
+    world = World(directory, secrets.token_hex(24), bubblewrap)
+    entra = Entra(world)
+    app = web.Application(client_max_size=256 * 2**20)
+    app.add_routes([web.post("/sandbox/{operation}", _control(world)), *entra.routes])
+    app.add_subapp("/batch/", data_plane(world, entra))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=_tls(directory)).start()
+    world.address = f"127.0.0.1:{runner.addresses[0][1]}"
+
+    stopped = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+    Server(str(directory), world.address, world.secret, os.getpid(), bubblewrap is not None).write()
+    # With its directory gone, as after `git clean`, nothing could find this process to stop it.
+    while (directory / CA_FILE).exists() and not stopped.is_set():
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stopped.wait(), 5)
+    await runner.cleanup()
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else None))

@@ -1,0 +1,121 @@
+"""Turns a stack file into the sandbox's own. It works on YAML nodes, so that each value stays as it was typed."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from batchyard.errors import BatchyardError
+
+_SECRETS = "batchyard:secrets"
+_KEPT_PROVIDER_KEYS = ("azure-native:location",)
+_MAX_BYTES = 5 * 2**20
+
+NodePath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class SandboxConfig:
+    text: str
+    throwaways: dict[str, str]
+    """Values to encrypt, by `pulumi config set --path` key."""
+    deployer: str | None
+
+
+class _Dumper(yaml.SafeDumper):
+    def analyze_scalar(self, scalar: str) -> yaml.emitter.ScalarAnalysis:
+        """PyYAML would write `{timeout: 1:30:00}` back with an integer tag, which Pulumi refuses."""
+        analysis: yaml.emitter.ScalarAnalysis = super().analyze_scalar(scalar)
+        analysis.allow_flow_plain |= bool(re.fullmatch(r"[\d:]*\d", scalar))
+        return analysis
+
+
+def _read(file: Path) -> yaml.MappingNode:
+    try:
+        if file.stat().st_size > _MAX_BYTES:
+            raise BatchyardError(f"{file} is over 5 MB, which no stack config is.")
+        with file.open("rb") as stream:
+            root = yaml.compose(stream, yaml.SafeLoader)
+    except OSError as error:
+        raise BatchyardError(f"Cannot read {file}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise BatchyardError(f"{file} is not valid YAML: {error}") from None
+    if not isinstance(root, yaml.MappingNode) or not isinstance(_child(root, "config"), yaml.MappingNode):
+        raise BatchyardError(f"{file} is not a stack config. Put the settings under a top-level `config:` key.")
+    return root
+
+
+def _entries(node: yaml.Node | None) -> list[tuple[yaml.Node, yaml.Node]]:
+    return node.value if isinstance(node, yaml.MappingNode) else []
+
+
+def _child(node: yaml.Node | None, *keys: str) -> yaml.Node | None:
+    for key in keys:
+        node = next((value for name, value in _entries(node) if name.value == key), None)
+    return node
+
+
+def _walk(node: yaml.Node, path: NodePath, seen: set[int]) -> Iterator[tuple[NodePath, yaml.MappingNode]]:
+    """Each map once, however many aliases lead to it."""
+    if id(node) in seen:
+        return
+    seen.add(id(node))
+    if isinstance(node, yaml.MappingNode):
+        yield path, node
+        for key, value in node.value:
+            yield from _walk(value, (*path, key.value), seen)
+    elif isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            yield from _walk(item, (*path, index), seen)
+
+
+def _config_key(path: NodePath) -> str:
+    return str(path[0]) + "".join(f"[{json.dumps(step, ensure_ascii=False)}]" for step in path[1:])
+
+
+def for_sandbox(source: Path, previous: Path | None) -> SandboxConfig:
+    """The source's credentials, secrets provider and encrypted values stay behind. Secrets that the sandbox's
+    `previous` file has are kept, so that they do not change from one run to the next."""
+    config = _child(_read(source), "config")
+    assert config is not None
+    old = _read(previous) if previous else None
+    kept = _child(old, "config", _SECRETS)
+    # Secrets in plain text stay, for the program to refuse.
+    plain = [entry for entry in _entries(_child(config, _SECRETS)) if _child(entry[1], "secure") is None]
+    config.value = [
+        (key, value)
+        for key, value in config.value
+        if key.value != _SECRETS and (key.value in _KEPT_PROVIDER_KEYS or not key.value.startswith("azure-native:"))
+    ]
+
+    throwaways = {}
+    names = {name.value for name, _ in plain}
+    carried = [entry for entry in _entries(kept) if entry[0].value not in names and _child(entry[1], "secure")]
+    names |= {name.value for name, _ in carried}
+    for path, node in list(_walk(config, (), set())):
+        reference = _child(node, "secret")
+        if len(node.value) == 1 and isinstance(reference, yaml.ScalarNode) and reference.value not in names:
+            throwaways[_config_key((_SECRETS, reference.value))] = _throwaway()
+        if len(node.value) == 1 and _child(node, "secure") is not None:
+            throwaways[_config_key(path)] = _throwaway()
+    if plain or carried:
+        config.value.append((_text(_SECRETS), yaml.MappingNode("tag:yaml.org,2002:map", plain + carried)))
+
+    salt = [entry for entry in _entries(old) if entry[0].value == "encryptionsalt"]
+    root = yaml.MappingNode("tag:yaml.org,2002:map", [*salt, (_text("config"), config)])
+    deployers = sorted(_entries(_child(config, "batchyard:account", "deployers")), key=lambda entry: entry[0].value)
+    deployer = _child(deployers[0][1], "principalId") if deployers else None
+    text = yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=2**20)
+    return SandboxConfig(text, throwaways, deployer.value if isinstance(deployer, yaml.ScalarNode) else None)
+
+
+def _text(value: str) -> yaml.ScalarNode:
+    return yaml.ScalarNode("tag:yaml.org,2002:str", value)
+
+
+def _throwaway() -> str:
+    return f"Throwaway-{secrets.token_hex(12)}"

@@ -1,0 +1,19 @@
+"""Frozen models of the stack config."""
+
+from batchyard.spec.account import AccountSpec, ResourceGroupSpec
+from batchyard.spec.job import JobSpec, TaskSpec
+from batchyard.spec.network import NetworkSpec
+from batchyard.spec.pool import PoolSpec
+from batchyard.spec.stack import StackSpec
+from batchyard.spec.storage import StorageSpec
+
+__all__ = [
+    "AccountSpec",
+    "JobSpec",
+    "NetworkSpec",
+    "PoolSpec",
+    "ResourceGroupSpec",
+    "StackSpec",
+    "StorageSpec",
+    "TaskSpec",
+]

@@ -1,0 +1,34 @@
+"""The whole `batchyard:` namespace, apart from the values of secrets."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from batchyard.spec.account import AccountSpec, ResourceGroupSpec
+from batchyard.spec.base import Model
+from batchyard.spec.job import JobSpec
+from batchyard.spec.network import NetworkSpec
+from batchyard.spec.pool import PoolSpec
+from batchyard.spec.storage import StorageSpec
+from batchyard.spec.values import BatchId, Name, Text, matching
+
+# Storage accounts have the tightest limits on tags.
+TagName = Annotated[Text, matching(r"[^<>%&\\?/]{1,128}", "1 to 128 characters, without < > % & \\ ? or /")]
+TagValue = Annotated[Text, Field(max_length=256)]
+
+
+class StackSpec(Model):
+    tags: Annotated[dict[TagName, TagValue], Field(max_length=50)] = {}
+    """Azure tags for every resource that takes them."""
+    resource_group: ResourceGroupSpec = ResourceGroupSpec()
+    """The resource group that holds everything."""
+    account: AccountSpec = AccountSpec()
+    """The Batch account, and who may use it."""
+    network: NetworkSpec = NetworkSpec()
+    """The virtual network of the nodes."""
+    storage: StorageSpec | None = None
+    """A storage account for your data."""
+    pools: dict[Name, PoolSpec] = {}
+    """Pools, by name."""
+    jobs: dict[BatchId, JobSpec] = {}
+    """Jobs, by Batch job id."""

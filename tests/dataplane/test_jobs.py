@@ -1,0 +1,173 @@
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from batchyard.dataplane import client
+from batchyard.dataplane.drain import drain
+from batchyard.dataplane.job_wait import wait_for_tasks
+from batchyard.dataplane.jobs import ENDED, ManagedJob
+from batchyard.dataplane.task_sync import sync_tasks
+from batchyard.dataplane.waiting import DrainPolicy
+from batchyard.errors import BatchyardError
+from batchyard.spec import JobSpec
+from tests.harness import HOLD, eventually
+
+PATIENT = DrainPolicy(timedelta(seconds=60), requeue=False)
+HASTY = DrainPolicy(timedelta(seconds=0.5), requeue=False)
+HELD = f"sh -c {shlex.quote(HOLD)}"
+
+
+def declare(cloud, tasks, pool="cpu", wait=True, policy=PATIENT, owner="me", **keys):
+    entries = {key: {"command": task} if isinstance(task, str) else task for key, task in tasks.items()}
+    spec, job = JobSpec.model_validate({"pool": "cpu", "tasks": entries, **keys}), ManagedJob(cloud.batch, "j", owner)
+    sync_tasks(cloud.batch, "j", spec, job_has_ended=job.ensure(spec, pool, policy)["state"] in ENDED)
+    if wait:
+        wait_for_tasks(cloud.batch, "j", spec.wait_timeout)
+    return job
+
+
+def until_running(cloud, task, job="j"):
+    eventually(lambda: cloud.task(job, task)["state"] == "running")
+
+
+def job_state(cloud):
+    return cloud.batch.get("/jobs/j")["state"]
+
+
+def test_only_changed_tasks_and_their_dependents_run_again(cloud):
+    cloud.pool()
+    tasks = {"a": "true", "b": "echo 1", "c": {"command": "true", "dependsOn": ["a", "b"]}, "gone": "true"}
+    declare(cloud, tasks)
+    declare(cloud, tasks, priority=5)
+    del tasks["gone"]
+    declare(cloud, {**tasks, "b": "echo 2", "new": "true"})
+    assert cloud.task_runs() == ["a", "b", "b", "c", "c", "gone", "new"]
+    assert cloud.stdout("j", "b") == "2\n"
+    assert cloud.batch.find("/jobs/j/tasks/gone") is None
+
+
+def test_a_change_never_kills_a_running_task(cloud):
+    cloud.pool()
+    declare(cloud, {"a": HOLD}, wait=False)
+    until_running(cloud, "a")
+    with pytest.raises(BatchyardError, match="would kill 1 running task"):
+        declare(cloud, {"a": "true"})
+    assert cloud.task("j", "a")["state"] == "running"
+
+
+def test_a_failed_task_is_reported_with_its_stderr(cloud):
+    cloud.pool()
+    with pytest.raises(BatchyardError, match=r"(?s)Task a failed with exit code 7.*\| no input"):
+        declare(
+            cloud,
+            {"a": {"command": "echo no input >&2; exit 7", "retries": 1}, "b": {"command": "id", "dependsOn": "a"}},
+        )
+    assert cloud.task_runs() == ["a", "a"]
+
+
+def test_a_wait_ends_when_the_tasks_cannot_run(cloud):
+    with pytest.raises(BatchyardError, match="its pool cpu is gone"):
+        declare(cloud, {"a": HOLD})
+    cloud.project.faults(pools={"cpu": {"unusableNodes": 1}})
+    cloud.pool()
+    with pytest.raises(BatchyardError, match=r"its pool cpu has failed.*DiskFull"):
+        declare(cloud, {"a": HOLD})
+    cloud.pool("good")
+    with pytest.raises(BatchyardError, match=r"did not finish within 1s.*jobs\.j\.waitTimeout"):
+        declare(cloud, {"a": HOLD}, "good", waitTimeout="1s")
+
+
+def test_someone_elses_job_is_never_adopted_or_removed(cloud):
+    cloud.outside_job("j", "cpu")
+    with pytest.raises(BatchyardError, match="already has a job j, made by someone else"):
+        declare(cloud, {})
+    ManagedJob(cloud.batch, "j", "me").remove("delete", PATIENT)
+    assert job_state(cloud) == "active"
+
+
+def test_tasks_that_others_add_to_a_queue_are_left_alone(cloud):
+    cloud.pool(taskSlotsPerNode=2)
+    declare(cloud, {})
+    cloud.batch.send("POST", "/jobs/j/tasks", {"id": "theirs", "commandLine": HELD})
+    declare(cloud, {"mine": "true"})
+    assert cloud.task("j", "theirs")["state"] == "running"
+
+
+def test_every_task_arrives_once_through_faults(cloud, monkeypatch):
+    monkeypatch.setattr(client, "_BACK_OFF", lambda _: 0)
+    cloud.project.faults(execute=False, requests={"rate": 0.2, "seed": 1})
+    cloud.pool(dedicated=50, taskSlotsPerNode=8)
+    many = {"command": "id", "sweep": {"product": {"i": {"from": 1, "to": 9000}}}}
+    declare(cloud, {"frame": many, "last": {"command": "id", "dependsOn": "frame"}})
+    runs = [entry["task"] for entry in cloud.journal("task") if "gate" not in entry["task"]]
+    assert runs[-1] == "last" and sorted(runs[:-1]) == sorted(f"frame-{i}" for i in range(1, 9001))
+    assert {entry["fault"] for entry in cloud.journal("request")} >= {"429", "lostReply", "drop"}
+
+
+def test_a_move_lets_running_tasks_finish_and_can_be_resumed(cloud):
+    cloud.pool()
+    cloud.pool("new")
+    tasks = {"a": HOLD, "b": "true"}
+    job = declare(cloud, tasks, wait=False)
+    until_running(cloud, "a")
+    with pytest.raises(BatchyardError, match="still has running tasks"):
+        declare(cloud, tasks, "new", policy=HASTY)
+    assert job.drift(JobSpec(pool="cpu"), "cpu") == ["a move or removal was interrupted"]
+    cloud.release_tasks()
+    declare(cloud, tasks, "new")
+    assert [(entry["task"], entry["pool"]) for entry in cloud.journal("task")] == [("a", "cpu"), ("b", "new")]
+    assert job.drift(JobSpec(pool="cpu"), "new") == []
+
+
+def test_a_job_that_a_user_paused_moves_and_stays_paused(cloud):
+    declare(cloud, {})
+    cloud.batch.send("POST", "/jobs/j/disable", {"disableTasks": "wait"})
+    declare(cloud, {}, "new")
+    assert (job_state(cloud), cloud.batch.get("/jobs/j")["poolInfo"]) == ("disabled", {"poolId": "new"})
+
+
+def test_a_removed_job_finishes_its_running_tasks_and_can_be_declared_again(cloud):
+    cloud.pool()
+    job = declare(cloud, {"a": HOLD, "b": "true"}, wait=False)
+    until_running(cloud, "a")
+    with ThreadPoolExecutor() as executor:
+        removal = executor.submit(job.remove, "drain", PATIENT)
+        eventually(lambda: job_state(cloud) == "disabling")
+        cloud.release_tasks()
+        removal.result()
+    assert (cloud.task("j", "a")["executionInfo"]["result"], cloud.task_runs()) == ("success", ["a"])
+    declare(cloud, {"b": "true"})
+    assert cloud.task_runs() == ["a", "b"]
+
+
+@pytest.mark.parametrize(("how", "left"), [("terminate", ["completed"]), ("delete", []), ("retain", ["active"])])
+def test_other_ways_to_remove_a_job(cloud, how, left):
+    declare(cloud, {}).remove(how, PATIENT)
+    assert eventually(lambda: [job["state"] for job in cloud.batch.list("/jobs")] == left)
+
+
+def test_a_drain_waits_for_outside_jobs_and_names_them(cloud):
+    cloud.pool()
+    cloud.outside_job("theirs", "cpu", a=HELD, b="true")
+    cloud.outside_job("idle", "cpu")
+    until_running(cloud, "a", "theirs")
+    with pytest.raises(BatchyardError, match=r"1 running task.*does not own: theirs\.\n"):
+        drain(cloud.batch, "cpu", "cpu", "me", HASTY)
+    drain(cloud.batch, "cpu", "cpu", "me", DrainPolicy(HASTY.timeout, requeue=True))
+    cloud.release_tasks()
+    drain(cloud.batch, "cpu", "cpu", "me", PATIENT)
+    assert cloud.task("theirs", "b")["state"] == "completed"
+
+
+def test_a_drain_starts_no_more_of_the_stacks_tasks_and_a_failed_one_reopens_the_nodes(cloud):
+    cloud.pool()
+    declare(cloud, {"a": HOLD, "b": "true"}, wait=False)
+    until_running(cloud, "a")
+    with pytest.raises(BatchyardError, match="still busy"):
+        drain(cloud.batch, "cpu", "cpu", "me", HASTY)
+    assert [node["schedulingState"] for node in cloud.batch.list("/pools/cpu/nodes")] == ["enabled"]
+    cloud.batch.progress = lambda _: cloud.release_tasks()
+    drain(cloud.batch, "cpu", "cpu", "me", PATIENT)
+    assert cloud.task_runs() == ["a"]

@@ -1,0 +1,101 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from batchyard.dataplane.pool_state import Target, observe
+from batchyard.dataplane.readiness import ReadinessWait
+from batchyard.dataplane.verdict import Goal
+from batchyard.errors import BatchyardError
+from batchyard.plan.roles import Role
+from tests.harness import eventually
+
+
+def wait(cloud, dedicated=2, spot=0, seconds=60, reboots=1, **options):
+    goal = Goal(Target(dedicated, spot), reboot_attempts=reboots)
+    return ReadinessWait(cloud.batch, "cpu", "cpu", goal, timedelta(seconds=seconds), **options).run()
+
+
+def test_a_pool_that_works_reports_progress_and_its_startup(cloud):
+    cloud.project.faults(bootSeconds=1)
+    cloud.pool(dedicated=2)
+    assert wait(cloud) >= 1
+    assert cloud.progress[-1] == "cpu: 2/2 ready"
+
+
+def test_a_failed_start_task_is_rebooted_then_reported(cloud):
+    start_task = {"commandLine": "sh -c 'seq 500 >&2; echo key hunter2 is wrong >&2; exit 3'"}
+    cloud.pool(dedicated=5, startTask=start_task)
+    with pytest.raises(BatchyardError) as failure:
+        wait(cloud, 5, reboots=2, secrets=["hunter2"])
+    message = str(failure.value)
+    assert "starttaskfailed with exit code 3: tvmps_" in message and "FailureExitCode" in message
+    assert "| 500\n      | key [secret] is wrong" in message and message.count("End of stderr") == 1
+    assert "5 standard_d2ds_v5 node(s) are still billing" in message
+    assert 2 <= len(cloud.journal("reboot")) <= 10
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [{"failedStartTasks": 2}, {"unusableNodes": 2}, {"resizeErrors": ["AllocationFailed", "AllocationTimedout"]}],
+)
+def test_passing_faults_are_repaired_at_the_declared_size(cloud, faults):
+    cloud.project.faults(pools={"cpu": faults})
+    cloud.pool(dedicated=2, startTask={"commandLine": "true"})
+    wait(cloud, reboots=2)
+    assert observe(cloud.batch, "cpu").dedicated == {"idle": 2}
+
+
+def test_an_eviction_is_no_fault(cloud):
+    cloud.project.faults(pools={"cpu": {"evictedNodes": 1}})
+    cloud.pool(dedicated=0, spot=2)
+    wait(cloud, 0, 2)
+    assert cloud.progress[-1] == "cpu: 1/2 ready, 1 evicted"
+
+
+@pytest.mark.parametrize(
+    ("faults", "seconds", "message"),
+    [
+        ({"dedicatedCores": 2}, 60, r"Quotas(?s:.*)AccountCoreQuotaReached"),
+        ({"pools": {"cpu": {"unusableNodes": 99}}}, 60, r"node\(s\) unusable: tvmps_.*\n.*DiskFull"),
+        ({"bootSeconds": 99}, 1, r"0/2 ready, 2 starting(?s:.*)within 1s.*pools\.cpu\.readiness\.timeout"),
+    ],
+)
+def test_lasting_faults_fail_with_their_cause(cloud, faults, seconds, message):
+    cloud.project.faults(**faults)
+    cloud.pool(dedicated=2)
+    with pytest.raises(BatchyardError, match=message):
+        wait(cloud, seconds=seconds)
+
+
+def test_nodes_that_mounted_before_their_role_worked_are_replaced_without_limit(cloud):
+    identity = cloud.create("managedidentity:UserAssignedIdentity", resourceName="nodes")
+    cloud.create("storage:StorageAccount", accountName=cloud.name)
+    container = cloud.create("storage:BlobContainer", accountName=cloud.name, containerName="data")
+    mount = {"accountName": cloud.name, "containerName": "data", "relativeMountPath": "data"}
+    cloud.pool(
+        identity={"type": "UserAssigned", "userAssignedIdentities": [identity["id"]]},
+        mountConfiguration=[
+            {"azureBlobFileSystemConfiguration": {**mount, "identityReference": {"resourceId": identity["id"]}}}
+        ],
+    )
+    granted = []
+
+    def grant_after_four_replacements(_):
+        if not granted and sum(entry["path"].endswith("removenodes") for entry in cloud.journal("request")) >= 4:
+            granted.append(cloud.grant(identity["properties"]["principalId"], Role.BLOB_CONTRIBUTOR, container["id"]))
+
+    cloud.batch.progress = grant_after_four_replacements
+    wait(cloud, 1, roles_settle_at=datetime.now(UTC) + timedelta(minutes=5))
+    assert granted
+
+
+def test_a_poll_costs_the_same_for_a_thousand_nodes(cloud):
+    def requests_for(name, nodes):
+        cloud.pool(name, dedicated=nodes)
+        eventually(lambda: observe(cloud.batch, name).count("unusable", "idle") == nodes)
+        before = len(cloud.journal("request"))
+        assert observe(cloud.batch, name).faulty
+        return len(cloud.journal("request")) - before
+
+    cloud.project.faults(execute=False, pools={"small": {"unusableNodes": 1}, "large": {"unusableNodes": 500}})
+    assert requests_for("small", 2) == requests_for("large", 1000) == 3

@@ -1,0 +1,244 @@
+"""Projects and accounts for tests to work in."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import yaml
+from azure.batch import BatchClient
+from azure.identity import ClientSecretCredential
+
+from batchyard.checks import check_config
+from batchyard.dataplane.client import Batch
+from batchyard.dataplane.sign_in import SignIn, connect
+from batchyard.plan.roles import Role
+from batchyard.sandbox import tools
+from batchyard.sandbox.faults import Faults
+from batchyard.sandbox.project import Sandbox
+from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
+
+ROOT = Path(__file__).parent.parent
+BATCHYARD = str(Path(sys.executable).with_name("batchyard"))
+SIZE = "Standard_D2ds_v5"
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"the reference data ../shared/{name} is absent")
+    return path
+
+
+def spec_of(root=ROOT, secrets=(), **sections):
+    spec, findings = check_config(sections, secrets, root)
+    assert [finding for finding in findings if finding.severity == "error"] == []
+    return spec
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def assert_golden(name, value):
+    """These values are in users' state. UPDATE_GOLDEN=1 rewrites the file, which is right only for additions."""
+    file = ROOT / "tests/golden" / f"{name}.json"
+    text = json.dumps(value, indent=1, sort_keys=True, default=str) + "\n"
+    if os.environ.get("UPDATE_GOLDEN"):
+        file.write_text(text)
+    assert text == file.read_text()
+
+
+class Project:
+    def __init__(self, directory):
+        self.directory = directory
+        directory.mkdir()
+        for name in ("Pulumi.yaml", "__main__.py"):
+            shutil.copy(ROOT / name, directory)
+        self.sandbox = Sandbox(directory)
+
+    def __enter__(self):
+        self.sandbox.start(tools.ensure_bubblewrap(lambda _: None))
+        return self
+
+    def __exit__(self, *_):
+        log = (self.sandbox.directory / "server.log").read_text() if self.sandbox.directory.exists() else ""
+        self.sandbox.stop()
+        assert "Traceback" not in log, log
+
+    def configure(self, **sections):
+        config = {"azure-native:location": "westeurope", **{f"batchyard:{k}": v for k, v in sections.items()}}
+        source = self.directory / "Pulumi.dev.yaml"
+        source.write_text(yaml.safe_dump({"config": config}))
+        self.sandbox.configure(source)
+
+    def set_secret(self, key, value):
+        self.sandbox.pulumi("config", "set", "--secret", "--path", key, stdin=value)
+
+    def faults(self, **faults):
+        self.sandbox.set_faults(Faults.model_validate(faults))
+
+    def start(self, *arguments, principal=None, env=None, **options):
+        return subprocess.Popen(
+            ["pulumi", "--non-interactive", *arguments],
+            cwd=self.directory,
+            env={**self.sandbox.environment(principal), **(env or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            **options,
+        )
+
+    def pulumi(self, *arguments, fails=False, **options):
+        return finish(self.start(*arguments, **options), fails=fails)
+
+    def up(self, *arguments, **options):
+        return self.pulumi(*UP, *arguments, **options)
+
+    def destroy(self, **options):
+        return self.pulumi("destroy", "--yes", "--skip-preview", **options)
+
+    def assert_settled(self, **options):
+        self.pulumi("refresh", "--yes", "--skip-preview", **options)
+        self.pulumi("preview", "--expect-no-changes", **options)
+
+    def outputs(self):
+        return self.sandbox.outputs()
+
+    def state(self):
+        return json.loads(self.sandbox.pulumi("stack", "export"))["deployment"].get("resources", [])
+
+    def resources(self, token=None):
+        return [found for found in self.sandbox.server.call("resources") if token in (None, found["type"])]
+
+    def journal(self, kind):
+        lines = (self.sandbox.directory / "journal.jsonl").read_text().split("\n")[:-1]
+        return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
+
+    def task_runs(self):
+        return sorted(entry["task"] for entry in self.journal("task"))
+
+    def account_url(self):
+        (account,) = self.resources("batch:BatchAccount")
+        return f"https://{self.sandbox.server.address}/batch/{account['inputs']['accountName']}"
+
+    def sdk_client(self, url=None, principal=None):
+        """As anyone's script would make it."""
+        env = self.sandbox.environment(principal)
+        credential = ClientSecretCredential(
+            *(env[f"AZURE_{name}"] for name in ("TENANT_ID", "CLIENT_ID", "CLIENT_SECRET")),
+            authority=env["AZURE_AUTHORITY_HOST"],
+            disable_instance_discovery=True,
+        )
+        return BatchClient(url or self.account_url(), credential)
+
+    def batch(self, url=None, principal=None, access_seconds=10, progress=lambda _: None):
+        url = url or self.account_url()
+        client = connect(url, SignIn({}, self.sandbox.environment(principal)))
+        return Batch(url, client, timedelta(seconds=access_seconds), progress)
+
+    def stdout(self, job, task):
+        return b"".join(self.sdk_client().download_task_file(job, task, "stdout.txt")).decode()
+
+
+UP = ("up", "--yes", "--skip-preview", "--parallel", "32")
+
+
+def finish(process, *, fails=False):
+    try:
+        output, _ = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    telling = "\n".join(line for line in output.splitlines() if not re.search(r"(ing|ed) \([\d.]+s\) $", line))
+    assert bool(process.returncode) == fails, telling[-5000:]
+    assert output.count("Traceback") == 0, telling[-5000:]
+    return output
+
+
+class Cloud:
+    """Makes resources as the plugin would, for tests of the data plane alone."""
+
+    def __init__(self, project):
+        self.project, self.name = project, f"a{uuid.uuid4().hex[:12]}"
+        self.progress = []
+
+    def __enter__(self):
+        self.project.faults()
+        self._started = time.time()
+        self.group_id = self.create("resources:ResourceGroup", location="westeurope")["id"]
+        account = self.create("batch:BatchAccount", accountName=self.name, location="westeurope")
+        self.account_id, self.url = account["id"], f"https://{account['properties']['accountEndpoint']}"
+        self.grant(DEFAULT_PRINCIPAL, Role.BATCH_DATA_CONTRIBUTOR, self.account_id)
+        self.batch = self.project.batch(self.url, progress=self.progress.append)
+        return self
+
+    def __exit__(self, *_):
+        self.call("delete", "resources:ResourceGroup", id=self.group_id)
+
+    def call(self, operation, token, **request):
+        urn = f"urn:pulumi:s::p::azure-native:{token}::name"
+        return self.project.sandbox.server.call(operation, {"urn": urn, "location": "westeurope", **request})
+
+    def create(self, token, **inputs):
+        return self.call("create", token, properties={"resourceGroupName": self.name, **inputs})
+
+    def grant(self, principal, role, scope):
+        inputs = {"scope": scope, "principalId": principal, "roleDefinitionId": role.definition_id(scope)}
+        return self.create("authorization:RoleAssignment", roleAssignmentName=str(uuid.uuid4()), **inputs)
+
+    def pool_inputs(self, name="cpu", dedicated=1, spot=0, **inputs):
+        image = {"publisher": "canonical", "offer": "ubuntu-24_04-lts", "sku": "server"}
+        machine = {"imageReference": image, "nodeAgentSkuId": "batch.node.ubuntu 24.04"}
+        return {
+            "resourceGroupName": self.name,
+            "accountName": self.name,
+            "poolName": name,
+            "vmSize": SIZE,
+            "deploymentConfiguration": {"virtualMachineConfiguration": machine},
+            "scaleSettings": {"fixedScale": {"targetDedicatedNodes": dedicated, "targetLowPriorityNodes": spot}},
+            **inputs,
+        }
+
+    def pool(self, *arguments, **inputs):
+        return self.create("batch:Pool", **self.pool_inputs(*arguments, **inputs))
+
+    def journal(self, kind):
+        return [entry for entry in self.project.journal(kind) if entry["time"] >= self._started]
+
+    def task_runs(self):
+        return sorted(entry["task"] for entry in self.journal("task"))
+
+    def task(self, job, task):
+        return self.batch.get(f"/jobs/{job}/tasks/{task}")
+
+    def stdout(self, job, task):
+        return self.batch.tail(f"/jobs/{job}/tasks/{task}/files/stdout.txt", 10_000)
+
+    def outside_job(self, job_id, pool, **commands):
+        self.batch.send("POST", "/jobs", {"id": job_id, "poolInfo": {"poolId": pool}})
+        for task_id, command in commands.items():
+            self.batch.send("POST", f"/jobs/{job_id}/tasks", {"id": task_id, "commandLine": command})
+
+    def release_tasks(self):
+        """Ends every task that runs HOLD."""
+        release_tasks(self.project)
+
+
+HOLD = 'until [ -e "$AZ_BATCH_NODE_SHARED_DIR/go" ]; do sleep 0.05; done'
+"""A command that runs until the test releases it."""
+
+
+def release_tasks(project):
+    for directory in project.sandbox.directory.glob("nodes/*/mnt/batch/tasks/shared"):
+        (directory / "go").touch()

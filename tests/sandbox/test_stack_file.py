@@ -1,0 +1,49 @@
+import pytest
+
+from batchyard.errors import BatchyardError
+from batchyard.sandbox.stack_file import for_sandbox
+
+SOURCE = """\ufeffsecretsprovider: azurekeyvault://vault/keys/key
+encryptedkey: abc
+environment: [azure/prod]
+config:
+  azure-native:location: westeurope
+  azure-native:clientSecret: {secure: AAA}
+  batchyard:secrets:
+    key: {secure: BBB}
+  batchyard:pools:
+    a: &pool {version: 22.10, mode: 0750, flag: no, timeout: 1:30:00, env: {A: {secret: key}, B: {secret: new}}}
+    b: *pool
+""".replace("\n", "\r\n")
+
+
+def test_values_stay_as_typed_and_credentials_stay_behind(tmp_path):
+    (tmp_path / "a.yaml").write_bytes(SOURCE.encode())
+    config = for_sandbox(tmp_path / "a.yaml", None)
+    assert "{version: 22.10, mode: 0750, flag: no, timeout: 1:30:00, " in config.text
+    assert not any(word in config.text for word in ("vault", "encryptedkey", "azure/prod", "AAA", "BBB"))
+    assert sorted(config.throwaways) == ['batchyard:secrets["key"]', 'batchyard:secrets["new"]']
+
+
+def test_the_sandboxs_own_secrets_are_kept(tmp_path):
+    (tmp_path / "a.yaml").write_bytes(SOURCE.encode())
+    (tmp_path / "old.yaml").write_text("encryptionsalt: SALT\nconfig:\n  batchyard:secrets: {key: {secure: CCC}}\n")
+    config = for_sandbox(tmp_path / "a.yaml", tmp_path / "old.yaml")
+    assert "SALT" in config.text and "CCC" in config.text
+    assert list(config.throwaways) == ['batchyard:secrets["new"]']
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "Cannot read"),
+        (b"config: [", "line 1"),
+        (b"pools: {}", "top-level `config:`"),
+        (b"\xff\x00", "not valid YAML"),
+    ],
+)
+def test_an_unusable_file_is_named(tmp_path, content, message):
+    if content:
+        (tmp_path / "a.yaml").write_bytes(content)
+    with pytest.raises(BatchyardError, match=message):
+        for_sandbox(tmp_path / "a.yaml", None)

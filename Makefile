@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint bench docs
 
 setup: .venv/.installed
 	@ln -sfn ../../components src/batchyard/components
@@ -22,7 +22,14 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy benchmarks
 	$(BIN)/lint-imports
 
 test: lint
 	$(BIN)/pytest -n 3 --dist worksteal
+
+bench: setup
+	$(BIN)/python benchmarks
+
+docs: setup
+	$(BIN)/python -m batchyard.reference docs

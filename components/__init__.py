@@ -1,6 +1,8 @@
 """Component resources. `Environment` declares a whole stack config; the others can be used one by one."""
 
 from batchyard.components.account import Account
+from batchyard.components.application import Application
+from batchyard.components.certificates import Certificates
 from batchyard.components.config import StackConfig, load_config
 from batchyard.components.environment import Environment
 from batchyard.components.network import Network
@@ -8,4 +10,15 @@ from batchyard.components.pool import Pool
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
 
-__all__ = ["Account", "Environment", "Network", "Pool", "ResourceGroup", "StackConfig", "Storage", "load_config"]
+__all__ = [
+    "Account",
+    "Application",
+    "Certificates",
+    "Environment",
+    "Network",
+    "Pool",
+    "ResourceGroup",
+    "StackConfig",
+    "Storage",
+    "load_config",
+]

@@ -1,14 +1,32 @@
 """The Batch account, its auto-storage, and who may use it."""
 
-import pulumi
-from pulumi_azure_native import batch
+from dataclasses import dataclass
+from functools import cached_property
 
+import pulumi
+from pulumi_azure_native import authorization, batch, storage
+
+from batchyard.components.access import Principals
+from batchyard.components.diagnostics import send_diagnostics
 from batchyard.components.identity import assign_role, create_identity
+from batchyard.components.network import Network
+from batchyard.components.overrides import arguments, require_valid
 from batchyard.components.resource_group import ResourceGroup, keeping_name
-from batchyard.components.storage import keyless_account
+from batchyard.components.storage import storage_account
 from batchyard.dynamic import AccountAccess
 from batchyard.plan.roles import Role
+from batchyard.plan.wire import Body
 from batchyard.spec import AccountSpec
+from batchyard.spec.resource_ids import group_of, name_of, subscription_of
+
+
+@dataclass(frozen=True)
+class FileStore:
+    """The container that local files are uploaded to."""
+
+    id: pulumi.Output[str]
+    url: pulumi.Output[str]
+    grants: list[pulumi.Resource]
 
 
 class Account(pulumi.ComponentResource):
@@ -18,6 +36,8 @@ class Account(pulumi.ComponentResource):
     resource_group_name: pulumi.Output[str]
     access: AccountAccess
     """What the dynamic resources take as `account`."""
+    node_reader_id: pulumi.Input[str] | None
+    """The identity that nodes fetch application packages as. None if an existing account needs none."""
 
     def __init__(
         self,
@@ -25,67 +45,116 @@ class Account(pulumi.ComponentResource):
         spec: AccountSpec | None = None,
         *,
         group: ResourceGroup,
+        network: Network | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """:param network: For private endpoints, and so that `allowFrom` admits its egress address."""
         super().__init__("batchyard:index:Account", name, None, opts)
-        self.spec = spec or AccountSpec()
-        self._label, self._group = name, group
-        account = self._create()
-        self.id, self.name, self.resource_group_name = account.id, account.name, group.name
-        self.url = account.account_endpoint.apply(lambda host: f"https://{host}")
-        grants = self.grant_deployers(Role.BATCH_DATA_CONTRIBUTOR, self.id, "account")
-        for reader in self.spec.readers.values():
-            role, options = Role.BATCH_ACCOUNT_READER, pulumi.ResourceOptions(parent=self)
-            assign_role(
-                f"{name}.{role.slug}.account.{reader.principal_id}", role, self.id, reader.principal_id, options
-            )
-        self.access = AccountAccess(self.id, self.url, self.spec.access_timeout, grants)
+        self.spec = spec = spec or AccountSpec()
+        require_valid("account", spec.overrides, batch.BatchAccountArgs)
+        self._label, self._group, self._network = name, group, network
+        self.principals = Principals(spec, group.caller.object_id)
+        needed = self._look_up(spec.existing) if spec.existing else self._create()
+        # Whoever deploys to someone else's account has a role there, and Azure would refuse it twice.
+        if spec.deployers or not spec.existing:
+            needed += self.principals.grant_deployers(name, Role.BATCH_DATA_CONTRIBUTOR, self.id, self)
+        self.principals.grant_readers(name, Role.BATCH_ACCOUNT_READER, self.id, self)
+        self.principals.grant_submitters(name, Role.BATCH_JOB_SUBMITTER, self.id, self)
+        self.access = AccountAccess(self.id, self.url, spec.access_timeout, needed)
         self.register_outputs({})
 
-    def grant_deployers(self, role: Role, scope: pulumi.Input[str], scope_label: str) -> list[pulumi.Resource]:
-        """Azure refuses a second assignment of a role to a principal, and Pulumi creates before it deletes. So a
-        grant is named after its principal, not its config key, and the first deployer's passes to its entry."""
-        prefix = f"{self._label}.{role.slug}.{scope_label}"
-        caller = self._group.caller.object_id
-        if not self.spec.deployers:
-            keep = pulumi.ResourceOptions(
-                parent=self, ignore_changes=["principalId"], aliases=[pulumi.Alias(name=f"{prefix}.{caller}")]
-            )
-            return [assign_role(f"{prefix}.first-deployer", role, scope, caller, keep)]
-        grants: list[pulumi.Resource] = []
-        for principal in sorted({deployer.principal_id for deployer in self.spec.deployers.values()}):
-            aliases = [pulumi.Alias(name=f"{prefix}.first-deployer")] if principal == caller else []
-            options = pulumi.ResourceOptions(parent=self, aliases=aliases)
-            grants.append(assign_role(f"{prefix}.{principal}", role, scope, principal, options))
-        return grants
+    @cached_property
+    def package_grants(self) -> list[authorization.RoleAssignment]:
+        """Lets nodes read application packages. Declared when a pool first needs it."""
+        if self.spec.existing:
+            return []
+        name, child = f"{self._label}.node-reader.auto-storage", pulumi.ResourceOptions(parent=self)
+        return [assign_role(name, Role.BLOB_READER, self._auto_storage.id, self._node_reader, child)]
 
-    def _create(self) -> batch.BatchAccount:
+    @cached_property
+    def files(self) -> FileStore:
+        """Declared when a pool first needs it."""
+        name, account = f"{self._label}.files", self._auto_storage
+        container = storage.BlobContainer(
+            name,
+            resource_group_name=self._group.name,
+            account_name=account.name,
+            container_name="batchyard-files",
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+        grants = self.principals.grant_deployers(name, Role.BLOB_CONTRIBUTOR, container.id, self)
+        return FileStore(container.id, pulumi.Output.concat(account.primary_endpoints.blob, "batchyard-files"), grants)
+
+    @cached_property
+    def _auto_storage(self) -> storage.StorageAccount:
+        """Apart from users' data, because application packages do not work on storage that has a firewall."""
+        return storage_account(f"{self._label}.auto-storage", self._group, self, {}, protect=False)
+
+    def _look_up(self, account_id: str) -> list[pulumi.Resource]:
+        if subscription_of(account_id) != self._group.caller.subscription_id.lower():
+            raise pulumi.RunError(
+                f"account.existing is in the subscription {subscription_of(account_id)}, and pools can be made only "
+                "in the provider's own. Set azure-native:subscriptionId to it."
+            )
+        found = batch.get_batch_account(name_of(account_id), group_of(account_id), pulumi.InvokeOptions(parent=self))
+        if found.location and found.location != self._group.location:
+            raise pulumi.RunError(f"account.existing is in {found.location}. Set azure-native:location to that region.")
+        values = (found.id, found.name, group_of(account_id), f"https://{found.account_endpoint}")
+        self.id, self.name, self.resource_group_name, self.url = map(pulumi.Output.from_input, values)
+        reader = found.auto_storage and found.auto_storage.node_identity_reference
+        self.node_reader_id = reader.resource_id if reader else None
+        return []
+
+    def _create(self) -> list[pulumi.Resource]:
         name, group = self._label, self._group
-        # Its own account, because application packages do not work on storage that has a firewall.
-        auto_storage = keyless_account(f"{name}.auto-storage", group, self, protect=False)
         # User-assigned, so that it has its role before the Batch account first uses it.
         identity = create_identity(f"{name}.service", group, self)
-        node_reader = create_identity(f"{name}.node-reader", group, self)
+        child = pulumi.ResourceOptions(parent=self)
         grant = assign_role(
-            f"{name}.service.auto-storage",
-            Role.BLOB_CONTRIBUTOR,
-            auto_storage.id,
-            identity,
-            pulumi.ResourceOptions(parent=self),
+            f"{name}.service.auto-storage", Role.BLOB_CONTRIBUTOR, self._auto_storage.id, identity, child
         )
-        return batch.BatchAccount(
+        self._node_reader = create_identity(f"{name}.node-reader", group, self)
+        self.node_reader_id = self._node_reader.id
+        inputs = {
+            "accountName": group.names.account(name),
+            "poolAllocationMode": "BatchService",
+            "allowedAuthenticationModes": ["AAD"],
+            "identity": {"type": "UserAssigned", "userAssignedIdentities": [identity.id]},
+            "autoStorage": {
+                "storageAccountId": self._auto_storage.id,
+                "authenticationMode": "BatchAccountManagedIdentity",
+                "nodeIdentityReference": {"resourceId": self._node_reader.id},
+            },
+            "publicNetworkAccess": "Enabled" if self.spec.public_access else "Disabled",
+            "networkProfile": self._network_profile(),
+            **group.camel_placement,
+        }
+        account = batch.BatchAccount(
             name,
-            account_name=group.names.account(name),
-            pool_allocation_mode=batch.PoolAllocationMode.BATCH_SERVICE,
-            allowed_authentication_modes=[batch.AuthenticationMode.AAD],
-            identity=batch.BatchAccountIdentityArgs(
-                type=batch.ResourceIdentityType.USER_ASSIGNED, user_assigned_identities=[identity.id]
-            ),
-            auto_storage=batch.AutoStorageBasePropertiesArgs(
-                storage_account_id=auto_storage.id,
-                authentication_mode=batch.AutoStorageAuthenticationMode.BATCH_ACCOUNT_MANAGED_IDENTITY,
-                node_identity_reference=batch.ComputeNodeIdentityReferenceArgs(resource_id=node_reader.id),
-            ),
-            **group.placement,
+            **arguments(batch.BatchAccountArgs, inputs, self.spec.overrides),
             opts=keeping_name(self, "accountName", depends_on=[grant]),
         )
+        self.id, self.name, self.resource_group_name = account.id, account.name, group.name
+        self.url = account.account_endpoint.apply(lambda host: f"https://{host}")
+        if self.spec.diagnostics:
+            send_diagnostics(name, self.spec.diagnostics, account.id, "AllMetrics", self)
+        if self._network is None:
+            return []
+        return [
+            made
+            for kind in ("batchAccount", "nodeManagement")
+            for made in self._network.connect(kind, name, account.id, self)
+        ]
+
+    def _network_profile(self) -> Body:
+        """Always sent whole, so that removing `allowFrom` lifts it."""
+        allowed: list[pulumi.Input[str | None]] = [source.removesuffix("/32") for source in self.spec.allow_from]
+        if "0.0.0.0/0" in self.spec.allow_from or not allowed:
+            return {"accountAccess": {"defaultAction": "Allow"}, "nodeManagementAccess": {"defaultAction": "Allow"}}
+        if self._network and self._network.egress_address is not None:
+            allowed.append(self._network.egress_address)
+        rules = [{"action": "Allow", "value": source} for source in allowed]
+        return {
+            "accountAccess": {"defaultAction": "Deny", "ipRules": rules},
+            "nodeManagementAccess": {"defaultAction": "Allow"},
+        }

@@ -20,9 +20,10 @@ def assign_role(
     principal: pulumi.Input[str] | managedidentity.UserAssignedIdentity,
     opts: pulumi.ResourceOptions,
 ) -> authorization.RoleAssignment:
-    # Stating the type skips a directory look-up, which fails for an identity made moments ago.
-    principal_type = None
+    # The SDK turns a plain None into "User", which Azure refuses for any other kind of principal.
+    principal_type: pulumi.Input[str | None] = pulumi.Output.from_input(None)
     if isinstance(principal, managedidentity.UserAssignedIdentity):
+        # Stating the type skips a directory look-up, which fails for an identity made moments ago.
         principal, principal_type = principal.principal_id, "ServicePrincipal"
     return authorization.RoleAssignment(
         name,

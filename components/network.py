@@ -1,15 +1,34 @@
-"""A virtual network whose only way out is a NAT gateway."""
+"""A virtual network, or subnets of someone else's, and private endpoints in it."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import pulumi
-from pulumi_azure_native import network
+from pulumi_azure_native import network, privatedns
 
 from batchyard.components.resource_group import ResourceGroup, keeping_name
-from batchyard.spec import NetworkSpec
+from batchyard.plan.inbound_nat import subnet_rules
+from batchyard.spec import NetworkSpec, PoolSpec
+
+# Azure's default rules admit only the network itself, and Batch needs no inbound rule.
+_TO_BATCH = {
+    "name": "batch-node-management",
+    "priority": 100,
+    "direction": "Outbound",
+    "access": "Allow",
+    "protocol": "*",
+    "sourceAddressPrefix": "*",
+    "sourcePortRange": "*",
+    "destinationAddressPrefix": "BatchNodeManagement",
+    "destinationPortRange": "443",
+}
 
 
 class Network(pulumi.ComponentResource):
     id: pulumi.Output[str]
     subnet_ids: dict[str, pulumi.Output[str]]
+    egress_address: pulumi.Output[str | None] | None
+    """Where the NAT gateway's traffic comes from."""
 
     def __init__(
         self,
@@ -17,11 +36,77 @@ class Network(pulumi.ComponentResource):
         spec: NetworkSpec | None = None,
         *,
         group: ResourceGroup,
+        pools: Mapping[str, PoolSpec] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """:param pools: Those with `inboundNat`, whose ports the subnets must admit too."""
         super().__init__("batchyard:index:Network", name, None, opts)
-        self.spec = spec or NetworkSpec()
-        self._label, self._group = name, group
+        self.spec, self.pools = spec or NetworkSpec(), dict(pools or {})
+        self._label, self._group, self.egress_address = name, group, None
+        self._zones: dict[str, tuple[pulumi.Output[str], pulumi.Resource]] = {}
+        self._last_change: list[pulumi.Resource] = []
+        if existing := self.spec.existing:
+            self.subnet_ids = {key: pulumi.Output.from_input(value) for key, value in existing.subnets.items()}
+            self.id = pulumi.Output.from_input(existing.subnets[self.spec.subnet_names[0]].rsplit("/", 2)[0])
+        else:
+            self._create()
+        self.register_outputs({})
+
+    def connect(
+        self, endpoint: str, name: str, target: pulumi.Input[str], parent: pulumi.Resource
+    ) -> list[pulumi.Resource]:
+        """Gives `target` a private endpoint if the spec asks for that kind. Returns what its users must wait for."""
+        if endpoint not in self.spec.private_endpoints:
+            return []
+        name, group = f"{name}.{endpoint}", self._group
+        subnet = self.subnet_ids[self.spec.subnet_for(self.spec.endpoint_subnet) or self.spec.subnet_names[0]]
+        connection = network.PrivateLinkServiceConnectionArgs(
+            name=endpoint, private_link_service_id=target, group_ids=[endpoint]
+        )
+        made = network.PrivateEndpoint(
+            name,
+            private_endpoint_name=group.names.local(name),
+            subnet=network.SubnetArgs(id=subnet),
+            private_link_service_connections=[connection],
+            **group.placement,
+            opts=keeping_name(parent, "privateEndpointName", depends_on=self._last_change),
+        )
+        self._last_change = [made]
+        zone_id, links = self._zone(endpoint)
+        records = network.PrivateDnsZoneGroup(
+            name,
+            resource_group_name=group.name,
+            private_endpoint_name=made.name,
+            private_dns_zone_group_name="default",
+            private_dns_zone_configs=[network.PrivateDnsZoneConfigArgs(name=endpoint, private_dns_zone_id=zone_id)],
+            opts=pulumi.ResourceOptions(parent=parent),
+        )
+        return [records, *links]
+
+    def _zone(self, endpoint: str) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
+        """Both of Batch's endpoints share one."""
+        cloud, group = self._group.cloud, self._group
+        domain = cloud.private_zone(endpoint)
+        if given := [zone for kind, zone in sorted(self.spec.dns_zones.items()) if cloud.private_zone(kind) == domain]:
+            return given[0], []
+        if domain not in self._zones:
+            name, child = f"{self._label}.{domain}", pulumi.ResourceOptions(parent=self)
+            placement = {**group.placement, "location": "global"}
+            zone = privatedns.PrivateZone(name, private_zone_name=domain, **placement, opts=child)
+            link = privatedns.VirtualNetworkLink(
+                name,
+                private_zone_name=zone.name,
+                virtual_network_link_name="batchyard",
+                virtual_network=privatedns.SubResourceArgs(id=self.id),
+                registration_enabled=False,
+                **placement,
+                opts=child,
+            )
+            self._zones[domain] = zone.id, link
+        return self._zones[domain][0], [self._zones[domain][1]]
+
+    def _create(self) -> None:
+        name, group = self._label, self._group
         vnet = network.VirtualNetwork(
             name,
             virtual_network_name=group.names.local(name),
@@ -30,9 +115,8 @@ class Network(pulumi.ComponentResource):
             # The Subnet resources own the list. After a refresh, an update here would otherwise delete them.
             opts=keeping_name(self, "virtualNetworkName", ignore_changes=["subnets"]),
         )
-        gateway = self._nat_gateway()
+        gateway = self._nat_gateway() if self.spec.outbound == "natGateway" else None
         self.id, self.subnet_ids = vnet.id, {}
-        previous: list[pulumi.Resource] = []
         for subnet_name, cidr in self.spec.ranges.items():
             subnet = network.Subnet(
                 f"{name}.{subnet_name}",
@@ -41,15 +125,14 @@ class Network(pulumi.ComponentResource):
                 subnet_name=subnet_name,
                 address_prefix=cidr,
                 default_outbound_access=False,
-                nat_gateway=network.SubResourceArgs(id=gateway.id),
+                nat_gateway=network.SubResourceArgs(id=gateway.id) if gateway else None,
                 network_security_group=network.NetworkSecurityGroupArgs(id=self._security_group(subnet_name).id),
-                # Storage traffic then bypasses the gateway, which charges by the gigabyte.
+                # NFS shares need it, and storage traffic then bypasses the gateway, which charges by the gigabyte.
                 service_endpoints=[network.ServiceEndpointPropertiesFormatArgs(service="Microsoft.Storage")],
                 # Azure allows one operation on a network at a time.
-                opts=pulumi.ResourceOptions(parent=self, depends_on=previous),
+                opts=pulumi.ResourceOptions(parent=self, depends_on=self._last_change),
             )
-            self.subnet_ids[subnet_name], previous = subnet.id, [subnet]
-        self.register_outputs({})
+            self.subnet_ids[subnet_name], self._last_change = subnet.id, [subnet]
 
     def _nat_gateway(self) -> network.NatGateway:
         name = f"{self._label}.egress"
@@ -61,6 +144,7 @@ class Network(pulumi.ComponentResource):
             **self._group.placement,
             opts=keeping_name(self, "publicIpAddressName"),
         )
+        self.egress_address = address.ip_address
         return network.NatGateway(
             name,
             nat_gateway_name=self._group.names.local(name),
@@ -71,23 +155,12 @@ class Network(pulumi.ComponentResource):
         )
 
     def _security_group(self, subnet: str) -> network.NetworkSecurityGroup:
-        """Azure's default rules admit only the network itself. Batch needs no inbound rule."""
         name = f"{self._label}.{subnet}"
-        to_batch = network.SecurityRuleArgs(
-            name="batch-node-management",
-            priority=100,
-            direction="Outbound",
-            access="Allow",
-            protocol="*",
-            source_address_prefix="*",
-            source_port_range="*",
-            destination_address_prefix="BatchNodeManagement",
-            destination_port_range="443",
-        )
+        rules: list[Any] = [_TO_BATCH, *subnet_rules(self.spec, subnet, self.pools)]
         return network.NetworkSecurityGroup(
             name,
             network_security_group_name=self._group.names.local(name),
-            security_rules=[to_batch],
+            security_rules=rules,
             **self._group.placement,
             opts=keeping_name(self, "networkSecurityGroupName"),
         )

@@ -4,19 +4,22 @@ from collections.abc import Mapping
 
 import pulumi
 from pulumi_azure_native import batch
-from pydantic.alias_generators import to_snake
 
 from batchyard.components.account import Account
+from batchyard.components.application import Application
+from batchyard.components.certificates import Certificates
 from batchyard.components.identity import assign_role, create_identity
 from batchyard.components.network import Network
+from batchyard.components.overrides import arguments, require_valid
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
-from batchyard.dynamic import PoolDrain, PoolGuard, PoolReady
-from batchyard.plan.grants import pool_grants
+from batchyard.components.supplies import Supplies
+from batchyard.dynamic import PoolDrain, PoolGuard, PoolReady, UploadedFile
 from batchyard.plan.late import Late, fill, stand_ins
-from batchyard.plan.pool import plan_pool
-from batchyard.spec import PoolSpec
-from batchyard.spec.pool import NodesSpec
+from batchyard.plan.pool import HASH_TAG, PoolPlan, plan_pool
+from batchyard.plan.start_task import blob_name
+from batchyard.plan.surroundings import Surroundings
+from batchyard.spec import PoolSpec, RegistrySpec
 
 
 class Pool(pulumi.ComponentResource):
@@ -28,6 +31,8 @@ class Pool(pulumi.ComponentResource):
     resource_id: pulumi.Output[str]
     identity_client_id: pulumi.Output[str]
     startup_seconds: pulumi.Output[float | None]
+    secrets: dict[str, pulumi.Input[str]]
+    """Those that its nodes have, and so could write to a log."""
 
     def __init__(
         self,
@@ -38,80 +43,117 @@ class Pool(pulumi.ComponentResource):
         account: Account,
         network: Network,
         storage: Storage | None = None,
+        registries: Mapping[str, RegistrySpec] | None = None,
+        certificates: Certificates | None = None,
+        applications: Mapping[str, Application] | None = None,
         secrets: Mapping[str, pulumi.Input[str]] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("batchyard:index:Pool", name, None, opts)
-        self.spec = spec
-        child = pulumi.ResourceOptions(parent=self)
+        require_valid(f"pools.{name}", spec.overrides, batch.PoolArgs)
+        if spec.inbound_nat and not network.spec.existing and name not in network.pools:
+            raise pulumi.RunError(
+                f"The pool {name} has inboundNat. Pass it to its Network in `pools`, which opens the ports."
+            )
+        self.spec, self._label, self._account = spec, name, account
+        supplies = Supplies(
+            account, network, storage, registries or {}, certificates, applications or {}, secrets or {}
+        )
         identity = create_identity(f"pool.{name}", group, self)
+        around = Surroundings(
+            supplies.as_stack(group.tags), group.names.owner, group.cloud, account.node_reader_id is not None
+        )
+        try:
+            plan = plan_pool(name, spec, around)
+            used = {late: supplies.value(late, identity) for late in stand_ins(plan.inputs)}
+            scopes = [fill(grant.scope, lambda late: supplies.value(late, identity), str) for grant in plan.grants]
+        except KeyError as missing:
+            raise pulumi.RunError(
+                f"The pool {name} uses {missing}. Pass the component or secret that provides it."
+            ) from None
 
-        available: dict[Late, pulumi.Input[str]] = {Late("identity"): identity.id}
-        available |= {Late("subnet", key): value for key, value in network.subnet_ids.items()}
-        available |= {Late("secret", key): pulumi.Output.secret(value) for key, value in (secrets or {}).items()}
-        if storage:
-            available[Late("storageAccount")] = storage.name
-            available |= {Late("container", key): value for key, value in storage.container_ids.items()}
-
-        def resolve(late: Late) -> pulumi.Input[str]:
-            if late not in available:
-                raise pulumi.RunError(f"The pool {name} uses {late}. Pass the component or secret that provides it.")
-            return available[late]
-
-        subnet = network.spec.subnet_for(spec.subnet) or spec.subnet or ""
-        plan = plan_pool(name, spec, subnet=subnet, owner=group.names.owner)
-        used = {late: resolve(late) for late in stand_ins(plan.inputs)}
+        child = pulumi.ResourceOptions(parent=self)
         grants = [
-            assign_role(f"{name}.{grant.label}", grant.role, resolve(grant.scope), identity, child)
-            for grant in pool_grants(spec)
+            assign_role(f"{name}.{grant.label}", grant.role, scope, identity, child)
+            for grant, scope in zip(plan.grants, scopes, strict=True)
         ]
-        guard = PoolGuard(
-            plan.id,
-            account=account.access,
-            pool=name,
-            values={str(late): value for late, value in used.items()},
-            rollout=spec.rollout,
-            opts=child,
-        )
-        pool = batch.Pool(
-            plan.id,
-            resource_group_name=account.resource_group_name,
-            account_name=account.name,
-            pool_name=plan.id,
-            tags=group.tags or None,
-            **{to_snake(key): value for key, value in fill(plan.inputs, resolve).items()},
-            opts=pulumi.ResourceOptions(
-                parent=self,
-                # A retired pool keeps these, so its grants outlive it.
-                depends_on=[guard, *grants],
-                # ARM returns a start task's environment as plain text.
-                additional_secret_outputs=[
-                    key for key, value in plan.inputs.items() if any(late.kind == "secret" for late in stand_ins(value))
-                ],
-            ),
-        )
-        drain = PoolDrain(
-            plan.id,
-            account=account.access,
-            pool=name,
-            pool_id=plan.id,
-            pool_resource_id=pool.id,
-            owner=group.names.owner,
-            rollout=spec.rollout,
-            opts=child,
-        )
+        drain = self._declare(plan, used, [*grants, *supplies.prerequisites(spec), *self._upload(plan)])
+        self.secrets = {late.name or late.kind: value for late, value in used.items() if late.is_secret}
         ready = PoolReady(
             name,
             account=account.access,
             pool_id=plan.id,
             token=drain.token,
-            nodes=spec.nodes or NodesSpec(),
-            readiness=spec.readiness,
-            granted_at=[grant.created_on for grant in grants],
-            secrets={late.name: value for late, value in used.items() if late.kind == "secret"},
+            pool=spec,
+            scale=plan.inputs.get("scaleSettings"),
+            owner=group.names.owner,
+            granted_at=[
+                grant.created_on for grant in (*grants, *(account.package_grants if spec.applications else ()))
+            ],
+            secrets=self.secrets,
             opts=child,
         )
         self.id, self.startup_seconds = ready.pool_id, ready.startup_seconds
         self.resource_id = pulumi.Output.concat(account.id, "/pools/", ready.pool_id)
         self.identity_client_id = identity.client_id
         self.register_outputs({})
+
+    def _upload(self, plan: PoolPlan) -> list[pulumi.Resource]:
+        account = self._account
+        return [
+            UploadedFile(
+                blob_name(self._label, upload.digest),
+                upload,
+                account=account.access,
+                container_id=account.files.id,
+                container_url=account.files.url,
+                opts=pulumi.ResourceOptions(parent=self, depends_on=account.files.grants),
+            )
+            for upload in plan.uploads
+        ]
+
+    def _declare(
+        self, plan: PoolPlan, used: Mapping[Late, pulumi.Input[str]], needs: list[pulumi.Resource]
+    ) -> PoolDrain:
+        name, account, is_fixed = self._label, self._account, self.spec.pool_id is not None
+        child, hashed_name = pulumi.ResourceOptions(parent=self), f"{name}-{plan.hash}"
+        guard = PoolGuard(
+            hashed_name,
+            account=account.access,
+            pool=name,
+            pool_id=plan.id,
+            values={str(late): value for late, value in used.items()},
+            live=plan.live_hash,
+            rollout=self.spec.rollout,
+            opts=child,
+        )
+        # Two pools cannot share an id, so a fixed one is replaced in place: drain, delete, create.
+        logical_name = name if is_fixed else hashed_name
+        pool = batch.Pool(
+            logical_name,
+            resource_group_name=account.resource_group_name,
+            account_name=account.name,
+            pool_name=plan.id,
+            **arguments(batch.PoolArgs, fill(plan.inputs, used.__getitem__, pulumi.Output.concat)),
+            opts=pulumi.ResourceOptions(
+                parent=self,
+                # A retired pool keeps these, so its grants, files and packages outlive it.
+                depends_on=[guard, *needs],
+                # ARM returns a start task's environment as plain text.
+                additional_secret_outputs=[
+                    key for key, value in plan.inputs.items() if any(late.is_secret for late in stand_ins(value))
+                ],
+                replace_on_changes=[f"tags.{HASH_TAG}"] if is_fixed else None,
+                delete_before_replace=is_fixed or None,
+            ),
+        )
+        return PoolDrain(
+            logical_name,
+            account=account.access,
+            pool=name,
+            pool_id=plan.id,
+            pool_resource_id=pool.id,
+            rollout=self.spec.rollout,
+            reused_at=plan.inputs.get("scaleSettings") if is_fixed else None,
+            opts=child,
+        )

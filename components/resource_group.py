@@ -5,7 +5,9 @@ from typing import Any
 
 import pulumi
 from pulumi_azure_native import authorization, resources
+from pydantic.alias_generators import to_camel
 
+from batchyard.plan.clouds import cloud_of
 from batchyard.plan.names import Names
 from batchyard.spec import ResourceGroupSpec
 
@@ -25,6 +27,7 @@ class ResourceGroup(pulumi.ComponentResource):
         super().__init__("batchyard:index:ResourceGroup", name, None, opts)
         spec = spec or ResourceGroupSpec()
         self.location = location.replace(" ", "").lower()
+        self.cloud = cloud_of(self.location)
         self.tags = dict(tags or {})
         self.caller = authorization.get_client_config(pulumi.InvokeOptions(parent=self))
         self.names = Names(
@@ -32,21 +35,29 @@ class ResourceGroup(pulumi.ComponentResource):
             pulumi.get_organization(),
             pulumi.get_project(),
             pulumi.get_stack(),
-            spec.name or name,
+            spec.name or spec.existing or name,
         )
-        self.name = resources.ResourceGroup(
-            name,
-            resource_group_name=spec.name or self.names.resource_group(),
-            location=self.location,
-            tags=self.tags or None,
-            opts=pulumi.ResourceOptions(parent=self) if spec.name else keeping_name(self, "resourceGroupName"),
-        ).name
+        if spec.existing:
+            found = resources.get_resource_group(spec.existing, pulumi.InvokeOptions(parent=self))
+            self.name = pulumi.Output.from_input(found.name)
+        else:
+            self.name = resources.ResourceGroup(
+                name,
+                resource_group_name=spec.name or self.names.resource_group(),
+                location=self.location,
+                tags=self.tags or None,
+                opts=pulumi.ResourceOptions(parent=self) if spec.name else keeping_name(self, "resourceGroupName"),
+            ).name
         self.register_outputs({})
 
     @property
     def placement(self) -> dict[str, Any]:
         """The arguments that put a top-level resource in this group."""
         return {"resource_group_name": self.name, "location": self.location, "tags": self.tags or None}
+
+    @property
+    def camel_placement(self) -> dict[str, Any]:
+        return {to_camel(key): value for key, value in self.placement.items()}
 
 
 def keeping_name(parent: pulumi.Resource, name_input: str, **options: Any) -> pulumi.ResourceOptions:

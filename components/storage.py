@@ -1,26 +1,38 @@
-"""The storage account for users' data."""
+"""The storage accounts for users' data: one for containers, and one for each protocol of share."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 import pulumi
 from pulumi_azure_native import storage
 
+from batchyard.components.diagnostics import send_diagnostics
+from batchyard.components.network import Network
+from batchyard.components.overrides import arguments, require_valid
 from batchyard.components.resource_group import ResourceGroup, keeping_name
+from batchyard.plan.wire import Body
 from batchyard.spec import StorageSpec
+from batchyard.spec.resource_ids import group_of, name_of
+
+_KEYLESS = {
+    "kind": "StorageV2",
+    "sku": {"name": "Standard_LRS"},
+    "allowSharedKeyAccess": False,
+    "allowBlobPublicAccess": False,
+    "defaultToOAuthAuthentication": True,
+    "enableHttpsTrafficOnly": True,
+    "minimumTlsVersion": "TLS1_2",
+}
 
 
-def keyless_account(
-    name: str, group: ResourceGroup, parent: pulumi.Resource, *, protect: bool
+def storage_account(
+    name: str, group: ResourceGroup, parent: pulumi.Resource, changes: Mapping[str, Any], *, protect: bool
 ) -> storage.StorageAccount:
+    inputs = {**_KEYLESS, "accountName": group.names.account(name), **group.camel_placement}
     return storage.StorageAccount(
         name,
-        account_name=group.names.account(name),
-        kind="StorageV2",
-        sku=storage.SkuArgs(name="Standard_LRS"),
-        allow_shared_key_access=False,
-        allow_blob_public_access=False,
-        default_to_o_auth_authentication=True,
-        enable_https_traffic_only=True,
-        minimum_tls_version="TLS1_2",
-        **group.placement,
+        **arguments(storage.StorageAccountArgs, inputs, changes),
         opts=keeping_name(parent, "accountName", protect=protect or None),
     )
 
@@ -30,21 +42,115 @@ class Storage(pulumi.ComponentResource):
     name: pulumi.Output[str]
     blob_endpoint: pulumi.Output[str]
     container_ids: dict[str, pulumi.Output[str]]
+    """Of the containers that this made."""
+    share_accounts: dict[str, pulumi.Output[str]]
+    """The name of the account that holds the shares, by protocol."""
+    prerequisites: list[pulumi.Resource]
+    """What must exist before nodes mount anything."""
 
     def __init__(
-        self, name: str, spec: StorageSpec, *, group: ResourceGroup, opts: pulumi.ResourceOptions | None = None
+        self,
+        name: str,
+        spec: StorageSpec,
+        *,
+        group: ResourceGroup,
+        network: Network | None = None,
+        opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """:param network: For private endpoints, and the subnets that may reach NFS shares."""
         super().__init__("batchyard:index:Storage", name, None, opts)
-        account = keyless_account(name, group, self, protect=spec.protect)
+        require_valid("storage", spec.overrides, storage.StorageAccountArgs)
+        self.spec, self._label, self._group, self._network = spec, name, group, network
+        self.container_ids, self.prerequisites = {}, []
+        protocols = sorted({share.protocol for share in spec.shares.values()})
+        if spec.existing:
+            account = name_of(spec.existing).lower()
+            endpoint = f"https://{account}.blob.{group.cloud.storage_suffix}/"
+            self.id, self.name, self.blob_endpoint = map(pulumi.Output.from_input, (spec.existing, account, endpoint))
+            self.share_accounts, self._smb_account_id = dict.fromkeys(protocols, self.name), self.id
+        else:
+            self._create_containers()
+            accounts = {protocol: self._create_shares(protocol) for protocol in protocols}
+            self.share_accounts = {protocol: made.name for protocol, made in accounts.items()}
+            self._smb_account_id = accounts["smb"].id if "smb" in accounts else self.id
+        self.register_outputs({})
+
+    @cached_property
+    def share_key(self) -> pulumi.Output[str]:
+        """Of the account that holds the SMB shares. Pulumi does not mark what an invoke returns as secret."""
+        keys = storage.list_storage_account_keys_output(
+            account_name=self._smb_account_id.apply(name_of),
+            resource_group_name=self._smb_account_id.apply(group_of),
+            opts=pulumi.InvokeOutputOptions(parent=self),
+        )
+        return pulumi.Output.secret(keys.apply(lambda found: found.keys[0].value))
+
+    @property
+    def shares(self) -> dict[str, dict[str, pulumi.Input[str]]]:
+        """The `host` and `path` to mount each share by."""
+        described: dict[str, dict[str, pulumi.Input[str]]] = {}
+        for name, share in self.spec.shares.items():
+            account = self.share_accounts[share.protocol]
+            described[name] = {
+                "host": pulumi.Output.concat(account, f".file.{self._group.cloud.storage_suffix}"),
+                "path": pulumi.Output.concat("/", account, f"/{name}") if share.protocol == "nfs" else f"/{name}",
+            }
+        return described
+
+    def _connect(self, endpoint: str, name: str, account: storage.StorageAccount) -> None:
+        self.prerequisites += self._network.connect(endpoint, name, account.id, self) if self._network else []
+
+    def _create_containers(self) -> None:
+        name, spec = self._label, self.spec
+        changes = {**({} if spec.public_access else {"publicNetworkAccess": "Disabled"}), **spec.overrides}
+        account = storage_account(name, self._group, self, changes, protect=spec.protect)
         self.id, self.name, self.blob_endpoint = account.id, account.name, account.primary_endpoints.blob
-        self.container_ids = {
-            container: storage.BlobContainer(
+        self._connect("blob", name, account)
+        if spec.diagnostics:
+            send_diagnostics(
+                name, spec.diagnostics, pulumi.Output.concat(account.id, "/blobServices/default"), "Transaction", self
+            )
+        for container in sorted(spec.containers):
+            self.container_ids[container] = storage.BlobContainer(
                 f"{name}.{container}",
-                resource_group_name=group.name,
+                resource_group_name=self._group.name,
                 account_name=account.name,
                 container_name=container,
                 opts=pulumi.ResourceOptions(parent=self, protect=spec.protect or None),
             ).id
-            for container in sorted(spec.containers)
+
+    def _create_shares(self, protocol: str) -> storage.StorageAccount:
+        name = f"{self._label}.{protocol}"
+        changes = self._nfs_settings() if protocol == "nfs" else {"allowSharedKeyAccess": True}
+        account = storage_account(name, self._group, self, changes, protect=self.spec.protect)
+        self._connect("file", name, account)
+        self.prerequisites += [
+            storage.FileShare(
+                f"{self._label}.{share_name}",
+                resource_group_name=self._group.name,
+                account_name=account.name,
+                share_name=share_name,
+                share_quota=share.size_gib,
+                enabled_protocols=protocol.upper(),
+                root_squash="NoRootSquash" if protocol == "nfs" else None,
+                opts=pulumi.ResourceOptions(parent=self, protect=self.spec.protect or None),
+            )
+            for share_name, share in sorted(self.spec.shares.items())
+            if share.protocol == protocol
+        ]
+        return account
+
+    def _nfs_settings(self) -> Body:
+        """NFS has neither sign-in nor TLS, so the network is its only protection."""
+        if self._network is None:
+            raise pulumi.RunError(
+                f"The storage {self._label} has an NFS share. Pass it the `network` that may reach it."
+            )
+        subnets = {} if "file" in self._network.spec.private_endpoints else self._network.subnet_ids
+        rules = [{"virtualNetworkResourceId": subnet, "action": "Allow"} for _, subnet in sorted(subnets.items())]
+        return {
+            "kind": "FileStorage",
+            "sku": {"name": "Premium_LRS"},
+            "enableHttpsTrafficOnly": False,
+            "networkRuleSet": {"defaultAction": "Deny", "bypass": "None", "virtualNetworkRules": rules},
         }
-        self.register_outputs({})

@@ -2,9 +2,22 @@
 
 from batchyard.dynamic.account import AccountAccess, DataPlaneProvider
 from batchyard.dynamic.job import Job
+from batchyard.dynamic.nonce import Nonce
 from batchyard.dynamic.pool_drain import PoolDrain
 from batchyard.dynamic.pool_guard import PoolGuard
 from batchyard.dynamic.pool_ready import PoolReady
 from batchyard.dynamic.provider import load_provider
+from batchyard.dynamic.uploads import ApplicationPackage, UploadedFile
 
-__all__ = ["AccountAccess", "DataPlaneProvider", "Job", "PoolDrain", "PoolGuard", "PoolReady", "load_provider"]
+__all__ = [
+    "AccountAccess",
+    "ApplicationPackage",
+    "DataPlaneProvider",
+    "Job",
+    "Nonce",
+    "PoolDrain",
+    "PoolGuard",
+    "PoolReady",
+    "UploadedFile",
+    "load_provider",
+]

@@ -22,7 +22,7 @@ class AccountAccess:
     timeout: timedelta = timedelta(minutes=10)
     """How long to wait for a role to take effect."""
     grants: Sequence[pulumi.Resource] = ()
-    """The deployers' role assignments, which must outlive every resource that uses them."""
+    """The deployers' role assignments and the account's endpoints, which must outlive every resource that uses them."""
 
     def as_input(self) -> dict[str, Any]:
         return {"id": self.id, "url": self.url, "accessSeconds": self.timeout.total_seconds()}
@@ -49,9 +49,11 @@ class DataPlaneProvider(pulumi.ProviderResource):
 _default_providers: weakref.WeakKeyDictionary[pulumi.Resource, DataPlaneProvider] = weakref.WeakKeyDictionary()
 
 
-def with_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ResourceOptions:
+def with_provider(opts: pulumi.ResourceOptions | None, account: AccountAccess | None = None) -> pulumi.ResourceOptions:
     """Uses the provider that the options or the parent name, or else one made from the stack's config."""
-    opts = opts or pulumi.ResourceOptions()
+    opts = pulumi.ResourceOptions.merge(
+        opts, pulumi.ResourceOptions(depends_on=list(account.grants if account else ()))
+    )
     if opts.provider or (opts.parent and opts.parent.get_provider(f"{_PACKAGE}:dynamic:Resource")):
         return opts
     stack = pulumi.runtime.get_root_resource()

@@ -1,18 +1,20 @@
 """A job and all its tasks, as one resource."""
 
 import json
+from collections.abc import Mapping
 
 import pulumi
 from pulumi import dynamic
 
-from batchyard.dataplane.job_wait import wait_for_tasks
+from batchyard.dataplane.job_wait import retry_failures_of_other_pools, wait_for_tasks
 from batchyard.dataplane.jobs import ENDED, ManagedJob
 from batchyard.dataplane.task_sync import sync_tasks
 from batchyard.dynamic.account import AccountAccess, with_provider
 from batchyard.dynamic.policy import policy_input, todays_policy
-from batchyard.dynamic.provider import Props, Provider, changed, is_another_account
-from batchyard.spec import JobSpec
-from batchyard.spec.pool import RolloutSpec
+from batchyard.dynamic.provider import Props, Provider, changed, is_another_account, saved_on_failure
+from batchyard.plan.task_host import TaskHost
+from batchyard.spec import JobSpec, PoolSpec
+from batchyard.spec.rollout import RolloutSpec
 
 
 class Job(dynamic.Resource, module="batchyard", name="Job"):
@@ -31,25 +33,30 @@ class Job(dynamic.Resource, module="batchyard", name="Job"):
         account: AccountAccess,
         pool_id: pulumi.Input[str],
         owner: str,
-        rollout: RolloutSpec | None = None,
+        pool: PoolSpec | None = None,
+        secrets: Mapping[str, pulumi.Input[str]] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         """
         :param name: The Batch job id.
         :param owner: Marks the job as this stack's. A job with another mark is never touched.
-        :param rollout: The pool's, for how long running tasks are waited for when the job moves or goes.
+        :param pool: For its system, what its containers see, and how long running tasks are waited for.
+        :param secrets: Values to mask in what the tasks wrote.
         """
+        host = TaskHost.of(pool) if pool else TaskHost()
         inputs = {
             "account": account.as_input(),
             "jobId": name,
             "pool": spec.pool,
             "poolId": pool_id,
             "owner": owner,
-            "drain": policy_input(rollout or RolloutSpec()),
+            "drain": policy_input(pool.rollout if pool else RolloutSpec()),
+            "host": {"windows": host.windows, "containerOptions": host.container_options},
+            "secrets": dict(secrets or {}),
             # As text, because Pulumi turns integers into floats and drops keys that start with __.
             "spec": json.dumps(spec.model_dump(mode="json", by_alias=True, exclude_defaults=True), sort_keys=True),
         }
-        opts = with_provider(opts).merge(pulumi.ResourceOptions(depends_on=list(account.grants)))
+        opts = with_provider(opts, account)
         super().__init__(_JobProvider(), name, inputs, opts)
 
 
@@ -61,7 +68,6 @@ class _JobProvider(Provider, kind="job"):
         return dynamic.DiffResult(changes=bool(differs or olds.get("drift")))
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        # A failure from here on leaves the job out of the state. The next run adopts it by its owner mark.
         self._apply(props, props)
         return dynamic.CreateResult(props["jobId"], props)
 
@@ -83,10 +89,15 @@ class _JobProvider(Provider, kind="job"):
 
     def _apply(self, olds: Props, news: Props) -> None:
         job, spec = self._job(news, olds["owner"]), _spec(news)
-        state = job.ensure(spec, news["poolId"], todays_policy(news))["state"]
-        sync_tasks(job.batch, job.id, spec, job_has_ended=state in ENDED)
-        if spec.wait:
-            wait_for_tasks(job.batch, job.id, spec.wait_timeout)
+        host = TaskHost(news["host"]["windows"], news["host"]["containerOptions"])
+        # If this process is killed instead, the next run adopts the job by its owner mark.
+        with saved_on_failure(job.id, {**news, "owner": olds["owner"]}):
+            has_ended = job.ensure(spec, news["poolId"], todays_policy(news))["state"] in ENDED
+            sync_tasks(job.batch, job.id, spec, host, job_has_ended=has_ended)
+            if spec.wait and not has_ended:
+                retry_failures_of_other_pools(job.batch, job.id, news["poolId"])
+            if spec.wait:
+                wait_for_tasks(job.batch, job.id, spec.wait_timeout, list(news.get("secrets", {}).values()))
 
 
 def _spec(props: Props) -> JobSpec:

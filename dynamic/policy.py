@@ -5,7 +5,7 @@ from typing import Any
 
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.dynamic.provider import Props
-from batchyard.spec.pool import RolloutSpec
+from batchyard.spec.rollout import RolloutSpec
 
 # Pulumi deletes a retired resource with the inputs that it last had. One host process serves the whole deployment,
 # and checks a pool's new resources before it deletes the old ones, so today's policy can be passed along here.

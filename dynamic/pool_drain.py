@@ -5,12 +5,14 @@ import uuid
 import pulumi
 from pulumi import dynamic
 
-from batchyard.dataplane.drain import drain
+from batchyard.dataplane.drain import Drain
 from batchyard.dataplane.pool_state import observe
+from batchyard.dataplane.scale import Scale
 from batchyard.dynamic.account import AccountAccess, with_provider
 from batchyard.dynamic.policy import policy_input, todays_policy
 from batchyard.dynamic.provider import Props, Provider, changed, is_another_account
-from batchyard.spec.pool import RolloutSpec
+from batchyard.plan.wire import Body
+from batchyard.spec.rollout import RolloutSpec
 
 
 class PoolDrain(dynamic.Resource, module="batchyard", name="PoolDrain"):
@@ -29,19 +31,21 @@ class PoolDrain(dynamic.Resource, module="batchyard", name="PoolDrain"):
         pool: str,
         pool_id: str,
         pool_resource_id: pulumi.Input[str],
-        owner: str,
         rollout: RolloutSpec,
+        reused_at: Body | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """:param reused_at: For a fixed id, the pool's `scaleSettings`. Queued tasks then stay for the next pool of
+        that id, and a drain that fails restores this size."""
         inputs = {
             "account": account.as_input(),
             "pool": pool,
             "poolId": pool_id,
             "poolResourceId": pool_resource_id,
-            "owner": owner,
+            "reusedAt": reused_at,
             "drain": policy_input(rollout),
         }
-        opts = with_provider(opts).merge(pulumi.ResourceOptions(depends_on=list(account.grants)))
+        opts = with_provider(opts, account)
         super().__init__(_DrainProvider(), name, inputs, opts)
 
 
@@ -49,7 +53,7 @@ class _DrainProvider(Provider, kind="poolDrain"):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         if is_another_account(olds, news) or changed(olds, news, ["poolResourceId"]):
             return dynamic.DiffResult(changes=True, replaces=["poolResourceId"], delete_before_replace=True)
-        return dynamic.DiffResult(changes=bool(changed(olds, news, ["account", "owner", "drain"])))
+        return dynamic.DiffResult(changes=bool(changed(olds, news, ["account", "reusedAt", "drain"])))
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(str(uuid.uuid4()), props)
@@ -62,4 +66,8 @@ class _DrainProvider(Provider, kind="poolDrain"):
         return dynamic.ReadResult(id_, props) if pool else dynamic.ReadResult("", {})
 
     def delete(self, _id: str, props: Props) -> None:
-        drain(self.batch(props), props["pool"], props["poolId"], props["owner"], todays_policy(props))
+        drain = Drain(self.batch(props), props["pool"], props["poolId"], todays_policy(props))
+        if props.get("reusedAt"):
+            drain.until_empty(Scale.read(props["reusedAt"]))
+        else:
+            drain.until_unused()

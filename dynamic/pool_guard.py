@@ -1,21 +1,23 @@
-"""Refuses a change that a pool's hash cannot see."""
+"""Stands before every change to a pool."""
 
 from collections.abc import Mapping
 
 import pulumi
 from pulumi import dynamic
 
+from batchyard.dataplane.scale import stop_resizing
 from batchyard.dynamic.account import AccountAccess, with_provider
 from batchyard.dynamic.policy import announce_policy, policy_input
 from batchyard.dynamic.provider import Props, Provider, changed, is_another_account, is_known
 from batchyard.errors import BatchyardError
-from batchyard.spec.pool import RolloutSpec
+from batchyard.spec.rollout import RolloutSpec
 
 
 class PoolGuard(dynamic.Resource, module="batchyard", name="PoolGuard"):
-    """Stands before a pool, and holds the secrets and ids that its nodes were made with.
+    """Holds the secrets and ids that a pool's nodes were made with, and refuses a change to one: they are not in the
+    hash, and Batch would not pass a new value on to nodes that exist.
 
-    They are not in the hash, and Batch would not pass a new value on to nodes that exist.
+    Before a change in place it stops any resize, since every update of a pool sets its size again.
     """
 
     def __init__(
@@ -24,12 +26,22 @@ class PoolGuard(dynamic.Resource, module="batchyard", name="PoolGuard"):
         *,
         account: AccountAccess,
         pool: str,
+        pool_id: str,
         values: Mapping[str, pulumi.Input[str]],
+        live: str,
         rollout: RolloutSpec,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        inputs = {"account": account.as_input(), "pool": pool, "values": dict(values), "drain": policy_input(rollout)}
-        super().__init__(_GuardProvider(), name, inputs, with_provider(opts))
+        """:param live: A hash of the pool's inputs that change in place."""
+        inputs = {
+            "account": account.as_input(),
+            "pool": pool,
+            "poolId": pool_id,
+            "values": dict(values),
+            "live": live,
+            "drain": policy_input(rollout),
+        }
+        super().__init__(_GuardProvider(), name, inputs, with_provider(opts, account))
 
 
 class _GuardProvider(Provider, kind="poolGuard"):
@@ -47,10 +59,14 @@ class _GuardProvider(Provider, kind="poolGuard"):
                 f"The nodes of the pool {news['pool']} were made with another value of {', '.join(differing)}, and "
                 f"would not get the new one. Raise pools.{news['pool']}.rollout.revision to roll the pool."
             )
-        return dynamic.DiffResult(changes=olds["values"].keys() != values.keys() and bool(values))
+        return dynamic.DiffResult(
+            changes=bool(changed(olds, news, ["live", "poolId"]) or values.keys() - olds["values"])
+        )
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["pool"], props)
 
-    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
+    def update(self, _id: str, olds: Props, news: Props) -> dynamic.UpdateResult:
+        if changed(olds, news, ["live"]):
+            stop_resizing(self.batch(news), news["poolId"])
         return dynamic.UpdateResult(news)

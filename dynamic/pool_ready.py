@@ -6,14 +6,20 @@ from datetime import datetime, timedelta
 import pulumi
 from pulumi import dynamic
 
-from batchyard.dataplane.pool_state import Target, observe
+from batchyard.dataplane.commissioning import commission, commission_in_place_of
+from batchyard.dataplane.drain import Drain
+from batchyard.dataplane.pool_state import observe
 from batchyard.dataplane.readiness import ReadinessWait
+from batchyard.dataplane.scale import Scale
 from batchyard.dataplane.verdict import Failed, Goal, Repair, Tried, judge, summary
 from batchyard.dynamic.account import AccountAccess, with_provider
-from batchyard.dynamic.provider import Props, Provider, changed, is_another_account
-from batchyard.spec.pool import NodesSpec, ReadinessSpec
+from batchyard.dynamic.policy import policy_input, todays_policy
+from batchyard.dynamic.provider import Props, Provider, changed, is_another_account, saved_on_failure
+from batchyard.plan.probe import probe_task, probes_on_spot
+from batchyard.plan.wire import Body
+from batchyard.spec import PoolSpec
 
-_AWAITED = ("poolId", "token", "nodes")
+_AWAITED = ("poolId", "token", "scale")
 
 
 class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
@@ -37,25 +43,31 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
         account: AccountAccess,
         pool_id: pulumi.Input[str],
         token: pulumi.Input[str] = "",
-        nodes: NodesSpec | None = None,
-        readiness: ReadinessSpec | None = None,
+        pool: PoolSpec,
+        scale: Body | None = None,
+        owner: str = "",
         granted_at: Sequence[pulumi.Input[str]] = (),
         secrets: Mapping[str, pulumi.Input[str]] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         """
         :param token: Waits again when it changes.
-        :param nodes: The declared size, which repairs restore. None if something else sizes the pool.
+        :param owner: The mark of this stack's jobs.
+        :param scale: The pool's `scaleSettings`, which repairs restore. None if something else sizes the pool.
         :param granted_at: When each role of the pool's identity was assigned.
         :param secrets: Values to mask in what the nodes wrote.
         """
-        readiness = readiness or ReadinessSpec()
+        readiness = pool.readiness
         inputs = {
             "account": account.as_input(),
             "pool": name,
             "poolId": pool_id,
             "token": token,
-            "nodes": nodes and {"dedicated": nodes.dedicated, "spot": nodes.spot},
+            "owner": owner,
+            "scale": scale,
+            "probe": {"task": probe_task(pool), "spot": probes_on_spot(pool)},
+            "strategy": pool.rollout.strategy,
+            "drain": policy_input(pool.rollout),
             "readiness": {
                 "timeoutSeconds": readiness.timeout.total_seconds(),
                 "minReadyPercent": readiness.min_ready_percent,
@@ -65,7 +77,7 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
             "secrets": dict(secrets or {}),
             "startupSeconds": None,
         }
-        opts = with_provider(opts).merge(pulumi.ResourceOptions(depends_on=list(account.grants)))
+        opts = with_provider(opts, account)
         super().__init__(_ReadyProvider(), name, inputs, opts)
 
 
@@ -75,12 +87,31 @@ class _ReadyProvider(Provider, kind="poolReady"):
         return dynamic.DiffResult(changes=bool(differs or olds.get("drift")))
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        return dynamic.CreateResult(props["pool"], {**props, "startupSeconds": self._wait(props)})
+        startup = commission(self._wait(props), props["probe"].get("task"), probe_on_spot=props["probe"]["spot"])
+        return dynamic.CreateResult(props["pool"], {**props, "startupSeconds": startup})
 
-    def update(self, _id: str, olds: Props, news: Props) -> dynamic.UpdateResult:
-        startup = self._wait(news)
-        is_same_pool = not changed(olds, news, ("poolId", "token")) and not is_another_account(olds, news)
-        return dynamic.UpdateResult({**news, "startupSeconds": olds.get("startupSeconds") if is_same_pool else startup})
+    def update(self, id_: str, olds: Props, news: Props) -> dynamic.UpdateResult:
+        # The old outputs stay, so the old pool stays exported. Even a reverted config is then waited for again.
+        with saved_on_failure(id_, olds):
+            if changed(olds, news, ("poolId", "token")) or is_another_account(olds, news):
+                return dynamic.UpdateResult({**news, "startupSeconds": self._roll(olds, news)})
+            self._wait(news).run()
+        return dynamic.UpdateResult({**news, "startupSeconds": olds.get("startupSeconds")})
+
+    def _roll(self, olds: Props, news: Props) -> float | None:
+        wait, probe, on_spot = self._wait(news), news["probe"].get("task"), news["probe"]["spot"]
+        if olds["poolId"] == news["poolId"] or is_another_account(olds, news):
+            return commission(wait, probe, probe_on_spot=on_spot)
+        if news["strategy"] == "drainFirst":
+            old = Drain(wait.batch, wait.name, olds["poolId"], todays_policy(news))
+            return commission_in_place_of(
+                old, Scale.read(olds.get("scale")), olds["owner"], wait, probe, probe_on_spot=on_spot
+            )
+        wait.quota_advice = (
+            f"The old pool {olds['poolId']} still holds its cores. If the quota fits only one of the two, "
+            f"set pools.{wait.name}.rollout.strategy to drainFirst."
+        )
+        return commission(wait, probe, probe_on_spot=on_spot)
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         pool = observe(self.batch(props, to_read=True), props["poolId"])
@@ -89,7 +120,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
         is_broken = isinstance(judge(pool, _goal(props), Tried()), Repair | Failed)
         return dynamic.ReadResult(id_, {**props, "drift": summary(pool) if is_broken else None})
 
-    def _wait(self, props: Props) -> float | None:
+    def _wait(self, props: Props) -> ReadinessWait:
         granted = [datetime.fromisoformat(time) for time in props.get("grantedAt", []) if time]
         return ReadinessWait(
             self.batch(props),
@@ -99,10 +130,9 @@ class _ReadyProvider(Provider, kind="poolReady"):
             timedelta(seconds=props["readiness"]["timeoutSeconds"]),
             roles_settle_at=max(granted) + timedelta(seconds=props["account"]["accessSeconds"]) if granted else None,
             secrets=list(props.get("secrets", {}).values()),
-        ).run()
+        )
 
 
 def _goal(props: Props) -> Goal:
-    nodes, readiness = props.get("nodes"), props["readiness"]
-    target = Target(int(nodes["dedicated"]), int(nodes["spot"])) if nodes else None
-    return Goal(target, int(readiness["minReadyPercent"]), int(readiness["rebootAttempts"]))
+    readiness = props["readiness"]
+    return Goal(Scale.read(props.get("scale")), int(readiness["minReadyPercent"]), int(readiness["rebootAttempts"]))

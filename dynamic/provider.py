@@ -1,10 +1,11 @@
 """What every dynamic provider shares. This code runs in Pulumi's provider host, apart from the program."""
 
+import contextlib
 import functools
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
@@ -16,11 +17,13 @@ from pulumi.runtime.rpc import UNKNOWN
 from batchyard.dataplane.client import Batch
 from batchyard.dataplane.settings import VARIABLES
 from batchyard.dataplane.waiting import Progress
-from batchyard.dynamic.internals import widen_host
+from batchyard.dynamic.internals import end_with_engine, save_despite_failure, widen_host
 from batchyard.errors import BatchyardError
 
 if TYPE_CHECKING:
     from azure.batch import BatchClient
+
+    from batchyard.dataplane.uploads import Uploader
 
 Props = dict[str, Any]
 P = ParamSpec("P")
@@ -56,8 +59,16 @@ class Provider(dynamic.ResourceProvider):
 
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         widen_host()
+        end_with_engine()
         values = ((key, req.config.get(f"azure-native:{key}")) for key in VARIABLES)
         self._settings = tuple((key, _as_text(value)) for key, value in values if value is not None)
+
+    def uploader(self, props: Props) -> "Uploader":
+        from batchyard.dataplane.sign_in import SignIn
+        from batchyard.dataplane.uploads import Uploader
+
+        timeout = timedelta(seconds=props["account"]["accessSeconds"])
+        return Uploader(props["account"]["url"], SignIn(dict(self._settings), os.environ), timeout, _log())
 
     def batch(self, props: Props, *, to_read: bool = False) -> Batch:
         url, timeout = props["account"]["url"], timedelta(seconds=props["account"]["accessSeconds"])
@@ -99,6 +110,16 @@ def _reported_plainly(operation: Callable[P, R]) -> Callable[P, R]:
             raise BatchyardError(str(error) if isinstance(error, BatchyardError) else f"A bug:\n{detail}") from None
 
     return wrapper
+
+
+@contextlib.contextmanager
+def saved_on_failure(resource_id: str, outputs: Props) -> Iterator[None]:
+    """For work that has changed Batch by the time it fails."""
+    try:
+        yield
+    except BatchyardError as error:
+        save_despite_failure(resource_id, outputs, str(error))
+        raise
 
 
 def is_known(value: Any) -> bool:

@@ -23,10 +23,11 @@ from batchyard.plan.roles import Role
 from batchyard.sandbox import tools
 from batchyard.sandbox.faults import Faults
 from batchyard.sandbox.project import Sandbox
-from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
+from batchyard.sandbox.settings import DEFAULT_PRINCIPAL, SUBSCRIPTION_ID
 
 ROOT = Path(__file__).parent.parent
 BATCHYARD = str(Path(sys.executable).with_name("batchyard"))
+ELSEWHERE = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/shared/providers"
 SIZE = "Standard_D2ds_v5"
 
 
@@ -109,9 +110,12 @@ class Project:
     def destroy(self, **options):
         return self.pulumi("destroy", "--yes", "--skip-preview", **options)
 
-    def assert_settled(self, **options):
-        self.pulumi("refresh", "--yes", "--skip-preview", **options)
-        self.pulumi("preview", "--expect-no-changes", **options)
+    def refresh(self, *arguments):
+        return self.pulumi("refresh", "--yes", "--skip-preview", "--parallel", "32", *arguments)
+
+    def assert_settled(self):
+        self.refresh()
+        self.pulumi("preview", "--expect-no-changes", "--diff", "--parallel", "32")
 
     def outputs(self):
         return self.sandbox.outputs()
@@ -127,7 +131,10 @@ class Project:
         return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
 
     def task_runs(self):
-        return sorted(entry["task"] for entry in self.journal("task"))
+        return sorted(entry["task"] for entry in self.journal("task") if entry["task"] != "probe")
+
+    def pool_ids(self):
+        return sorted(pool["inputs"]["poolName"] for pool in self.resources("batch:Pool"))
 
     def account_url(self):
         (account,) = self.resources("batch:BatchAccount")
@@ -188,7 +195,8 @@ class Cloud:
 
     def call(self, operation, token, **request):
         urn = f"urn:pulumi:s::p::azure-native:{token}::name"
-        return self.project.sandbox.server.call(operation, {"urn": urn, "location": "westeurope", **request})
+        caller = {"location": "westeurope", "subscription": SUBSCRIPTION_ID, "principal": DEFAULT_PRINCIPAL}
+        return self.project.sandbox.server.call(operation, {"urn": urn, **caller, **request})
 
     def create(self, token, **inputs):
         return self.call("create", token, properties={"resourceGroupName": self.name, **inputs})

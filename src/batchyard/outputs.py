@@ -1,6 +1,7 @@
 """The versioned stack outputs. Keys may be added within a version; none is removed or changes meaning."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -51,6 +52,11 @@ class JobOutput(_Output):
     pool_id: str
 
 
+class CertificateOutput(_Output):
+    thumbprint: str
+    expires: datetime
+
+
 class StackOutputs(_Output):
     schema_version: int
     resource_group: str
@@ -59,6 +65,8 @@ class StackOutputs(_Output):
     storage: StorageOutput | None = None
     pools: dict[str, PoolOutput] = {}
     jobs: dict[str, JobOutput] = {}
+    certificates: dict[str, CertificateOutput] = {}
+    nextflow_config: str | None = None
 
     @classmethod
     def read(cls, outputs: Mapping[str, Any]) -> Self:

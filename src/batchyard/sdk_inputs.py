@@ -71,11 +71,19 @@ def _alternatives(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
+def python_names(args_class: type) -> dict[str, str]:
+    """Keyword arguments by wire name."""
+    return {wire: python for python, wire in _types().input_type_py_to_pulumi_names(args_class).items()}
+
+
+def _types() -> Any:
+    # No public function gives the wire names. The SDK's own serialiser reads them here.
+    return importlib.import_module("pulumi._types")
+
+
 @functools.cache
 def _fields(args_class: type) -> tuple[dict[str, Any], set[str]]:
-    # No public function gives the wire names. The SDK's own serialiser reads them this way.
-    types = importlib.import_module("pulumi._types")
-    wire_names = types.input_type_py_to_pulumi_names(args_class)
+    wire_names = _types().input_type_py_to_pulumi_names(args_class)
     parameters = list(inspect.signature(args_class).parameters.values())
     required = {wire_names[parameter.name] for parameter in parameters if parameter.default is inspect.Parameter.empty}
-    return types.input_type_types(args_class), required
+    return _types().input_type_types(args_class), required

@@ -1,7 +1,7 @@
 import pytest
 
 from batchyard.checks import check_config
-from tests.harness import ROOT, SIZE
+from tests.harness import ELSEWHERE, ROOT, SIZE
 
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
 SOMEONE = {"principalId": "00000000-0000-0000-0000-000000000001"}
@@ -23,7 +23,203 @@ def subnets(**ranges):
     return {"network": {"subnets": {name: {"cidr": cidr} for name, cidr in ranges.items()}}}
 
 
+def nat(*, public=True, **entries):
+    defaults = {"backendPort": 80, "frontendPorts": "15000-15099", "allowFrom": "203.0.113.0/24"}
+    return pool(publicIps=public, inboundNat={name: {**defaults, **entry} for name, entry in entries.items()})
+
+
+def windows(**keys):
+    return {**pool(image="windows-2022", **keys), "storage": STORAGE}
+
+
+STORAGE = {"containers": {"data": {}}, "shares": {"files": {"protocol": "smb"}}, "allowKeys": True}
+OTHER_PORTS = {"backendPort": 81, "frontendPorts": "15100-15199"}
+DISK = {"sizeGiB": 8, "path": "/scratch"}
+VAULTED = {"certificates": {"c": {"vaultId": f"{ELSEWHERE}/Microsoft.KeyVault/vaults/v"}}}
+NEXTFLOW = {"storage": STORAGE, "nextflow": {"pool": "cpu", "container": "data"}}
+STRICT = "$TargetDedicatedNodes = avg($ActiveTasks.GetSample(TimeInterval_Minute * 5, 70))"
+
 CASES = [
+    ("unknown-vm-size", "pools.cpu.vmSize", pool(vmSize="Standard_D2ds_v99"), pool(vmSize="d4ds_v5")),
+    (
+        "unknown-image",
+        "pools.cpu.image",
+        pool(image={"publisher": "me", "offer": "ubuntu-24_04", "sku": "x"}),
+        pool(image="AlmaLinux-9"),
+    ),
+    (
+        "image-generation",
+        "pools.cpu.image",
+        pool(vmSize="Standard_D2_v2"),
+        pool(
+            vmSize="Standard_D2_v2", image={"publisher": "Canonical", "offer": "ubuntu-24_04-lts", "sku": "server-gen1"}
+        ),
+    ),
+    ("no-container-runtime", "pools.cpu.image", pool(containers=None, image="ubuntu-24.04"), pool(containers=None)),
+    ("too-many-slots", "pools.cpu.taskSlots", pool(taskSlots=9), pool(taskSlots=8)),
+    ("inter-node-size", "pools.cpu.interNode", pool(interNode=True, nodes={"spot": 101}), pool(interNode=True)),
+    (
+        "autoscale-formula",
+        "pools.cpu.autoscale.formula",
+        pool(nodes=None, autoscale={"formula": STRICT}),
+        pool(nodes=None, autoscale={"formula": "$TargetDedicatedNodes = 1"}),
+    ),
+    (
+        "no-gpu",
+        "pools.cpu.gpuDriver",
+        pool(gpuDriver="nvidia"),
+        pool(gpuDriver="nvidia", vmSize="Standard_NC4as_T4_v3"),
+    ),
+    (
+        "nextflow-pool",
+        "pools.cpu.taskSlots",
+        NEXTFLOW | pool(containers={}),
+        NEXTFLOW | pool(containers={}, taskSlots="cores"),
+    ),
+    (
+        "name-clash",
+        "pools.b.poolId",
+        {"pools": {"a": {**POOL, "poolId": "x"}, "b": {**POOL, "poolId": "X"}}},
+        pool(poolId="x"),
+    ),
+    (
+        "mount-not-supported",
+        "pools.cpu.mounts.m",
+        windows(mounts={"m": {"container": "data"}}),
+        windows(mounts={"m": {"share": "files", "drive": "s:"}}),
+    ),
+    ("mount-not-supported", "pools.cpu.mounts.m.drive", windows(mounts={"m": {"share": "files"}}), windows()),
+    (
+        "disk-placement",
+        "pools.cpu.dataDisks.b.lun",
+        pool(dataDisks={"a": DISK, "b": {"sizeGiB": 8}}),
+        pool(dataDisks={"a": DISK, "b": {"sizeGiB": 8, "lun": 1}}),
+    ),
+    (
+        "disk-placement",
+        "pools.cpu.dataDisks.a.path",
+        windows(dataDisks={"a": DISK}),
+        windows(dataDisks={"a": {**DISK, "path": "F:"}}),
+    ),
+    (
+        "wrong-system",
+        "pools.cpu.startTask.packages",
+        windows(startTask={"packages": "git"}),
+        pool(startTask={"packages": "git"}),
+    ),
+    (
+        "wrong-system",
+        "pools.cpu.certificates",
+        VAULTED | pool(certificates="c", image="almalinux-9"),
+        VAULTED | pool(certificates="c"),
+    ),
+    (
+        "start-task-user",
+        "pools.cpu.startTask.admin",
+        pool(dataDisks={"a": DISK}, startTask={"admin": False}),
+        pool(startTask={"admin": False}),
+    ),
+    (
+        "start-task-user",
+        "pools.cpu.startTask.user",
+        pool(startTask={"user": "u"}),
+        pool(startTask={"user": "u"}, userAccounts={"u": {"password": {"secret": "s"}}}),
+    ),
+    (
+        "container-mismatch",
+        "jobs.j.tasks.a.image",
+        tasks(on={"containers": {}}, a={"command": "id"}),
+        tasks(on={"containers": {}}, a={"command": "id", "image": "x"}),
+    ),
+    (
+        "container-mismatch",
+        "jobs.j.tasks.a.image",
+        tasks(a={"command": "id", "image": "x"}),
+        tasks(a={"command": "id"}),
+    ),
+    (
+        "subnet-too-small",
+        "network.subnets.a.cidr",
+        subnets(a="10.40.0.0/29") | pool(nodes={"spot": 4}),
+        subnets(a="10.40.0.0/29") | pool(nodes={"spot": 3}),
+    ),
+    (
+        "unreachable",
+        "network.outbound",
+        {"network": {"outbound": "none"}} | pool(),
+        {"network": {"outbound": "none", "privateEndpoints": "nodeManagement"}} | pool(),
+    ),
+    (
+        "unreachable",
+        "account.publicAccess",
+        {"account": {"publicAccess": False}},
+        {"account": {"publicAccess": False}, "network": {"privateEndpoints": ["batchAccount", "nodeManagement"]}},
+    ),
+    (
+        "idle-endpoint",
+        "network.privateEndpoints",
+        {"network": {"privateEndpoints": "blob"}},
+        {"network": {"privateEndpoints": "blob"}, "storage": {}},
+    ),
+    ("nat-ports", "pools.cpu.inboundNat", nat(public=False, a={}), nat(a={})),
+    ("nat-ports", "pools.cpu.inboundNat.a.backendPort", nat(a={"backendPort": 29876}), nat(a={"backendPort": 3389})),
+    (
+        "nat-ports",
+        "pools.cpu.inboundNat.a.frontendPorts",
+        nat(a={"frontendPorts": "100-138"}),
+        nat(a={"frontendPorts": "100 - 139"}),
+    ),
+    (
+        "nat-ports",
+        "pools.cpu.inboundNat.a.frontendPorts",
+        nat(a={"frontendPorts": "49000-50000"}),
+        nat(a={"frontendPorts": "55001-55040"}),
+    ),
+    (
+        "nat-ports",
+        "pools.cpu.inboundNat.b.frontendPorts",
+        nat(a={}, b={**OTHER_PORTS, "frontendPorts": "15099-15199"}),
+        nat(a={}, b=OTHER_PORTS),
+    ),
+    (
+        "nat-ports",
+        "pools.cpu.inboundNat.b.backendPort",
+        nat(a={}, b={**OTHER_PORTS, "backendPort": 80}),
+        nat(a={}, b=OTHER_PORTS),
+    ),
+    (
+        "nat-ports",
+        "pools.cpu.inboundNat",
+        nat(a={"allowFrom": [f"203.0.113.{n}" for n in range(25)]}),
+        nat(a={"allowFrom": [f"203.0.113.{n}" for n in range(24)]}),
+    ),
+    (
+        "open-login",
+        "pools.cpu.inboundNat.a.allowFrom",
+        nat(a={"backendPort": 22, "allowFrom": "*"}),
+        nat(a={"allowFrom": "*"}),
+    ),
+    ("needs-key", "storage.shares.files.protocol", {"storage": {**STORAGE, "allowKeys": False}}, {"storage": STORAGE}),
+    ("retired-key", "pools.cpu.applicationLicenses", pool(applicationLicenses=["maya"]), pool()),
+    (
+        "expiring-url",
+        "pools.cpu.startTask.inputs[0].url",
+        pool(startTask={"inputs": {"url": "https://a.example/b?sig=x"}}),
+        pool(startTask={"inputs": {"url": "https://a.example/b?v=2"}}),
+    ),
+    (
+        "missing-file",
+        "pools.cpu.startTask.script",
+        pool(startTask={"script": "nothing.sh"}),
+        pool(startTask={"script": ".ci/run"}),
+    ),
+    ("conflicting-keys", "pools.cpu", pool(autoscale={"maxNodes": 2}), pool(nodes=None, autoscale={"maxNodes": 2})),
+    (
+        "quote-it",
+        "applications.a.version",
+        {"applications": {"a": {"source": "docs", "version": 2.1}}},
+        {"applications": {"a": {"source": "docs", "version": "2.10"}}},
+    ),
     (
         "repeated-principal",
         "account.readers.b.principalId",

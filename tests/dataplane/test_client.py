@@ -3,9 +3,10 @@ import uuid
 
 import pytest
 
-from batchyard.dataplane import client
-from batchyard.dataplane.client import ServiceError, Unreachable, any_of
+from batchyard.dataplane import service
+from batchyard.dataplane.client import any_of
 from batchyard.dataplane.logs import log_tail, mask
+from batchyard.dataplane.service import ServiceError, Unreachable
 from batchyard.errors import BatchyardError
 from batchyard.plan.roles import Role
 from tests.harness import eventually
@@ -38,7 +39,7 @@ def test_errors_carry_the_services_code(cloud):
 
 
 def test_an_unreachable_account_fails_after_bounded_tries(cloud, monkeypatch):
-    monkeypatch.setattr(client, "_BACK_OFF", lambda _: 0)
+    monkeypatch.setattr(service, "_BACK_OFF", lambda _: 0)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(Unreachable, match="Could not reach"):

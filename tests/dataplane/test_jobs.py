@@ -4,13 +4,16 @@ from datetime import timedelta
 
 import pytest
 
-from batchyard.dataplane import client
-from batchyard.dataplane.drain import drain
+from batchyard.dataplane import service
+from batchyard.dataplane.drain import Drain
 from batchyard.dataplane.job_wait import wait_for_tasks
 from batchyard.dataplane.jobs import ENDED, ManagedJob
+from batchyard.dataplane.pool_state import Target, observe
+from batchyard.dataplane.scale import Scale
 from batchyard.dataplane.task_sync import sync_tasks
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
+from batchyard.plan.task_host import TaskHost
 from batchyard.spec import JobSpec
 from tests.harness import HOLD, eventually
 
@@ -22,7 +25,7 @@ HELD = f"sh -c {shlex.quote(HOLD)}"
 def declare(cloud, tasks, pool="cpu", wait=True, policy=PATIENT, owner="me", **keys):
     entries = {key: {"command": task} if isinstance(task, str) else task for key, task in tasks.items()}
     spec, job = JobSpec.model_validate({"pool": "cpu", "tasks": entries, **keys}), ManagedJob(cloud.batch, "j", owner)
-    sync_tasks(cloud.batch, "j", spec, job_has_ended=job.ensure(spec, pool, policy)["state"] in ENDED)
+    sync_tasks(cloud.batch, "j", spec, TaskHost(), job_has_ended=job.ensure(spec, pool, policy)["state"] in ENDED)
     if wait:
         wait_for_tasks(cloud.batch, "j", spec.wait_timeout)
     return job
@@ -96,7 +99,7 @@ def test_tasks_that_others_add_to_a_queue_are_left_alone(cloud):
 
 
 def test_every_task_arrives_once_through_faults(cloud, monkeypatch):
-    monkeypatch.setattr(client, "_BACK_OFF", lambda _: 0)
+    monkeypatch.setattr(service, "_BACK_OFF", lambda _: 0)
     cloud.project.faults(execute=False, requests={"rate": 0.2, "seed": 1})
     cloud.pool(dedicated=50, taskSlotsPerNode=8)
     many = {"command": "id", "sweep": {"product": {"i": {"from": 1, "to": 9000}}}}
@@ -148,26 +151,41 @@ def test_other_ways_to_remove_a_job(cloud, how, left):
     assert eventually(lambda: [job["state"] for job in cloud.batch.list("/jobs")] == left)
 
 
-def test_a_drain_waits_for_outside_jobs_and_names_them(cloud):
+def test_a_drain_waits_for_jobs_with_work_and_names_them(cloud):
     cloud.pool()
     cloud.outside_job("theirs", "cpu", a=HELD, b="true")
     cloud.outside_job("idle", "cpu")
     until_running(cloud, "a", "theirs")
-    with pytest.raises(BatchyardError, match=r"1 running task.*does not own: theirs\.\n"):
-        drain(cloud.batch, "cpu", "cpu", "me", HASTY)
-    drain(cloud.batch, "cpu", "cpu", "me", DrainPolicy(HASTY.timeout, requeue=True))
+    with pytest.raises(BatchyardError, match=r"unfinished job\(s\) theirs; 1 running task"):
+        Drain(cloud.batch, "cpu", "cpu", HASTY).until_unused()
+    Drain(cloud.batch, "cpu", "cpu", DrainPolicy(HASTY.timeout, requeue=True)).until_unused()
     cloud.release_tasks()
-    drain(cloud.batch, "cpu", "cpu", "me", PATIENT)
+    Drain(cloud.batch, "cpu", "cpu", PATIENT).until_unused()
     assert cloud.task("theirs", "b")["state"] == "completed"
 
 
-def test_a_drain_starts_no_more_of_the_stacks_tasks_and_a_failed_one_reopens_the_nodes(cloud):
-    cloud.pool()
-    declare(cloud, {"a": HOLD, "b": "true"}, wait=False)
+def test_emptying_a_pool_starts_no_more_tasks_and_a_failure_restores_its_size(cloud):
+    cloud.pool(dedicated=2)
+    declare(cloud, {"a": HOLD}, wait=False)
     until_running(cloud, "a")
+    declared = Scale(Target(2, 0))
     with pytest.raises(BatchyardError, match="still busy"):
-        drain(cloud.batch, "cpu", "cpu", "me", HASTY)
-    assert [node["schedulingState"] for node in cloud.batch.list("/pools/cpu/nodes")] == ["enabled"]
-    cloud.batch.progress = lambda _: cloud.release_tasks()
-    drain(cloud.batch, "cpu", "cpu", "me", PATIENT)
-    assert cloud.task_runs() == ["a"]
+        Drain(cloud.batch, "cpu", "cpu", HASTY).until_empty(declared)
+    eventually(lambda: observe(cloud.batch, "cpu").dedicated == {"idle": 1, "running": 1})
+
+    def add_work_and_release(_):
+        declare(cloud, {"a": HOLD, "b": "true"}, wait=False)
+        cloud.release_tasks()
+
+    cloud.batch.progress = add_work_and_release
+    Drain(cloud.batch, "cpu", "cpu", PATIENT).until_empty(declared)
+    assert (cloud.task_runs(), cloud.task("j", "a")["state"]) == (["a"], "completed")
+    assert not observe(cloud.batch, "cpu").nodes
+
+
+def test_emptying_requeues_at_the_deadline_if_asked(cloud):
+    cloud.pool()
+    declare(cloud, {"a": HOLD}, wait=False)
+    until_running(cloud, "a")
+    Drain(cloud.batch, "cpu", "cpu", DrainPolicy(HASTY.timeout, requeue=True)).until_empty(Scale(Target(1, 0)))
+    assert (cloud.task("j", "a")["state"], cloud.task("j", "a")["executionInfo"]["requeueCount"]) == ("active", 1)

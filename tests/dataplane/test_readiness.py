@@ -2,8 +2,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from batchyard.dataplane.commissioning import commission
 from batchyard.dataplane.pool_state import Target, observe
+from batchyard.dataplane.probe import probe_job_id
 from batchyard.dataplane.readiness import ReadinessWait
+from batchyard.dataplane.scale import Scale
 from batchyard.dataplane.verdict import Goal
 from batchyard.errors import BatchyardError
 from batchyard.plan.roles import Role
@@ -11,7 +14,7 @@ from tests.harness import eventually
 
 
 def wait(cloud, dedicated=2, spot=0, seconds=60, reboots=1, **options):
-    goal = Goal(Target(dedicated, spot), reboot_attempts=reboots)
+    goal = Goal(Scale(Target(dedicated, spot)), reboot_attempts=reboots)
     return ReadinessWait(cloud.batch, "cpu", "cpu", goal, timedelta(seconds=seconds), **options).run()
 
 
@@ -99,3 +102,75 @@ def test_a_poll_costs_the_same_for_a_thousand_nodes(cloud):
 
     cloud.project.faults(execute=False, pools={"small": {"unusableNodes": 1}, "large": {"unusableNodes": 500}})
     assert requests_for("small", 2) == requests_for("large", 1000) == 3
+
+
+AT_ZERO = [{"fixedScale": {}}, {"autoScale": {"formula": "$TargetDedicatedNodes = 0;", "evaluationInterval": "PT5M"}}]
+
+
+def probe(cloud, scale, command, **options):
+    waiting = ReadinessWait(
+        cloud.batch, "cpu", "cpu", Goal(Scale.read(scale)), timedelta(seconds=60), secrets=["hunter2"]
+    )
+    return commission(waiting, {"commandLine": command}, **options)
+
+
+def assert_back_at_zero(cloud, scale):
+    pool = eventually(lambda: (found := observe(cloud.batch, "cpu")).steady and not found.nodes and found)
+    assert (pool.target, pool.autoscale) == ((0, 0), "autoScale" in scale)
+    assert list(cloud.batch.list("/jobs")) == []
+
+
+@pytest.mark.parametrize("scale", AT_ZERO)
+def test_a_pool_at_zero_borrows_a_node_for_its_probe(cloud, scale):
+    cloud.pool(scaleSettings=scale)
+    assert probe(cloud, scale, "sh -c 'test $AZ_BATCH_NODE_IS_DEDICATED = false'", probe_on_spot=True) > 0
+    assert cloud.task_runs() == ["probe"]
+    assert_back_at_zero(cloud, scale)
+
+
+@pytest.mark.parametrize("scale", AT_ZERO)
+def test_a_failed_probe_is_reported_and_the_node_given_back(cloud, scale):
+    cloud.pool(scaleSettings=scale)
+    with pytest.raises(
+        BatchyardError, match=r"(?s)probe on tvmps_\w+ failed with exit code 4.*\| no \[secret\].*readiness.probe"
+    ):
+        probe(cloud, scale, "sh -c 'echo no hunter2 >&2; exit 4'")
+    assert_back_at_zero(cloud, scale)
+
+
+def test_a_start_task_that_fails_on_the_borrowed_node_bills_nothing(cloud):
+    cloud.pool(scaleSettings=AT_ZERO[1], startTask={"commandLine": "false"})
+    with pytest.raises(BatchyardError, match="exit code 1") as failure:
+        probe(cloud, AT_ZERO[1], "true")
+    assert "billing" not in str(failure.value)
+    assert_back_at_zero(cloud, AT_ZERO[1])
+
+
+def test_the_probe_goes_before_jobs_that_wait_for_the_pool(cloud):
+    cloud.project.faults(bootSeconds=1.5)
+    cloud.outside_job("theirs", "cpu", long="sleep 1000")
+    cloud.pool()
+    probe(cloud, cloud.pool_inputs()["scaleSettings"], "true")
+    assert cloud.journal("task")[0]["task"] == "probe"
+
+
+def test_an_unusable_node_of_an_autoscaled_pool_is_replaced(cloud):
+    scale = {"autoScale": {"formula": "$TargetDedicatedNodes = 2;", "evaluationInterval": "PT168H"}}
+    cloud.project.faults(pools={"cpu": {"unusableNodes": 1}})
+    cloud.pool(scaleSettings=scale)
+    probe(cloud, scale, "true")
+    assert observe(cloud.batch, "cpu").dedicated == {"idle": 2}
+
+
+def test_a_formula_that_fails_on_the_service_fails_the_pool(cloud):
+    scale = {"autoScale": {"formula": "$TargetDedicatedNodes = $Nothing;"}}
+    cloud.pool(scaleSettings=scale)
+    with pytest.raises(BatchyardError, match=r"formula fails.*\$Nothing has no value"):
+        probe(cloud, scale, "true")
+
+
+def test_a_node_that_a_killed_deploy_borrowed_is_given_back(cloud):
+    cloud.pool(dedicated=0, spot=1)
+    cloud.outside_job(probe_job_id("cpu"), "cpu", probe="sleep 1000")
+    probe(cloud, AT_ZERO[1], "true", probe_on_spot=True)
+    assert_back_at_zero(cloud, AT_ZERO[1])

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from batchyard.dataplane.pool_state import FaultyNode, PoolState, ResizeError, Target
+from batchyard.dataplane.scale import Scale
 from batchyard.dataplane.verdict import Failed, Goal, Ready, Repair, Tried, Waiting, judge, summary
 
 FAILED = FaultyNode("n1", "starttaskfailed", "t", "FailureExitCode", "", 3)
@@ -53,7 +54,7 @@ def pool(target=(4, 0), spot=None, faulty=(), steady=True, errors=(), inter_node
     ],
 )
 def test_verdicts(state, percent, tried, verdict):
-    assert judge(state, Goal(state.target, percent), tried) == verdict
+    assert judge(state, Goal(Scale(state.target), percent), tried) == verdict
 
 
 @pytest.mark.parametrize(
@@ -66,18 +67,18 @@ def test_verdicts(state, percent, tried, verdict):
     ],
 )
 def test_failures(state, tried, reason):
-    verdict = judge(state, Goal(state.target), tried)
+    verdict = judge(state, Goal(Scale(state.target)), tried)
     assert isinstance(verdict, Failed) and reason in verdict.reason
 
 
 def test_a_refusal_soon_after_a_grant_is_not_counted():
     state, spent = pool(idle=3, faulty=(UNMOUNTED,)), Tried(replacements=4)
-    assert judge(state, Goal(None), spent, roles_are_new=True) == Repair(replace=(UNMOUNTED,), free=(UNMOUNTED,))
-    assert isinstance(judge(state, Goal(None), spent), Failed)
+    assert judge(state, Goal(Scale()), spent, roles_are_new=True) == Repair(replace=(UNMOUNTED,), free=(UNMOUNTED,))
+    assert isinstance(judge(state, Goal(Scale()), spent), Failed)
 
 
 def test_the_declared_size_is_restored():
-    assert judge(pool(idle=4), Goal(Target(5, 0)), Tried()) == Repair(resize=True)
+    assert judge(pool(idle=4), Goal(Scale(Target(5, 0))), Tried()) == Repair(resize=True)
 
 
 def test_summary():

@@ -5,10 +5,16 @@ import shlex
 from hypothesis import given
 from hypothesis import strategies as st
 
+from batchyard.plan import tasks as planning
 from batchyard.plan.sweep import task_id
-from batchyard.plan.tasks import plan_tasks, version_of
-from batchyard.spec import JobSpec
-from tests.harness import assert_golden
+from batchyard.plan.task_host import TaskHost
+from batchyard.plan.tasks import version_of
+from batchyard.spec import JobSpec, PoolSpec
+from tests.harness import SIZE, assert_golden
+
+
+def plan_tasks(spec, host=None):
+    return planning.plan_tasks(spec, host or TaskHost())
 
 
 def job(**tasks):
@@ -77,3 +83,19 @@ def test_ids_and_versions_are_stable():
         "env": {"A": 1},
     }
     assert_golden("tasks", list(plan_tasks(job(a=sweep("echo {{v}}", v=["x", "X", "a b", 0.5]), last=last))))
+
+
+def test_a_container_is_removed_and_sees_the_pools_disks():
+    pool = PoolSpec.model_validate(
+        {"vmSize": SIZE, "containers": {}, "dataDisks": {"a": {"sizeGiB": 8, "path": "/scratch"}}}
+    )
+    (task,) = plan_tasks(job(a={**sweep("id", v=["3.12"]), "image": "python:{{v}}"}), TaskHost.of(pool))
+    assert task["containerSettings"] == {"imageName": "python:3.12", "containerRunOptions": "--rm -v /scratch:/scratch"}
+    assert task["commandLine"] == "/bin/sh -c id"
+
+
+def test_on_windows_a_value_never_stands_where_cmd_would_parse_it():
+    plain, awkward = plan_tasks(job(a=sweep("render {{v}}", v=["7", "a & del *"])), TaskHost(windows=True))
+    assert plain["commandLine"] == 'cmd /d /s /v:off /c "render 7"'
+    assert awkward["commandLine"] == 'cmd /d /s /v:on /c "render !BATCHYARD_PARAM_v!"'
+    assert awkward["environmentSettings"] == [{"name": "BATCHYARD_PARAM_v", "value": "a & del *"}]

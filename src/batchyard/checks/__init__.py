@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from batchyard.checks import account, jobs, network, pools
+from batchyard.checks import account, jobs, network, node_setup, pools
 from batchyard.findings import Finding
 from batchyard.spec import StackSpec
 from batchyard.spec.parse import parse_config
 
-_RULES = (*account.RULES, *network.RULES, *pools.RULES, *jobs.RULES)
+_RULES = (*account.RULES, *network.RULES, *pools.RULES, *node_setup.RULES, *jobs.RULES)
 
 
 def check_config(

@@ -7,7 +7,7 @@ from batchyard.spec import StackSpec
 
 
 def _repeated_principals(spec: StackSpec) -> Iterator[Problem]:
-    for key, group in (("deployers", spec.account.deployers), ("readers", spec.account.readers)):
+    for key, group in ((key, getattr(spec.account, key)) for key in ("deployers", "readers", "submitters")):
         first: dict[str, str] = {}
         for name, principal in sorted(group.items()):
             if (other := first.setdefault(principal.principal_id, name)) != name:

@@ -45,6 +45,7 @@ def _placeholders(spec: StackSpec) -> Iterator[Problem]:
     for path, _, task in _tasks(spec):
         parameters = task.sweep.parameters if task.sweep else {}
         texts = [("command", word) for word in ([task.command] if isinstance(task.command, str) else task.command)]
+        texts += [("image", task.image)] if task.image else []
         for key, text in [*texts, *((f"env.{name}", value) for name, value in task.env.items())]:
             for name in sorted(set(Template.parse(text).names) - set(parameters)):
                 use = suggest(name, parameters) if parameters else "Add a sweep with that parameter."
@@ -86,20 +87,40 @@ def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
 
 def _too_many_slots(spec: StackSpec) -> Iterator[Problem]:
     for path, job, task in _tasks(spec):
-        if (pool := spec.pools.get(job.pool)) and task.slots > pool.task_slots:
-            message = f"A node of {job.pool} has {pool.task_slots} task slot(s), so this would never run."
+        if (pool := spec.pools.get(job.pool)) and task.slots > pool.slots:
+            message = f"A node of {job.pool} has {pool.slots} task slot(s), so this would never run."
             yield Problem(f"{path}.slots", task.slots, message, f"Lower it, or raise pools.{job.pool}.taskSlots.")
 
 
 def _waits_on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
     for job_id, job in spec.jobs.items():
         pool = spec.pools.get(job.pool)
-        if pool and job.wait and job.tasks and not (pool.nodes and pool.nodes.dedicated + pool.nodes.spot):
+        if pool and job.wait and job.tasks and pool.max_nodes == 0:
             message = f"The pool {job.pool} is fixed at zero nodes, so the wait would never end."
             yield Problem(f"jobs.{job_id}.wait", True, message, f"Set pools.{job.pool}.nodes.")
 
 
+def _container_mismatches(spec: StackSpec) -> Iterator[Problem]:
+    for path, job, task in _tasks(spec):
+        if (pool := spec.pools.get(job.pool)) and pool.containers and not task.image:
+            yield Problem(
+                f"{path}.image", None, f"Every task on the container pool {job.pool} needs an image.", "Add it."
+            )
+        if pool and task.image and pool.containers is None:
+            fix = f"Remove it, or add `containers: {{}}` to pools.{job.pool}."
+            yield Problem(f"{path}.image", task.image, f"{job.pool} is not a container pool.", fix)
+
+
+def _unknown_users(spec: StackSpec) -> Iterator[Problem]:
+    for path, job, task in _tasks(spec):
+        if (pool := spec.pools.get(job.pool)) and task.user and task.user not in pool.user_accounts:
+            fix = f"Declare it under pools.{job.pool}.userAccounts."
+            yield Problem(f"{path}.user", task.user, "The pool has no such user.", fix)
+
+
 RULES = (
+    Rule("container-mismatch", _container_mismatches),
+    Rule("unknown-reference", _unknown_users),
     Rule("too-many-tasks", _too_many_tasks),
     Rule("unknown-reference", _unknown_dependencies),
     Rule("dependency-cycle", _cycles),

@@ -1,11 +1,11 @@
 """What a rule is."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from batchyard.findings import Finding
-from batchyard.spec import StackSpec
+from batchyard.spec import PoolSpec, StackSpec
 from batchyard.spec.parse import show
 
 
@@ -35,3 +35,21 @@ def case_clashes(section: str, names: Iterable[str]) -> Iterator[Problem]:
         if (other := first.setdefault(name.lower(), name)) != name:
             message = f"Azure compares names without case, so this is the same as {other}."
             yield Problem(f"{section}.{name}", None, message, "Rename one of them.")
+
+
+def repeats(values: Mapping[str, Hashable]) -> Iterator[Problem]:
+    """`values` is by config path."""
+    first: dict[Hashable, str] = {}
+    for path, value in sorted(values.items()):
+        if (other := first.setdefault(value, path)) != path:
+            yield Problem(path, value, f"{other} is the same.", "Give each its own.")
+
+
+def each_pool(find: Callable[[PoolSpec], Iterable[Problem]]) -> Callable[[StackSpec], Iterator[Problem]]:
+    """For a rule whose paths start inside a pool."""
+
+    def find_in_all(spec: StackSpec) -> Iterator[Problem]:
+        for name, pool in spec.pools.items():
+            yield from (problem._replace(path=f"pools.{name}.{problem.path}") for problem in find(pool))
+
+    return find_in_all

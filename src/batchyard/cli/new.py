@@ -11,7 +11,7 @@ import typer
 
 from batchyard.errors import BatchyardError
 
-_PINNED = ("pulumi", "pulumi-azure-native", "azure-batch", "azure-identity", "pyyaml")
+_PINNED = ("pulumi", "pulumi-azure-native", "azure-batch", "azure-identity", "azure-storage-blob", "pyyaml")
 
 
 def new(

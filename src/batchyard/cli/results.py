@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -15,7 +15,7 @@ from batchyard.dataplane.sign_in import SignIn, connect
 from batchyard.outputs import StackOutputs
 
 
-def show_results(raw_outputs: Mapping[str, Any]) -> None:
+def show_results(raw_outputs: Mapping[str, Any], secrets: Sequence[str]) -> None:
     """Prints each job's counts, and the stdout of the task that finished last."""
     if "schemaVersion" not in raw_outputs:
         return
@@ -28,5 +28,7 @@ def show_results(raw_outputs: Mapping[str, Any]) -> None:
             path("jobs", job.id, "tasks"), select="id,executionInfo", where=any_of("state", "completed")
         )
         last = max(completed, key=lambda task: task["executionInfo"]["endTime"], default=None)
-        if last and (stdout := log_tail(batch, path("jobs", job.id, "tasks", last["id"], "files", "stdout.txt"))):
+        if last and (
+            stdout := log_tail(batch, path("jobs", job.id, "tasks", last["id"], "files", "stdout.txt"), secrets)
+        ):
             typer.echo(f"  stdout of {last['id']}:\n{textwrap.indent(stdout, '    ')}")

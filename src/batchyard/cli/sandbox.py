@@ -103,16 +103,19 @@ def up(
     _start(sandbox, no_isolation=no_isolation)
     sandbox.configure(source)
     sandbox.set_faults(script)
-    if _pulumi(sandbox, "up"):
+    status = _pulumi(sandbox, "up")
+    for notice in sandbox.server.call("notices"):
+        _notify(f"note: {notice}")
+    if status:
         raise typer.Exit(1)
 
     from batchyard.cli.results import show_results
 
-    outputs = sandbox.outputs()
+    outputs, secrets = sandbox.outputs(), sandbox.secrets()
     environment = sandbox.environment()
     os.environ.clear()
     os.environ.update(environment)
-    show_results(outputs)
+    show_results(outputs, secrets)
     _notify("This ran in the sandbox, not on Azure. It keeps running until `batchyard sandbox down`.")
 
 

@@ -1,70 +1,106 @@
 """Waits until a pool can be deleted without losing work."""
 
-from batchyard.dataplane.client import Batch, any_of, ignoring, path
-from batchyard.dataplane.jobs import UNFINISHED, is_managed_by
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from time import monotonic
+
+from batchyard.dataplane.client import Batch, any_of, metadata_of, path
+from batchyard.dataplane.jobs import UNFINISHED, delete_job
+from batchyard.dataplane.pool_state import observe
+from batchyard.dataplane.probe import probe_job_id
+from batchyard.dataplane.scale import EMPTY, Scale, set_scale
+from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.waiting import DrainPolicy, polls
 from batchyard.errors import BatchyardError
-from batchyard.plan.wire import Body
+from batchyard.plan.wire import OWNER_KEY
 from batchyard.spec.values import format_duration
 
-_NODE_MOVED_ON = ("NodeNotFound", "NodeAlreadyInTargetSchedulingState", "OperationInvalidForCurrentState")
+_RELEASE_TIMEOUT = timedelta(minutes=30)
 
 
-def drain(batch: Batch, name: str, pool_id: str, owner: str, policy: DrainPolicy) -> None:
-    """Other people's jobs get to finish. Of the stack's own, which have moved or ended, only running tasks do."""
-    if batch.find(path("pools", pool_id), "id") is None:
-        return
-    fenced: set[str] = set()
-    for _ in polls(policy.timeout):
-        jobs = _jobs_with_work(batch, pool_id)
-        outside = [job["id"] for job in jobs if not is_managed_by(job, owner)]
-        if jobs and not outside:
-            fenced |= _fence(batch, pool_id)
-        running = _running_tasks(batch, pool_id)
-        if not outside and not running:
+@dataclass(frozen=True)
+class Drain:
+    batch: Batch
+    name: str
+    pool_id: str
+    policy: DrainPolicy
+
+    def until_unused(self) -> None:
+        """For a pool whose id goes with it. Any job that still names it would be stranded, so each gets to finish."""
+        if self._begin():
+            self._wait(lambda: self._jobs_with_work(None) + self._running_tasks(), self.policy.timeout)
+
+    def until_empty(self, declared: Scale, *, outside_of: str | None = None) -> None:
+        """Takes the nodes away as their tasks finish, and leaves queued tasks for the next pool.
+
+        :param declared: Restored if this fails.
+        :param outside_of: First wait for the jobs that are not this owner's, since they will not move.
+        """
+        if not self._begin():
             return
-        blockers = f"{running} running task(s)" + (
-            f"; jobs that this stack does not own: {', '.join(outside)}" * bool(outside)
+        started = monotonic()
+        if outside_of:
+            self._wait(lambda: self._jobs_with_work(outside_of), self.policy.timeout)
+        set_scale(self.batch, self.pool_id, EMPTY)
+        try:
+            if not self._wait(self._running_tasks, self.policy.timeout - timedelta(seconds=monotonic() - started)):
+                set_scale(self.batch, self.pool_id, EMPTY, "requeue")
+            if not any(self._is_released() for _ in polls(_RELEASE_TIMEOUT)):
+                raise BatchyardError(
+                    f"Batch has not released the nodes of {self.pool_id}. Run the command again later."
+                )
+        except BatchyardError:
+            set_scale(self.batch, self.pool_id, declared)
+            raise
+
+    def _begin(self) -> bool:
+        # A deploy that was killed may have left one.
+        delete_job(self.batch, probe_job_id(self.pool_id))
+        return self.batch.find(path("pools", self.pool_id), "id") is not None
+
+    def _is_released(self) -> bool:
+        pool = observe(self.batch, self.pool_id)
+        return pool is None or (pool.steady and not pool.nodes)
+
+    def _wait(self, find_work: Callable[[], list[str]], timeout: timedelta) -> bool:
+        """False if the deadline passed and the policy is to go on."""
+        for _ in polls(timeout):
+            if not (work := "; ".join(find_work())):
+                return True
+            self.batch.progress(f"{self.name}: draining {self.pool_id}: {work}")
+        if self.policy.requeue:
+            self.batch.progress(f"{self.name}: giving up on {self.pool_id} at the deadline. Batch requeues: {work}")
+            return False
+        raise BatchyardError(
+            f"The pool {self.pool_id} was kept, because it is still busy after {format_duration(self.policy.timeout)}: "
+            f"{work}.\nRun the command again when that work has ended, or set pools.{self.name}.rollout.onTimeout "
+            "to requeue to go on anyway."
         )
-        batch.progress(f"{name}: draining {pool_id}, {blockers}")
-    if policy.requeue:
-        batch.progress(f"{name}: deleting {pool_id} at the deadline. Batch requeues its {blockers}")
-        return
-    for node_id in fenced:
-        with ignoring(*_NODE_MOVED_ON):
-            batch.send("POST", path("pools", pool_id, "nodes", node_id, "enablescheduling"))
-    raise BatchyardError(
-        f"The pool {pool_id} was kept, because it is still busy after {format_duration(policy.timeout)}: {blockers}.\n"
-        "Run the command again when that work has ended, or set "
-        f"pools.{name}.rollout.onTimeout to requeue to delete the pool anyway."
-    )
 
+    def _jobs_with_work(self, apart_from_owner: str | None) -> list[str]:
+        on_pool = any_of("executionInfo/poolId", self.pool_id)
+        where = f"({any_of('state', 'active', 'enabling', 'disabling')}) and {on_pool}"
+        busy = [
+            job["id"]
+            for job in self.batch.list("/jobs", select="id,metadata", where=where)
+            if (apart_from_owner is None or metadata_of(job).get(OWNER_KEY) != apart_from_owner)
+            and self._has_work(job["id"])
+        ]
+        return [f"unfinished job(s) {', '.join(busy)}"] if busy else []
 
-def _jobs_with_work(batch: Batch, pool_id: str) -> list[Body]:
-    where = f"({any_of('state', 'active', 'enabling', 'disabling')}) and {any_of('executionInfo/poolId', pool_id)}"
-    return [job for job in batch.list("/jobs", select="id,metadata", where=where) if _has_work(batch, job["id"])]
+    def _has_work(self, job_id: str) -> bool:
+        """Task counts lag, so ask for a task."""
+        with ignoring("JobNotFound", "JobBeingDeleted"):
+            return any(self.batch.list(path("jobs", job_id, "tasks"), select="id", where=UNFINISHED, limit=1))
+        return False
 
-
-def _has_work(batch: Batch, job_id: str) -> bool:
-    """Task counts lag, so ask for a task."""
-    with ignoring("JobNotFound", "JobBeingDeleted"):
-        return any(batch.list(path("jobs", job_id, "tasks"), select="id", where=UNFINISHED, limit=1))
-    return False
-
-
-def _running_tasks(batch: Batch, pool_id: str) -> int:
-    where = any_of("state", "running", "leavingpool", "offline")
-    nodes = batch.list(path("pools", pool_id, "nodes"), select="state,runningTasksCount", where=where)
-    return sum(max(node.get("runningTasksCount", 0), node["state"].lower() == "running") for node in nodes)
-
-
-def _fence(batch: Batch, pool_id: str) -> set[str]:
-    """Keeps queued tasks from starting on nodes that are about to go."""
-    where = any_of("state", "idle", "running")
-    nodes = batch.list(path("pools", pool_id, "nodes"), select="id,schedulingState", where=where)
-    open_nodes = {node["id"] for node in nodes if node.get("schedulingState", "enabled").lower() == "enabled"}
-    for node_id in open_nodes:
-        with ignoring(*_NODE_MOVED_ON):
-            option = {"nodeDisableSchedulingOption": "taskcompletion"}
-            batch.send("POST", path("pools", pool_id, "nodes", node_id, "disablescheduling"), option)
-    return open_nodes
+    def _running_tasks(self) -> list[str]:
+        where = any_of("state", "running", "leavingpool", "offline")
+        with ignoring("PoolNotFound"):
+            nodes = self.batch.list(path("pools", self.pool_id, "nodes"), select="state,runningTasksCount", where=where)
+            if count := sum(
+                max(node.get("runningTasksCount", 0), node["state"].lower() == "running") for node in nodes
+            ):
+                return [f"{count} running task(s)"]
+        return []

@@ -1,13 +1,14 @@
 """Waits for a job's declared tasks, and says why they will not finish."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from batchyard.dataplane.client import Batch, any_of, describe_error, path
+from batchyard.dataplane.client import Batch, any_of, path
 from batchyard.dataplane.jobs import UNFINISHED
 from batchyard.dataplane.logs import log_tail, quoted_output
 from batchyard.dataplane.pool_state import FAULTY, observe
+from batchyard.dataplane.service import describe_error, ignoring
 from batchyard.dataplane.verdict import remedy, summary
 from batchyard.dataplane.waiting import polls
 from batchyard.errors import BatchyardError
@@ -16,6 +17,7 @@ from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
 _FAILURES_SHOWN = 3
+_FAILED = f"{any_of('state', 'completed')} and {any_of('executionInfo/result', 'failure')}"
 
 
 def task_counts(batch: Batch, job_id: str) -> str:
@@ -27,19 +29,30 @@ def task_counts(batch: Batch, job_id: str) -> str:
     return ", ".join([f"{counts['succeeded']}/{total} succeeded", *others])
 
 
-def wait_for_tasks(batch: Batch, job_id: str, timeout: timedelta) -> None:
+def retry_failures_of_other_pools(batch: Batch, job_id: str, pool_id: str) -> None:
+    """The roll may have been made to fix them, and a wait could never succeed otherwise."""
+    for task in list(_declared(batch, job_id, _FAILED)):
+        if (task.get("nodeInfo") or {}).get("poolId", pool_id).lower() != pool_id.lower():
+            with ignoring("TaskNotCompleted", "TaskSucceeded"):
+                batch.send("POST", path("jobs", job_id, "tasks", task["id"], "reactivate"))
+
+
+def wait_for_tasks(batch: Batch, job_id: str, timeout: timedelta, secrets: Sequence[str] = ()) -> None:
     for _ in polls(timeout):
         # In this order, so that a task that fails between two requests is still seen.
         job = batch.get(path("jobs", job_id), "state,executionInfo")
         unfinished = next(_declared(batch, job_id, UNFINISHED), None)
-        failed = _declared(
-            batch, job_id, any_of("state", "completed") + " and " + any_of("executionInfo/result", "failure")
-        )
+        failed = _declared(batch, job_id, _FAILED)
         failures = list(itertools.islice(failed, _FAILURES_SHOWN))
         batch.progress(f"job {job_id}: {(counts := task_counts(batch, job_id))}")
         if failures:
             heading = f"A task of the job {job_id} failed ({counts}). Tasks that depend on it will not run."
-            raise BatchyardError("\n".join([heading, *(_describe(batch, job_id, task) for task in failures)]))
+            causes = (f"  Task {task['id']} {describe_failure(batch, job_id, task, secrets)}" for task in failures)
+            way_out = (
+                "A failed task runs again when you change it, roll its pool, or use `az batch task reactivate`. "
+                "Until the deploy succeeds, retired pools are kept and billed."
+            )
+            raise BatchyardError("\n".join([heading, *causes, way_out]))
         if unfinished is None:
             return
         if (state := job["state"].lower()) not in ("active", "enabling", "disabling"):
@@ -54,16 +67,18 @@ def wait_for_tasks(batch: Batch, job_id: str, timeout: timedelta) -> None:
 
 
 def _declared(batch: Batch, job_id: str, where: str) -> Iterator[Body]:
-    tasks = batch.list(path("jobs", job_id, "tasks"), select="id,displayName,executionInfo", where=where, page_size=20)
+    tasks = batch.list(
+        path("jobs", job_id, "tasks"), select="id,displayName,executionInfo,nodeInfo", where=where, page_size=20
+    )
     return (task for task in tasks if version_of(task))
 
 
-def _describe(batch: Batch, job_id: str, task: Body) -> str:
+def describe_failure(batch: Batch, job_id: str, task: Body, secrets: Sequence[str]) -> str:
     info = task["executionInfo"]
     ending = f" with exit code {info['exitCode']}" if info.get("exitCode") is not None else ""
     files = (path("jobs", job_id, "tasks", task["id"], "files", name) for name in ("stderr.txt", "stdout.txt"))
-    output = quoted_output(*(log_tail(batch, file) for file in files))
-    return f"  Task {task['id']} failed{ending}.\n    {describe_error(info.get('failureInfo'))}\n{output}"
+    output = quoted_output(*(log_tail(batch, file, secrets) for file in files))
+    return f"failed{ending}.\n    {describe_error(info.get('failureInfo'))}\n{output}"
 
 
 def _require_working_pool(batch: Batch, job_id: str, pool_id: str) -> None:

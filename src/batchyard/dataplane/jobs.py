@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
 
-from batchyard.dataplane.client import Batch, any_of, ignoring, metadata_of, path
+from batchyard.dataplane.client import Batch, any_of, metadata_of, path
+from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.waiting import DrainPolicy, polls
 from batchyard.errors import BatchyardError
 from batchyard.plan.wire import OWNER_KEY, Body, pairs
@@ -22,7 +23,7 @@ _FIELDS = "id,state,priority,poolInfo,metadata"
 _SETTLE_TIMEOUT = timedelta(minutes=30)
 
 
-def is_managed_by(job: Body, owner: str) -> bool:
+def _is_managed_by(job: Body, owner: str) -> bool:
     marks = metadata_of(job)
     return marks.get(OWNER_KEY) == owner and _RELEASED_KEY not in marks
 
@@ -45,7 +46,7 @@ class ManagedJob:
         if job["state"] in ENDED:
             return job
         marks = metadata_of(job)
-        if job.get("priority", 0) != spec.priority or not is_managed_by(job, self.owner):
+        if job.get("priority", 0) != spec.priority or not _is_managed_by(job, self.owner):
             self._patch(job, {"priority": spec.priority}, {OWNER_KEY: self.owner, _RELEASED_KEY: None})
         if job["poolInfo"].get("poolId", "").lower() != pool_id.lower():
             job = self._pause(policy, f"to move to {pool_id}")
@@ -75,7 +76,7 @@ class ManagedJob:
         if job is None or not self._is_ours(job):
             return
         if how == "delete" or job["state"] == "deleting":
-            self._delete()
+            delete_job(self.batch, self.id)
             return
         if how == "drain" and job["state"] not in ENDED:
             job = self._pause(policy, "to be terminated")
@@ -103,7 +104,7 @@ class ManagedJob:
             was_removed = job["state"] in ENDED and _RELEASED_KEY in metadata_of(job)
             if not was_removed and job["state"] != "deleting":
                 return job
-            self._delete()
+            delete_job(self.batch, self.id)
             job = None
         if job is None:
             body = {
@@ -174,12 +175,13 @@ class ManagedJob:
     def _await_state(self, accept: Callable[[str], bool], timeout: timedelta) -> Body | None:
         return next((job for _ in polls(timeout) if accept((job := self._require())["state"])), None)
 
-    def _delete(self) -> None:
-        """Waits, because the id stays taken until the job is gone."""
-        with ignoring("JobNotFound", "JobBeingDeleted"):
-            self.batch.send("DELETE", self._path)
-        if not any(self._read() is None for _ in polls(_SETTLE_TIMEOUT)):
-            raise BatchyardError(f"Batch is still deleting the job {self.id}. Run the command again later.")
+
+def delete_job(batch: Batch, job_id: str) -> None:
+    """Waits, because the id stays taken until the job is gone."""
+    with ignoring("JobNotFound", "JobBeingDeleted"):
+        batch.send("DELETE", path("jobs", job_id))
+    if not any(batch.find(path("jobs", job_id), "id") is None for _ in polls(_SETTLE_TIMEOUT)):
+        raise BatchyardError(f"Batch is still deleting the job {job_id}. Run the command again later.")
 
 
 def _is_still(state: str) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from batchyard.dataplane.client import Batch, any_of, describe_error, path
+from batchyard.dataplane.client import Batch, any_of, path
+from batchyard.dataplane.service import describe_error
 from batchyard.plan.wire import Body
 
 USABLE = ("idle", "running")
@@ -15,7 +16,7 @@ MAX_NODES_A_CALL = 100
 
 _POOL_FIELDS = (
     "id,state,creationTime,allocationState,resizeErrors,vmSize,enableAutoScale,enableInterNodeCommunication,"
-    "targetDedicatedNodes,targetLowPriorityNodes"
+    "targetDedicatedNodes,targetLowPriorityNodes,autoScaleRun"
 )
 
 
@@ -68,6 +69,9 @@ class PoolState:
     spot: Mapping[str, int] = field(default_factory=dict)
     faulty: tuple[FaultyNode, ...] = ()
     """At most one page of them."""
+    awaits_formula: bool = False
+    """Its targets mean nothing until the formula has run once."""
+    formula_error: str = ""
 
     @classmethod
     def read(cls, pool: Body, counts: Body, faulty: tuple[FaultyNode, ...] = ()) -> Self:
@@ -86,6 +90,8 @@ class PoolState:
             dedicated=_by_state(counts.get("dedicated")),
             spot=_by_state(counts.get("lowPriority")),
             faulty=faulty,
+            awaits_formula=pool.get("enableAutoScale", False) and not pool.get("autoScaleRun"),
+            formula_error=describe_error((pool.get("autoScaleRun") or {}).get("error")),
         )
 
     @property

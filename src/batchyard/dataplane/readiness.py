@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from batchyard.dataplane.client import Batch, ServiceError, path
+from batchyard.dataplane.client import Batch, path
 from batchyard.dataplane.logs import log_tail, mask, quoted_output
 from batchyard.dataplane.pool_state import USABLE, FaultyNode, PoolState, observe, startup_seconds
+from batchyard.dataplane.scale import Scale, try_scale
 from batchyard.dataplane.verdict import Failed, Goal, Ready, Repair, Tried, judge, summary
 from batchyard.dataplane.waiting import polls
 from batchyard.errors import BatchyardError
-from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
 _NODES_NAMED = 3
+_LOGS = ("stderr.txt", "stdout.txt")
 
 
 @dataclass
@@ -27,6 +28,9 @@ class ReadinessWait:
     roles_settle_at: datetime | None = None
     """Until then, a node that was refused access is repaired without counting the attempt."""
     secrets: Sequence[str] = field(default=(), repr=False)
+    quota_advice: str = ""
+    keeps_nodes: bool = True
+    """Whether the nodes stay, and go on billing, after a failure."""
     _tried: Tried = field(default_factory=Tried, init=False)
     _faults: dict[str, FaultyNode] = field(default_factory=dict, init=False)
     _output: dict[FaultyNode, str] = field(default_factory=dict, init=False)
@@ -45,8 +49,8 @@ class ReadinessWait:
             match judge(pool, self.goal, self._tried, roles_are_new=roles_are_new):
                 case Ready():
                     return startup
-                case Failed(reason):
-                    raise self._failure(pool, reason, pool.faulty)
+                case Failed(reason, is_quota):
+                    raise self._failure(pool, f"{reason} {self.quota_advice * is_quota}".strip(), pool.faulty)
                 case Repair() as repair:
                     self._repair(pool, repair)
         assert pool is not None
@@ -60,32 +64,22 @@ class ReadinessWait:
         # A reboot overwrites the start task's output.
         self._read_output(repair.reboot)
         for node in repair.reboot:
-            self._post_if_allowed(path("pools", pool.id, "nodes", node.id, "reboot"), {"nodeRebootOption": "requeue"})
+            self.batch.post_if_allowed(
+                path("pools", pool.id, "nodes", node.id, "reboot"), {"nodeRebootOption": "requeue"}
+            )
             self._tried.reboots[node.id] += node not in repair.free
             self._tried.handled.add(node)
         removal = {"nodeList": [node.id for node in repair.replace], "nodeDeallocationOption": "requeue"}
-        if repair.replace and self._post_if_allowed(path("pools", pool.id, "removenodes"), removal):
+        if repair.replace and self.batch.post_if_allowed(path("pools", pool.id, "removenodes"), removal):
             self._tried.replacements += sum(node not in repair.free for node in repair.replace)
             self._tried.handled.update(repair.replace)
+            self._tried.owes_resize = True
         if repair.resize:
-            dedicated, spot = self.goal.target or pool.target
-            size = {
-                "targetDedicatedNodes": dedicated,
-                "targetLowPriorityNodes": spot,
-                "nodeDeallocationOption": "taskcompletion",
-            }
-            self._post_if_allowed(path("pools", pool.id, "resize"), size)
-            self._tried.resizes += 1
-
-    def _post_if_allowed(self, resource: str, body: Body) -> bool:
-        """The pool or node may have moved on since it was observed. The next poll will show that."""
-        try:
-            self.batch.send("POST", resource, body)
-        except ServiceError as error:
-            if error.status not in (404, 409):
-                raise
-            return False
-        return True
+            # Of a pool that something else sizes, only a failed resize is repeated.
+            scale = self.goal.scale if self.goal.scale != Scale() else Scale(pool.target)
+            if try_scale(self.batch, pool, scale):
+                self._tried.resizes += 1
+                self._tried.owes_resize = False
 
     def _read_output(self, nodes: Sequence[FaultyNode]) -> None:
         """From a few nodes of each kind of failure, so that a large pool costs no more."""
@@ -107,15 +101,12 @@ class ReadinessWait:
             ending = f" with exit code {exit_code}" if exit_code is not None else ""
             lines += [f"  {len(alike)} node(s) {state}{ending}: {named}{more}", f"    {alike[0].description}"]
             lines += dict.fromkeys(self._output[node] for node in alike[:_NODES_NAMED] if node in self._output)
-        if billing := pool.nodes.total() - pool.count("preempted", "deallocated"):
+        if self.keeps_nodes and (billing := pool.nodes.total() - pool.count("preempted", "deallocated")):
             lines.append(
                 f"{billing} {pool.vm_size} node(s) are still billing. "
                 "The next `pulumi up` with a fixed or reverted config removes them, as does `pulumi destroy`."
             )
         return BatchyardError(mask("\n".join(lines), self.secrets))
-
-
-_LOGS = ("stderr.txt", "stdout.txt")
 
 
 def _grouped(nodes: Sequence[FaultyNode]) -> dict[tuple[str, str, int | None], list[FaultyNode]]:

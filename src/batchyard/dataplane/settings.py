@@ -14,6 +14,7 @@ VARIABLES: Mapping[str, tuple[str, ...]] = {
     "oidcRequestUrl": ("ACTIONS_ID_TOKEN_REQUEST_URL", "ARM_OIDC_REQUEST_URL"),
     "oidcToken": ("ARM_OIDC_TOKEN",),
     "oidcTokenFilePath": ("ARM_OIDC_TOKEN_FILE_PATH",),
+    "resourceManagerEndpoint": ("ARM_RESOURCE_MANAGER_ENDPOINT",),
     "subscriptionId": ("ARM_SUBSCRIPTION_ID",),
     "tenantId": ("ARM_TENANT_ID",),
     "useDefaultAzureCredential": ("ARM_USE_DEFAULT_AZURE_CREDENTIAL",),

@@ -1,5 +1,6 @@
 """Signs in as the principal that azure-native would choose, from the same settings in the same order."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,36 +16,10 @@ from azure.core.pipeline.transport import RequestsTransport
 
 from batchyard.dataplane.settings import VARIABLES
 from batchyard.errors import BatchyardError
+from batchyard.plan.clouds import CLOUDS, Cloud
 
-
-@dataclass(frozen=True)
-class Cloud:
-    names: tuple[str, ...]
-    authority: str
-    batch_suffix: str
-    batch_scope: str
-
-
-_CLOUDS = (
-    Cloud(
-        ("public", "azurecloud", "azurepubliccloud"),
-        identity.AzureAuthorityHosts.AZURE_PUBLIC_CLOUD,
-        ".batch.azure.com",
-        "https://batch.core.windows.net//.default",
-    ),
-    Cloud(
-        ("usgovernment", "usgov", "azureusgovernment", "azureusgovernmentcloud"),
-        identity.AzureAuthorityHosts.AZURE_GOVERNMENT,
-        ".batch.usgovcloudapi.net",
-        "https://batch.core.usgovcloudapi.net//.default",
-    ),
-    Cloud(
-        ("china", "azurechinacloud"),
-        identity.AzureAuthorityHosts.AZURE_CHINA,
-        ".batch.chinacloudapi.cn",
-        "https://batch.chinacloudapi.cn//.default",
-    ),
-)
+# The SDKs log failures that they also raise or recover from, and Python would print those with a traceback.
+logging.getLogger("azure").addHandler(logging.NullHandler())
 
 
 class SignInError(BatchyardError):
@@ -61,8 +36,8 @@ class SignIn:
         # With the Azure CLI, azure-native follows `az cloud set` and no setting names the cloud. The address does.
         host = urlsplit(account_url).hostname or ""
         name = self._get("environment").lower() or "public"
-        by_address = [cloud for cloud in _CLOUDS if host.endswith(cloud.batch_suffix)]
-        if matches := by_address or [cloud for cloud in _CLOUDS if name in cloud.names]:
+        by_address = [cloud for cloud in CLOUDS if host.endswith(f".{cloud.batch_suffix}")]
+        if matches := by_address or [cloud for cloud in CLOUDS if name in cloud.names]:
             return matches[0]
         raise SignInError(f"azure-native:environment is {name!r}. Use public, usgovernment or china.")
 
@@ -96,6 +71,9 @@ class SignIn:
         except (ValueError, TypeError, OSError) as error:
             raise _failure(method, error) from None
         return _Explained(credential, method)
+
+    def resource_manager(self, cloud: Cloud) -> str:
+        return (self._get("resourceManagerEndpoint") or cloud.resource_manager).rstrip("/")
 
     def _get(self, key: str) -> str:
         values = (self.config.get(key), *(self.environ.get(variable) for variable in VARIABLES[key]))

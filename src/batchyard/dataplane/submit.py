@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from batchyard.dataplane.client import Batch, describe_error, path
+from batchyard.dataplane.client import Batch, path
+from batchyard.dataplane.service import describe_error
 from batchyard.errors import BatchyardError
 from batchyard.plan.wire import Body
 

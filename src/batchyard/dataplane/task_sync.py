@@ -1,20 +1,22 @@
 """Brings a job's tasks in line with their declaration, and reruns nothing that is unchanged."""
 
-from batchyard.dataplane.client import Batch, ignoring, path
+from batchyard.dataplane.client import Batch, path
+from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.submit import concurrently, submit
 from batchyard.errors import BatchyardError
+from batchyard.plan.task_host import TaskHost
 from batchyard.plan.tasks import plan_tasks, version_of
 from batchyard.spec import JobSpec
 
 _STARTED = ("preparing", "running")
 
 
-def sync_tasks(batch: Batch, job_id: str, spec: JobSpec, *, job_has_ended: bool) -> None:
+def sync_tasks(batch: Batch, job_id: str, spec: JobSpec, host: TaskHost, *, job_has_ended: bool) -> None:
     """Tasks that batchyard did not add are never touched."""
     tasks = batch.list(path("jobs", job_id, "tasks"), select="id,state,displayName")
     present = {task["id"].lower(): (version_of(task), task["state"].lower()) for task in tasks}
     current, missing = set(), 0
-    for task in plan_tasks(spec) if present or job_has_ended else ():
+    for task in plan_tasks(spec, host) if present or job_has_ended else ():
         task_id = task["id"].lower()
         if task_id in present and present[task_id][0] is None:
             raise BatchyardError(f"Someone else added a task {task['id']} to the job {job_id}. Rename yours.")
@@ -42,7 +44,7 @@ def sync_tasks(batch: Batch, job_id: str, spec: JobSpec, *, job_has_ended: bool)
             batch.send("DELETE", resource)
 
     concurrently(delete, stale)
-    submit(batch, job_id, (task for task in plan_tasks(spec) if task["id"].lower() not in current))
+    submit(batch, job_id, (task for task in plan_tasks(spec, host) if task["id"].lower() not in current))
 
 
 def _would_kill(job_id: str, task_ids: list[str]) -> BatchyardError:

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from batchyard.dataplane.pool_state import FAULTY, USABLE, FaultyNode, PoolState, Target
+from batchyard.dataplane.pool_state import FAULTY, USABLE, FaultyNode, PoolState
+from batchyard.dataplane.scale import Scale
 
 _QUOTA_REMEDY = (
     "Ask for more cores under Quotas on the Batch account in the Azure portal, or lower the node count. "
@@ -24,8 +25,7 @@ _MAYBE_REFUSED = re.compile(r"MountConfiguration|AccessDenied|Authoriz|Forbidden
 
 @dataclass(frozen=True)
 class Goal:
-    target: Target | None
-    """The declared size, or None when something else sizes the pool."""
+    scale: Scale
     min_ready_percent: int = 100
     reboot_attempts: int = 1
 
@@ -37,6 +37,8 @@ class Tried:
     reboots: Counter[str] = field(default_factory=Counter)
     replacements: int = 0
     resizes: int = 0
+    owes_resize: bool = False
+    """Removing nodes lowers the target."""
     handled: set[FaultyNode] = field(default_factory=set)
     """Batch goes on showing a fault for a moment after a repair is accepted."""
 
@@ -63,6 +65,7 @@ class Repair:
 @dataclass(frozen=True)
 class Failed:
     reason: str
+    is_quota: bool = False
 
 
 Verdict = Ready | Waiting | Repair | Failed
@@ -76,8 +79,12 @@ def remedy(resize_error_code: str) -> str | None:
 def judge(pool: PoolState, goal: Goal, tried: Tried, *, roles_are_new: bool = False) -> Verdict:
     if pool.deleting:
         return Failed("It is being deleted.")
-    if goal.target not in (None, pool.target):
+    if tried.owes_resize or not goal.scale.is_in_force(pool):
         return Repair(resize=True) if pool.steady else Waiting()
+    if pool.awaits_formula:
+        return Waiting()
+    if pool.autoscale and pool.formula_error and "Insufficient" not in pool.formula_error:
+        return Failed(f"Its autoscale formula fails. {pool.formula_error}")
 
     # Azure restores evicted nodes by itself when it can, so they are not expected.
     expected = sum(pool.target) - pool.count("preempted")
@@ -101,7 +108,7 @@ def judge(pool: PoolState, goal: Goal, tried: Tried, *, roles_are_new: bool = Fa
     if pool.steady and pool.resize_errors and lacks_nodes:
         # An error stays on the pool until its next resize, so it may predate a raised quota: try once.
         if tried.resizes and (remedies := [text for e in pool.resize_errors if (text := remedy(e.code))]):
-            return Failed(f"Batch cannot allocate its nodes. {remedies[0]}")
+            return Failed(f"Batch cannot allocate its nodes. {remedies[0]}", is_quota=_QUOTA_REMEDY in remedies)
         return Repair(resize=True)
     return Waiting()
 

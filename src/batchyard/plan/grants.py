@@ -1,24 +1,50 @@
 """The roles that a pool's identity needs, derived from what the pool uses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from batchyard.plan.late import Late
+from batchyard.plan.names import digest
 from batchyard.plan.roles import Role
+from batchyard.plan.surroundings import Surroundings
 from batchyard.spec.pool import PoolSpec
+from batchyard.spec.resource_ids import name_of
 
 
 @dataclass(frozen=True)
 class Grant:
     role: Role
-    scope: Late
+    scope: str | Late
 
     @property
     def label(self) -> str:
         """Part of the role assignment's logical name."""
-        return f"{self.role.slug}.{self.scope.kind}.{self.scope.name}"
+        if isinstance(self.scope, Late):
+            return f"{self.role.slug}.{self.scope.kind}.{self.scope.name}".rstrip(".")
+        return f"{self.role.slug}.{name_of(self.scope).lower()}.{digest(self.scope.lower(), 8)}"
 
 
-def pool_grants(pool: PoolSpec) -> list[Grant]:
-    # Batch documents Contributor as the role that blobfuse needs, with no exception for a read-only mount.
-    grants = {Grant(Role.BLOB_CONTRIBUTOR, Late("container", mount.container)) for mount in pool.mounts.values()}
-    return sorted(grants, key=lambda grant: grant.label)
+def pool_grants(pool: PoolSpec, around: Surroundings, *, uploads_files: bool) -> list[Grant]:
+    needed = {grant.label: grant for grant in _needs(pool, around, uploads_files)}
+    return [
+        grant
+        for _, grant in sorted(needed.items())
+        if not (grant.role is Role.BLOB_READER and Grant(Role.BLOB_CONTRIBUTOR, grant.scope).label in needed)
+    ]
+
+
+def _needs(pool: PoolSpec, around: Surroundings, uploads_files: bool) -> Iterator[Grant]:
+    for mount in pool.mounts.values():
+        if mount.container and not (mount.key or mount.sas):
+            # Batch documents Contributor as the role that blobfuse needs, with no exception for a read-only mount.
+            yield Grant(Role.BLOB_CONTRIBUTOR, around.container_id(mount.account, mount.container))
+    for source in pool.start_task.inputs:
+        if source.container:
+            yield Grant(Role.BLOB_READER, around.container_id(source.account, source.container))
+    if uploads_files:
+        yield Grant(Role.BLOB_READER, Late("files"))
+    for registry in around.registries(pool):
+        if registry.resource_id:
+            yield Grant(Role.REPOSITORY_READER if registry.abac else Role.ACR_PULL, registry.resource_id)
+    for name in pool.certificates:
+        yield Grant(Role.SECRETS_USER, around.certificate_id(name))

@@ -2,64 +2,123 @@
 
 from dataclasses import dataclass
 
-from batchyard.plan.late import Late
+from batchyard.autoscale.presets import formula_for
+from batchyard.plan.grants import Grant, pool_grants
+from batchyard.plan.inbound_nat import nat_pools
+from batchyard.plan.late import Late, with_stand_ins
+from batchyard.plan.machine import machine_body
 from batchyard.plan.mounts import mount_body
 from batchyard.plan.names import digest
-from batchyard.plan.start_task import start_task_body
-from batchyard.plan.wire import OWNER_KEY, Body, compact, pairs
+from batchyard.plan.start_task import Upload, plan_start_task
+from batchyard.plan.surroundings import Surroundings
+from batchyard.plan.wire import OWNER_KEY, Body, compact, iso_duration, merge_patch, pairs
 from batchyard.spec.pool import NodesSpec, PoolSpec
 
 LIVE_INPUTS = frozenset({"scaleSettings", "metadata", "tags"})
 """What Batch changes on a pool that has nodes. Every other input is hashed, so a change to it makes a new pool."""
 
+UPDATE_POLICY = {
+    **dict.fromkeys(("nodes", "autoscale", "resize_timeout", "metadata", "readiness"), "live"),
+    **dict.fromkeys(
+        (
+            *("vm_size", "pool_id", "image", "windows", "subnet", "task_slots", "fill", "inter_node", "zones"),
+            *("display_name", "os_disk_gib", "data_disks", "containers", "mounts", "certificates", "applications"),
+            *("user_accounts", "start_task", "gpu_driver", "extensions", "public_ips", "inbound_nat"),
+        ),
+        "roll",
+    ),
+    "rollout": "live; `revision` rolls",
+    "overrides": "roll, apart from `scaleSettings`, `metadata` and `tags`",
+}
+"""What `LIVE_INPUTS` means for each field of a PoolSpec."""
+
+HASH_TAG = "batchyardHash"
+"""On a pool with a fixed id, the one input that changes with every roll."""
+
 
 @dataclass(frozen=True)
 class PoolPlan:
-    name: str
+    id: str
+    hash: str
     inputs: Body
     """In azure-native's camelCase, with stand-ins for ids and secrets."""
-    hash: str
+    grants: list[Grant]
+    uploads: list[Upload]
 
     @property
-    def id(self) -> str:
-        return f"{self.name}-{self.hash}"
+    def live_hash(self) -> str:
+        return digest({key: self.inputs.get(key) for key in LIVE_INPUTS}, 16)
 
 
-def plan_pool(name: str, pool: PoolSpec, *, subnet: str, owner: str) -> PoolPlan:
+def plan_pool(name: str, pool: PoolSpec, around: Surroundings) -> PoolPlan:
+    start_task, uploads = plan_start_task(pool, around, name)
+    applications = sorted(set(pool.applications))
+    # Nodes fetch packages as the account's one node identity.
+    identities = [Late("identity"), *([Late("nodeReader")] if applications and around.has_node_reader else [])]
     inputs = compact(
         {
             "vmSize": pool.vm_size,
-            "deploymentConfiguration": {"virtualMachineConfiguration": _machine()},
-            "identity": {"type": "UserAssigned", "userAssignedIdentities": [Late("identity")]},
-            "networkConfiguration": {
-                "subnetId": Late("subnet", subnet),
-                "publicIPAddressConfiguration": {"provision": "NoPublicIPAddresses"},
-            },
-            "taskSlotsPerNode": pool.task_slots,
-            "mountConfiguration": [mount_body(path, mount) for path, mount in sorted(pool.mounts.items())],
-            "startTask": start_task_body(pool),
+            "displayName": pool.display_name,
+            "deploymentConfiguration": {"virtualMachineConfiguration": machine_body(pool, around)},
+            "identity": {"type": "UserAssigned", "userAssignedIdentities": identities},
+            "networkConfiguration": _network(pool, around),
+            "interNodeCommunication": "Enabled" if pool.inter_node else None,
+            "taskSlotsPerNode": pool.slots,
+            "taskSchedulingPolicy": {"nodeFillType": (pool.fill or "spread").capitalize()},
+            "mountConfiguration": [mount_body(key, mount, around) for key, mount in sorted(pool.mounts.items())],
+            "applicationPackages": [
+                {"id": Late("application", key), "version": around.application_version(key)} for key in applications
+            ],
+            "userAccounts": _user_accounts(pool),
+            "startTask": start_task,
             "scaleSettings": _scale(pool),
-            "metadata": pairs({OWNER_KEY: owner}),
+            "metadata": pairs({**pool.metadata, OWNER_KEY: around.owner}),
+            "tags": around.stack.tags,
         }
     )
+    inputs = merge_patch(inputs, with_stand_ins(pool.overrides))
     rolled = {key: value for key, value in inputs.items() if key not in LIVE_INPUTS}
-    return PoolPlan(name, inputs, digest([rolled, pool.rollout.revision], 8))
+    hash_ = digest([rolled, pool.rollout.revision, around.sharing_mark], 8)
+    if pool.pool_id:
+        inputs["tags"] = {**inputs.get("tags", {}), HASH_TAG: hash_}
+    grants = pool_grants(pool, around, uploads_files=bool(uploads))
+    return PoolPlan(pool.pool_id or f"{name}-{hash_}", hash_, inputs, grants, uploads)
 
 
-def _machine() -> Body:
-    return {
-        "imageReference": {"publisher": "canonical", "offer": "ubuntu-24_04-lts", "sku": "server", "version": "latest"},
-        "nodeAgentSkuId": "batch.node.ubuntu 24.04",
-    }
+def _network(pool: PoolSpec, around: Surroundings) -> Body:
+    return compact(
+        {
+            "subnetId": around.subnet(pool),
+            "publicIPAddressConfiguration": {"provision": "BatchManaged" if pool.public_ips else "NoPublicIPAddresses"},
+            "endpointConfiguration": compact({"inboundNatPools": nat_pools(pool)}),
+        }
+    )
+
+
+def _user_accounts(pool: PoolSpec) -> list[Body]:
+    return [
+        compact(
+            {
+                "name": name,
+                "password": with_stand_ins(user.password),
+                "elevationLevel": "Admin" if user.admin else "NonAdmin",
+                "linuxUserConfiguration": compact({"sshPrivateKey": with_stand_ins(user.ssh_private_key)}),
+            }
+        )
+        for name, user in sorted(pool.user_accounts.items())
+    ]
 
 
 def _scale(pool: PoolSpec) -> Body:
+    if pool.autoscale:
+        formula = formula_for(pool.autoscale, pool.slots)
+        return {"autoScale": {"formula": formula, "evaluationInterval": iso_duration(pool.autoscale.interval)}}
     nodes = pool.nodes or NodesSpec()
     return {
         "fixedScale": {
             "targetDedicatedNodes": nodes.dedicated,
             "targetLowPriorityNodes": nodes.spot,
-            "resizeTimeout": "PT15M",
+            "resizeTimeout": iso_duration(pool.resize_timeout),
             "nodeDeallocationOption": "TaskCompletion",
         }
     }

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterable
 
 
-def under_shell(script: str) -> str:
-    return shlex.join(["/bin/bash", "-c", script])
+def under_shell(script: str, shell: str = "/bin/bash") -> str:
+    return shlex.join([shell, "-c", script])
 
 
-def until_first_failure(commands: Iterable[str]) -> str:
+def until_first_failure(commands: Iterable[str], first: Iterable[str] = ()) -> str:
     """A bash script. `set -e` alone would run on after a failed `a && b`; a failed `eval` always stops it."""
-    return "\n".join(["set -eo pipefail", *(f"eval {shlex.quote(command)}" for command in commands)])
+    return "\n".join(["set -eo pipefail", *first, *(f"eval {shlex.quote(command)}" for command in commands)])

@@ -3,14 +3,13 @@
 import graphlib
 import hashlib
 import re
-import shlex
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from batchyard.plan import shell
 from batchyard.plan.names import digest
 from batchyard.plan.sweep import members
-from batchyard.plan.template import ShellTemplate, Template
+from batchyard.plan.task_host import TaskHost
+from batchyard.plan.template import Template
 from batchyard.plan.wire import Body, compact, iso_duration, pairs
 from batchyard.spec.job import JobSpec, TaskSpec
 
@@ -40,7 +39,7 @@ def dependency_order(job: JobSpec) -> list[str]:
     return list(graphlib.TopologicalSorter(graph).static_order())
 
 
-def plan_tasks(job: JobSpec) -> Iterator[Body]:
+def plan_tasks(job: JobSpec, host: TaskHost) -> Iterator[Body]:
     awaited = {name for task in job.tasks.values() for name in task.depends_on}
     finished: dict[str, _Finished] = {}
     for key in dependency_order(job):
@@ -50,11 +49,11 @@ def plan_tasks(job: JobSpec) -> Iterator[Body]:
         upstream_ids = [task_id for entry in upstream for task_id in entry.ids]
         # Each task of a sweep would repeat the whole list, so they share a gate sooner.
         limit = _MAX_DEPENDENCY_TEXT if task.sweep is None else 1000
-        depends_on = yield from _gates(key, upstream_ids, upstream_version, limit)
+        depends_on = yield from _gates(key, upstream_ids, upstream_version, limit, _idle_body(task, host))
 
         settings = task.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"sweep", "depends_on"})
         seed = digest([settings, upstream_version], 16)
-        build, ids, versions = _body_builder(task, depends_on), [], 0
+        build, ids, versions = _body_builder(task, depends_on, host), [], 0
         for task_id, values in members(key, task):
             version = hashlib.sha256(f"{seed}{task_id}{''.join(values)}".encode()).hexdigest()[:16]
             yield {"id": task_id, "displayName": f"{key} [batchyard {version}]", **build(values)}
@@ -64,7 +63,7 @@ def plan_tasks(job: JobSpec) -> Iterator[Body]:
         finished[key] = _Finished(sorted(ids), f"{versions:x}")
 
 
-def _gates(key: str, ids: list[str], version: str, limit: int) -> Generator[Body, None, list[str]]:
+def _gates(key: str, ids: list[str], version: str, limit: int, idle: Body) -> Generator[Body, None, list[str]]:
     """Yields do-nothing tasks that each wait for a share of `ids`, until what is left to wait for fits `limit`."""
     level = 0
     while sum(len(task_id) + 1 for task_id in ids) > limit:
@@ -74,7 +73,7 @@ def _gates(key: str, ids: list[str], version: str, limit: int) -> Generator[Body
             yield {
                 "id": gates[-1],
                 "displayName": f"dependencies of {key} [batchyard {version}]",
-                "commandLine": "/bin/true",
+                **idle,
                 "dependsOn": {"taskIds": share},
             }
         ids, level = gates, level + 1
@@ -93,30 +92,33 @@ def _shares(ids: Iterable[str]) -> Iterator[list[str]]:
     yield share
 
 
-def _body_builder(task: TaskSpec, depends_on: list[str]) -> Callable[[Mapping[str, str]], Body]:
+def _idle_body(task: TaskSpec, host: TaskHost) -> Body:
+    """On a container pool even a task that does nothing needs an image."""
+    image = task.image and Template.parse(task.image).render(next(members("", task))[1])
+    return {"commandLine": host.command_line("exit 0", in_container=bool(image)), **host.container(image)}
+
+
+def _body_builder(task: TaskSpec, depends_on: list[str], host: TaskHost) -> Callable[[Mapping[str, str]], Body]:
     constraints = {"maxTaskRetryCount": task.retries, "maxWallClockTime": task.timeout and iso_duration(task.timeout)}
     shared = compact(
         {
             "constraints": compact(constraints),
             "requiredSlots": task.slots,
+            "userIdentity": compact({"username": task.user}),
             "dependsOn": compact({"taskIds": depends_on}),
         }
     )
     env = {name: Template.parse(value) for name, value in task.env.items()}
-    script = ShellTemplate(task.command) if isinstance(task.command, str) else None
-    argv = [] if script else [Template.parse(word) for word in task.command]
+    image = Template.parse(task.image) if task.image else None
+    render = host.renderer(task.command, in_container=bool(image))
 
     def build(values: Mapping[str, str]) -> Body:
-        variables = {name: template.render(values) for name, template in env.items()}
-        if script:
-            text, parameters = script.render(values)
-            variables.update(parameters)
-            command_line = shell.under_shell(text)
-        else:
-            command_line = shlex.join(word.render(values) for word in argv)
+        command_line, variables = render(values)
         body = {"commandLine": command_line, **shared}
-        if variables:
-            body["environmentSettings"] = pairs(variables)
+        if image:
+            body.update(host.container(image.render(values)))
+        if variables or env:
+            body["environmentSettings"] = pairs({name: text.render(values) for name, text in env.items()} | variables)
         return body
 
     return build

@@ -83,6 +83,16 @@ class ShellTemplate:
         return "".join(parts), variables
 
 
+def cmd_script(template: Template, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """A Windows command line, and the variables that it needs. cmd expands `!NAME!` only after it has parsed."""
+    awkward = {
+        name: f"BATCHYARD_PARAM_{name}" for name in template.names if not re.fullmatch(r"[\w./:+-]+", values[name])
+    }
+    text = template.render({**values, **{name: f"!{variable}!" for name, variable in awkward.items()}})
+    line = " & ".join(filter(str.strip, text.splitlines()))
+    return f'cmd /d /s /v:{"on" if awkward else "off"} /c "{line}"', {v: values[name] for name, v in awkward.items()}
+
+
 _OPENERS = {
     "$((": (Quoting.ARITHMETIC, "))"),
     "$(": (Quoting.BARE, ")"),

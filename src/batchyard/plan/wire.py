@@ -24,3 +24,16 @@ def iso_duration(value: timedelta) -> str:
     hours, rest = divmod(value.seconds, 3600)
     time = "".join(f"{n}{unit}" for n, unit in zip((hours, *divmod(rest, 60)), "HMS", strict=True) if n)
     return "P" + (f"{value.days}D" if value.days else "") + (f"T{time or '0S'}" if time or not value.days else "")
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """RFC 7386: maps are merged, null removes a key, and anything else replaces."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged

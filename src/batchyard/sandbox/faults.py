@@ -17,6 +17,8 @@ class PoolFaults(Model):
     """Counts are used up as the faults happen."""
 
     boot_seconds: Seconds | None = None
+    reply_seconds: Seconds = 0
+    """How long Resource Manager takes to answer after it has created or deleted the pool."""
     failed_start_tasks: Count = 0
     """This many start task runs exit with 1."""
     unusable_nodes: Count = 0
@@ -39,6 +41,8 @@ class Faults(Model):
     """With false, commands are not run, and succeed after `taskSeconds`."""
     task_seconds: Seconds = 0
     boot_seconds: Seconds = 0.2
+    autoscale_speed: Annotated[float, Field(gt=0, le=3000)] = 60
+    """How much faster than Batch's the autoscale clock runs."""
     role_delay_seconds: Seconds = 0
     """How long a new role assignment takes to work."""
     token_seconds: Count = 3600

@@ -61,7 +61,8 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
     def _forward(self, operation: str, request: Message, response: Message, context: Any) -> Message:
         arguments = json_format.MessageToDict(request, preserving_proto_field_name=True)
         arguments["principal"] = self._settings.get("clientId") or os.environ.get("ARM_CLIENT_ID", "")
-        arguments["location"] = self._settings.get("location")
+        arguments["subscription"] = self._settings.get("subscriptionId") or os.environ.get("ARM_SUBSCRIPTION_ID", "")
+        arguments["location"] = self._settings.get("location", "").replace(" ", "").lower()
         secret = self._settings.get("clientSecret") or os.environ.get("ARM_CLIENT_SECRET", "")
         try:
             return json_format.ParseDict(self._server.call(operation, arguments, secret=secret), response)

@@ -30,6 +30,7 @@ class Sandbox:
     def __init__(self, project: Path) -> None:
         self.project = project.resolve()
         self.directory = self.project / ".sandbox"
+        self._sign_in_file = self.directory / "sign-in.json"
         self.stack_file = self.project / f"Pulumi.{STACK}.yaml"
 
     @classmethod
@@ -92,7 +93,7 @@ class Sandbox:
 
     @property
     def has_stack(self) -> bool:
-        return (self.directory / "principal").exists()
+        return self._sign_in_file.exists()
 
     def configure(self, source: Path) -> None:
         """Makes `source` the config of the sandbox's stack, and selects that stack."""
@@ -102,7 +103,7 @@ class Sandbox:
         self.stack_file.write_text(config.text, encoding="utf-8")
         if is_new:
             self.pulumi("stack", "select", "--create", STACK)
-        (self.directory / "principal").write_text(config.deployer or DEFAULT_PRINCIPAL)
+        self._sign_in_file.write_text(json.dumps({"principal": config.deployer, "subscription": config.subscription}))
         for key, value in config.throwaways.items():
             self.pulumi("config", "set", "--stack", STACK, "--secret", "--path", key, stdin=value)
 
@@ -112,12 +113,11 @@ class Sandbox:
     def environment(self, principal: str | None = None) -> dict[str, str]:
         """This process's environment, with the user's own Azure and Pulumi settings swapped for the sandbox's."""
         server = self.server
-        if principal is None:
-            principal = (self.directory / "principal").read_text() if self.has_stack else DEFAULT_PRINCIPAL
+        chosen = json.loads(self._sign_in_file.read_text()) if self.has_stack else {}
         sign_in = {
             "TENANT_ID": TENANT_ID,
-            "SUBSCRIPTION_ID": SUBSCRIPTION_ID,
-            "CLIENT_ID": principal,
+            "SUBSCRIPTION_ID": chosen.get("subscription") or SUBSCRIPTION_ID,
+            "CLIENT_ID": principal or chosen.get("principal") or DEFAULT_PRINCIPAL,
             "CLIENT_SECRET": server.secret,
             "AUTHORITY_HOST": f"https://{server.address}",
         }
@@ -126,6 +126,7 @@ class Sandbox:
             **{name: value for name, value in os.environ.items() if not name.startswith(_USERS_OWN_SETTINGS)},
             **{f"{prefix}_{name}": value for prefix in ("ARM", "AZURE") for name, value in sign_in.items()},
             "ARM_DISABLE_INSTANCE_DISCOVERY": "true",
+            "ARM_RESOURCE_MANAGER_ENDPOINT": f"https://{server.address}",
             "AZURE_CONFIG_DIR": str(self.directory / "azure"),
             "REQUESTS_CA_BUNDLE": str(self.directory / CA_FILE),
             "NO_PROXY": no_proxy,
@@ -156,6 +157,11 @@ class Sandbox:
 
     def outputs(self) -> Any:
         return json.loads(self.pulumi("stack", "output", "--json", "--stack", STACK))
+
+    def secrets(self) -> list[str]:
+        if "batchyard:secrets" not in self.stack_file.read_text(encoding="utf-8"):
+            return []
+        return list(json.loads(self.pulumi("config", "get", "--stack", STACK, "batchyard:secrets")).values())
 
     def release(self) -> None:
         """Removes whatever would make `pulumi destroy` wait or refuse."""

@@ -2,7 +2,7 @@
 
 import time
 
-from batchyard.sandbox.world import World
+from batchyard.sandbox.world import Json, World
 
 _BATCH_READ = frozenset({"pools/read", "jobs/read"})
 PERMISSIONS = {
@@ -12,6 +12,10 @@ PERMISSIONS = {
     "11076f67-66f6-4be0-8f6b-f0609fd05cc9": _BATCH_READ,  # Batch Account Reader
     "ba92f5b4-2d11-453d-a403-e96b0029c9fe": frozenset({"blobs/read", "blobs/write"}),  # Storage Blob Data Contributor
     "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1": frozenset({"blobs/read"}),  # Storage Blob Data Reader
+    "7f951dda-4ed3-4680-a7ca-43fe172d538d": frozenset({"images/pull"}),  # AcrPull
+    "b93aa761-3e63-49ed-ac28-beffa264f7ac": frozenset({"images/pull"}),  # Container Registry Repository Reader
+    "b86a8fe4-44ce-4948-aee5-eccb2c155cd7": frozenset({"secrets/read", "secrets/delete"}),  # Key Vault Secrets Officer
+    "4633458b-17de-408a-b874-0445c86b69e6": frozenset({"secrets/read"}),  # Key Vault Secrets User
 }
 
 
@@ -24,3 +28,9 @@ def is_allowed(world: World, principal: str, permission: str, resource_id: str) 
         and assignment.created <= effective_before
         for assignment in world.of_type("authorization:RoleAssignment")
     )
+
+
+def identity_may(world: World, reference: Json, permission: str, resource_id: str) -> bool:
+    """An identity from outside is taken to have its roles."""
+    identity = world.find(reference["resourceId"])
+    return identity is None or is_allowed(world, identity.outputs["principalId"], permission, resource_id)

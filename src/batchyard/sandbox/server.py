@@ -14,9 +14,12 @@ from typing import Any
 import trustme
 from aiohttp import web
 
+from batchyard.sandbox.arm.packages import package_routes
 from batchyard.sandbox.arm.provider import Provider
 from batchyard.sandbox.arm.types import ArmError
 from batchyard.sandbox.batch.api import data_plane
+from batchyard.sandbox.batch.wire import BatchError
+from batchyard.sandbox.blob import blob_routes
 from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.faults import Faults
 from batchyard.sandbox.settings import CA_FILE, Server
@@ -40,7 +43,16 @@ def _control(world: World) -> Callable[[web.Request], Awaitable[web.Response]]:
         created = (resource for resource in world.resources.values() if not resource.is_outside)
         return [{"id": resource.id, "type": resource.token, "inputs": resource.inputs} for resource in created]
 
-    operations = {"faults": set_faults, "stop-work": stop_work, "resources": list_resources, **provider.operations}
+    async def list_notices(_: Any) -> list[str]:
+        return sorted(world.notices)
+
+    operations = {
+        "notices": list_notices,
+        "faults": set_faults,
+        "stop-work": stop_work,
+        "resources": list_resources,
+        **provider.operations,
+    }
 
     async def handle(request: web.Request) -> web.Response:
         if not secrets.compare_digest(request.headers.get("Authorization", "").encode(), world.secret.encode()):
@@ -49,6 +61,8 @@ def _control(world: World) -> Callable[[web.Request], Awaitable[web.Response]]:
             return web.json_response(await operations[request.match_info["operation"]](await request.json()))
         except ArmError as error:
             return web.Response(status=400, text=str(error))
+        except BatchError as error:
+            return web.Response(status=400, text=str(ArmError(error.code, error.message)))
 
     return handle
 
@@ -65,7 +79,14 @@ async def serve(directory: Path, bubblewrap: str | None) -> None:
     world = World(directory, secrets.token_hex(24), bubblewrap)
     entra = Entra(world)
     app = web.Application(client_max_size=256 * 2**20)
-    app.add_routes([web.post("/sandbox/{operation}", _control(world)), *entra.routes])
+    app.add_routes(
+        [
+            web.post("/sandbox/{operation}", _control(world)),
+            *entra.routes,
+            *blob_routes(world, entra),
+            *package_routes(world, entra),
+        ]
+    )
     app.add_subapp("/batch/", data_plane(world, entra))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()

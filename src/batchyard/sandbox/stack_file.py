@@ -2,7 +2,6 @@
 
 import json
 import re
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from batchyard.errors import BatchyardError
+from batchyard.sandbox.throwaways import throwaway_pem, throwaway_pfx, throwaway_text
 
 _SECRETS = "batchyard:secrets"
 _KEPT_PROVIDER_KEYS = ("azure-native:location",)
@@ -24,6 +24,8 @@ class SandboxConfig:
     throwaways: dict[str, str]
     """Values to encrypt, by `pulumi config set --path` key."""
     deployer: str | None
+    subscription: str | None
+    """Of an existing account, in which alone its pools can be made."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -99,9 +101,9 @@ def for_sandbox(source: Path, previous: Path | None) -> SandboxConfig:
     for path, node in list(_walk(config, (), set())):
         reference = _child(node, "secret")
         if len(node.value) == 1 and isinstance(reference, yaml.ScalarNode) and reference.value not in names:
-            throwaways[_config_key((_SECRETS, reference.value))] = _throwaway()
+            throwaways[_config_key((_SECRETS, reference.value))] = _throwaway(config, path, reference.value)
         if len(node.value) == 1 and _child(node, "secure") is not None:
-            throwaways[_config_key(path)] = _throwaway()
+            throwaways[_config_key(path)] = throwaway_text("value")
     if plain or carried:
         config.value.append((_text(_SECRETS), yaml.MappingNode("tag:yaml.org,2002:map", plain + carried)))
 
@@ -110,12 +112,18 @@ def for_sandbox(source: Path, previous: Path | None) -> SandboxConfig:
     deployers = sorted(_entries(_child(config, "batchyard:account", "deployers")), key=lambda entry: entry[0].value)
     deployer = _child(deployers[0][1], "principalId") if deployers else None
     text = yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=2**20)
-    return SandboxConfig(text, throwaways, deployer.value if isinstance(deployer, yaml.ScalarNode) else None)
+    account = _child(config, "batchyard:account", "existing")
+    subscription = re.match("/subscriptions/([^/]+)/", account.value) if isinstance(account, yaml.ScalarNode) else None
+    principal = deployer.value.lower() if isinstance(deployer, yaml.ScalarNode) else None
+    return SandboxConfig(text, throwaways, principal, subscription[1] if subscription else None)
 
 
 def _text(value: str) -> yaml.ScalarNode:
     return yaml.ScalarNode("tag:yaml.org,2002:str", value)
 
 
-def _throwaway() -> str:
-    return f"Throwaway-{secrets.token_hex(12)}"
+def _throwaway(config: yaml.Node, path: NodePath, name: str) -> str:
+    if path[0] != "batchyard:certificates" or path[-1] not in ("pem", "pfx"):
+        return throwaway_text(name)
+    password = _child(config, *map(str, path[:-1]), "password", "secret")
+    return (throwaway_pem if path[-1] == "pem" else throwaway_pfx)(throwaway_text(password.value) if password else None)

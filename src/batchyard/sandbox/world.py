@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import random
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ class World:
         self.resources: dict[str, Resource] = {}
         """By lower-case id."""
         self.accounts: dict[str, Account] = {}
+        self.notices: set[str] = set()
         self._journal = (directory / "journal.jsonl").open("a", buffering=1, encoding="utf-8")
         self.set_faults(Faults())
 
@@ -70,6 +72,29 @@ class World:
 
     def storage_account(self, name: str) -> Resource | None:
         return next((r for r in self.of_type("storage:StorageAccount") if r.outputs["name"] == name), None)
+
+    def id_of(self, collection: str, name: str) -> str:
+        """Of a resource that is known by name alone, as in a host name. Only a role's scope tells of an outside one."""
+        scopes = [assignment.inputs["scope"] for assignment in self.of_type("authorization:RoleAssignment")]
+        pattern = re.compile(f".*/{collection}/{re.escape(name)}(?=/|$)", re.IGNORECASE)
+        return next((found[0] for known in [*self.resources, *scopes] if (found := pattern.match(known))), "")
+
+    def holds(self, account: str, collection: str, name: str) -> bool:
+        """Whether a storage account has that container or share. An outside one has all."""
+        own = self.storage_account(account)
+        return own is None or self.find(f"{own.id}/{collection}/{name}") is not None
+
+    def has_endpoint(self, target_id: str, kind: str) -> bool:
+        """With the DNS records that make nodes use it."""
+        for records in self.of_type("network:PrivateDnsZoneGroup"):
+            (connection,) = self.resources[records.id.rsplit("/", 2)[0].lower()].inputs["privateLinkServiceConnections"]
+            if connection["privateLinkServiceId"] == target_id and kind in connection["groupIds"]:
+                return True
+        return False
+
+    def notice(self, text: str) -> None:
+        """Something that was only pretended, which the user must be told."""
+        self.notices.add(text)
 
     def storage_directory(self, account: str, *names: str) -> Path:
         return self.directory.joinpath("storage", account, *names)

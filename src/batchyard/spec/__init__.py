@@ -4,14 +4,18 @@ from batchyard.spec.account import AccountSpec, ResourceGroupSpec
 from batchyard.spec.job import JobSpec, TaskSpec
 from batchyard.spec.network import NetworkSpec
 from batchyard.spec.pool import PoolSpec
+from batchyard.spec.software import ApplicationSpec, CertificateSpec, RegistrySpec
 from batchyard.spec.stack import StackSpec
 from batchyard.spec.storage import StorageSpec
 
 __all__ = [
     "AccountSpec",
+    "ApplicationSpec",
+    "CertificateSpec",
     "JobSpec",
     "NetworkSpec",
     "PoolSpec",
+    "RegistrySpec",
     "ResourceGroupSpec",
     "StackSpec",
     "StorageSpec",

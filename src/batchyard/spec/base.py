@@ -4,18 +4,21 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 from pydantic.alias_generators import to_camel
 
 
 class Invalid(ValueError):
-    """A rejected value. `at` leads from the model that raised it to the key at fault."""
+    """A rejected value. `at` leads from the model that raised it to the key at fault, and `hide` keeps the value
+    out of the report."""
 
-    def __init__(self, message: str, fix: str, *, at: tuple[str | int, ...] = (), rule: str = "invalid-value") -> None:
+    def __init__(
+        self, message: str, fix: str, *, at: tuple[str | int, ...] = (), rule: str = "invalid-value", hide: bool = False
+    ) -> None:
         super().__init__(f"{message} {fix}")
-        self.message, self.fix, self.at, self.rule = message, fix, at, rule
+        self.message, self.fix, self.at, self.rule, self.hide = message, fix, at, rule, hide
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Source:
 class UnknownKey:
     value: Any
     known_keys: Collection[str]
+    retirement: str | None
 
 
 def suggest(word: str, options: Iterable[str]) -> str:
@@ -40,7 +44,7 @@ def suggest(word: str, options: Iterable[str]) -> str:
     return f"Use one of: {', '.join(sorted(by_lower.values()))}."
 
 
-def _config_key(field: str) -> str:
+def config_key(field: str) -> str:
     return to_camel(field).replace("Gib", "GiB")
 
 
@@ -50,11 +54,16 @@ class Model(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
-        alias_generator=_config_key,
+        alias_generator=config_key,
         validate_by_name=True,
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    retired_keys: ClassVar[dict[str, str]] = {}
+    """Keys that Azure no longer has, and what to do instead."""
+    on_when_empty: ClassVar[tuple[str, ...]] = ()
+    """Keys whose mere presence switches something on."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,16 +74,30 @@ class Model(BaseModel):
             return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
         # A key left empty in YAML is null, and means the default.
+        data = {**data, **{key: {} for key in cls.on_when_empty if key in data and data[key] is None}}
         return {
-            key: value if key in known else UnknownKey(value, known)
+            key: value if key in known else UnknownKey(value, known, cls.retired_keys.get(key))
             for key, value in data.items()
             if value is not None or key not in known
         }
 
     def require_one_of(self, *fields: str, optional: bool = False) -> None:
-        given = [_config_key(field) for field in fields if getattr(self, field) not in (None, (), {})]
+        given = [config_key(field) for field in fields if getattr(self, field) not in (None, (), {})]
         if len(given) > 1:
             raise Invalid(f"{' and '.join(given)} exclude each other.", "Keep one of them.", rule="conflicting-keys")
         if not given and not optional:
-            keys = ", ".join(map(_config_key, fields))
+            keys = ", ".join(map(config_key, fields))
             raise Invalid(f"This needs one of: {keys}.", "Add one of them.", rule="missing-key")
+
+    def require(self, *fields: str) -> None:
+        for field in fields:
+            if getattr(self, field) is None:
+                key = config_key(field)
+                raise Invalid("This key is required.", f"Add `{key}`.", at=(key,), rule="missing-key")
+
+    def forbid(self, fields: Iterable[str], circumstance: str) -> None:
+        """Refuses a setting that would be ignored."""
+        for field in sorted(fields):
+            if getattr(self, field) != type(self).model_fields[field].default:
+                at = (config_key(field),)
+                raise Invalid(f"This has no effect {circumstance}.", "Remove it.", at=at, rule="conflicting-keys")

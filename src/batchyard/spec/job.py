@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
 from batchyard.spec.base import Model
 from batchyard.spec.sweep import SweepSpec
 from batchyard.spec.values import (
     BatchId,
-    ExactText,
+    Command,
     Integer,
     Many,
     Retries,
@@ -17,16 +17,9 @@ from batchyard.spec.values import (
     Timeout,
     VariableName,
     any_case,
-    by_shape,
     declared_in,
-    matching,
 )
 
-Command = Annotated[
-    Annotated[ExactText, matching(r"(?s).*\S.*", "a command, not blank"), Tag("<scalar>")]
-    | Annotated[tuple[Text, ...], Field(min_length=1), Tag("<list>")],
-    Discriminator(lambda value: "<list>" if by_shape(value) == "<list>" else "<scalar>"),
-]
 OnDelete = Annotated[
     Literal["drain", "terminate", "delete", "retain"], any_case("drain", "terminate", "delete", "retain")
 ]
@@ -35,6 +28,10 @@ OnDelete = Annotated[
 class TaskSpec(Model):
     command: Command
     """A string runs under the shell, and a list is argv. `{{name}}` stands for a sweep parameter."""
+    image: Text | None = None
+    """The container image, on a container pool. The container is removed afterwards."""
+    user: Text | None = None
+    """Run as this one of the pool's `userAccounts`."""
     depends_on: Many[Text] = ()
     """Tasks of this job that must succeed first. The name of a sweep stands for all its tasks."""
     sweep: SweepSpec | None = None

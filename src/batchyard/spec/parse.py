@@ -17,7 +17,15 @@ from batchyard.spec.stack import StackSpec
 M = TypeVar("M", bound=Model)
 
 _NAMED_SECTIONS = ("pools", "jobs")
-_REFERABLE = ("pools", "storage.containers", "network.subnets")
+_REFERABLE = (
+    "pools",
+    "storage.containers",
+    "storage.shares",
+    "network.subnets",
+    "registries",
+    "certificates",
+    "applications",
+)
 _EXPECTED_TYPES = {
     "bool": ("true or false", "Write true or false."),
     "dict": ("a map", "Write `key: value` pairs under it."),
@@ -44,7 +52,9 @@ def parse_config(
     `withheld` sections hold a secret, so only their names are read.
     """
     names = {section: _names_in(raw, section) for section in _REFERABLE}
-    names["network.subnets"] = names["network.subnets"] or [DEFAULT_SUBNET]
+    names["network.subnets"] = (
+        _names_in(raw, "network.existing.subnets") or names["network.subnets"] or [DEFAULT_SUBNET]
+    )
     source = Source({**names, "secrets": secret_names}, root)
     sound, broken = {key: value for key, value in raw.items() if key not in withheld}, set(withheld)
     try:
@@ -53,7 +63,10 @@ def parse_config(
         problems = error.errors(include_url=False)
     for section, *rest in (problem["loc"] for problem in problems):
         key = str(section)
-        if key in _NAMED_SECTIONS and rest:
+        if key == "jobs" and len(rest) > 1 and rest[1] not in ("pool", "tasks", "[key]") and rest[0] in sound[key]:
+            job = {name: value for name, value in sound[key][rest[0]].items() if name != rest[1]}
+            sound[key] = {**sound[key], rest[0]: job}
+        elif key in _NAMED_SECTIONS and rest:
             sound[key] = {name: entry for name, entry in sound[key].items() if name != rest[0]}
         else:
             sound.pop(key, None)
@@ -80,15 +93,20 @@ def _names_in(raw: Any, section: str) -> list[str]:
 
 
 def _finding(problem: ErrorDetails) -> Finding:
-    location = [part for part in problem["loc"] if part not in ("[key]", "<map>", "<list>", "<scalar>")]
+    location = [part for part in problem["loc"] if part not in ("[key]", "<map>", "<list>", "<scalar>", "<word>")]
     value, cause = problem["input"], problem.get("ctx", {}).get("error")
     if isinstance(cause, Invalid):
         for step in cause.at:
             value = value.get(step) if isinstance(value, dict) else None
-        return Finding(cause.rule, _path([*location, *cause.at]), cause.message, cause.fix, show(value))
+        shown = None if cause.hide or value is None else show(value)
+        return Finding(cause.rule, _path([*location, *cause.at]), cause.message, cause.fix, shown)
     path = _path(location)
+    if isinstance(value, UnknownKey) and value.retirement:
+        return Finding("retired-key", path, "Azure no longer has this.", value.retirement, show(value.value))
     if isinstance(value, UnknownKey):
         fix = suggest(str(location[-1]), value.known_keys) if value.known_keys else "Remove it."
+        if len(location) == 1 and "." in path:
+            fix = f"Remove it, and set it with --path: pulumi config set --path batchyard:{path} VALUE"
         return Finding("unknown-key", path, "This key is not known here.", fix, show(value.value))
     if problem["type"] == "missing":
         return Finding("missing-key", path, "This key is required.", f"Add `{location[-1]}`.")

@@ -2,20 +2,55 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from batchyard.spec import catalogue
+from batchyard.spec.autoscale import AutoscaleSpec
 from batchyard.spec.base import Invalid, Model
-from batchyard.spec.mounts import MountSpec
+from batchyard.spec.image import Image, ImageSpec
+from batchyard.spec.inbound_nat import InboundNatSpec
+from batchyard.spec.mounts import DataDiskSpec, MountSpec
+from batchyard.spec.rollout import ReadinessSpec, RolloutSpec
 from batchyard.spec.start_task import StartTaskSpec
-from batchyard.spec.values import Count, Integer, Name, Text, Timeout, any_case, declared_in
+from batchyard.spec.values import (
+    BatchId,
+    Count,
+    Duration,
+    ExactText,
+    FreeForm,
+    Integer,
+    Many,
+    Name,
+    SecretRef,
+    Text,
+    any_case,
+    between,
+    declared_in,
+    matching,
+)
 
 
 def _vm_size(value: str) -> str:
-    if not (size := re.fullmatch(r"(?:standard_)?([a-z]+)(\d[\w-]*)", value.strip().lower())):
+    """Spelt by rule and not by the catalogue, whose growth must not change a pool."""
+    if not (size := re.fullmatch(r"(?:standard_)?([a-z]+)(\d[a-z\d-]*)((?:_[a-z\d]+)*)", value.strip().lower())):
         raise Invalid("This is not the name of a VM size.", "Write it like Standard_D4ds_v5.")
-    return f"Standard_{size[1].upper()}{size[2]}"
+    return f"Standard_{size[1].upper()}{size[2]}" + re.sub(r"_V(\d+)$", r"_v\1", size[3].upper())
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().isalpha()
+
+
+TaskSlots = Annotated[
+    Annotated[Integer, Field(ge=1, le=256), Tag("<scalar>")]
+    | Annotated[Literal["cores"], BeforeValidator(lambda _: "cores"), any_case("cores", "perCore"), Tag("<word>")],
+    Discriminator(lambda value: "<word>" if _is_word(value) else "<scalar>"),
+]
+MetadataName = Annotated[Text, matching(r"(?!batchyard\.).+", "a name that does not start with batchyard.")]
+ImageName = Annotated[Text, matching(r"[A-Za-z0-9][\w./:@-]*", "an image reference, such as python:3.12-slim")]
+UserName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_.-]{0,19}", "a user name of up to 20 characters")]
 
 
 class NodesSpec(Model):
@@ -25,38 +60,145 @@ class NodesSpec(Model):
     """Spot nodes, which Azure may evict."""
 
 
-class ReadinessSpec(Model):
-    timeout: Timeout = timedelta(minutes=30)
-    """How long `pulumi up` waits for the nodes."""
-    min_ready_percent: Annotated[Integer, Field(ge=1, le=100)] = 100
-    """The share of the target that must be idle or running."""
-    reboot_attempts: Annotated[Count, Field(le=20)] = 1
-    """How often a node whose start task failed is rebooted before the deploy fails."""
+class ContainersSpec(Model):
+    images: Many[ImageName] = ()
+    """Pulled when a node starts."""
+    registries: Many[Annotated[Text, declared_in("registries")]] = ()
+    """Registries that tasks pull from. Those that hold the `images` need not be listed."""
 
 
-class RolloutSpec(Model):
-    drain_timeout: Timeout = timedelta(hours=2)
-    """How long work on a retired pool is waited for."""
-    on_timeout: Annotated[Literal["fail", "requeue"], any_case("fail", "requeue")] = "fail"
-    """What happens then: the deploy fails, or the pool is deleted and Batch requeues its tasks."""
-    revision: Count = 0
-    """Raise it to roll the pool."""
+class WindowsSpec(Model):
+    automatic_updates: bool = False
+    """Let Windows update itself, which restarts nodes under running tasks."""
+    license_type: Annotated[Literal["server", "client"], any_case("server", "client")] | None = None
+    """Bring your own Windows licence (Azure Hybrid Benefit)."""
+
+
+class UserAccountSpec(Model):
+    password: SecretRef
+    """Batch requires one."""
+    admin: bool = False
+    """With sudo or Administrator rights."""
+    ssh_private_key: SecretRef | None = None
+    """On Linux, for SSH between the nodes of an inter-node pool."""
+
+
+class ExtensionSpec(Model):
+    publisher: str
+    """Such as Microsoft.Azure.Monitor."""
+    type: str
+    """Such as AzureMonitorLinuxAgent."""
+    version: ExactText
+    """The handler's major and minor version."""
+    settings: FreeForm = {}
+    """The extension's own settings."""
+    protected_settings: FreeForm = {}
+    """The same, never shown by Azure. Values may be `{secret: name}`."""
 
 
 class PoolSpec(Model):
+    retired_keys: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("applicationLicenses", "applicationLicences"),
+        "Batch has retired application licences. Run your own licence server, and name it in startTask.env.",
+    )
+    on_when_empty: ClassVar[tuple[str, ...]] = ("containers",)
+
     vm_size: Annotated[str, AfterValidator(_vm_size)]
     """An Azure VM size, such as Standard_D4ds_v5."""
+    pool_id: BatchId | None = None
+    """A fixed Batch id, for outside clients. A roll then drains and deletes the pool before it makes the new one."""
+    image: Image | None = None
+    """An alias or a map. By default `ubuntu-hpc-24.04` for container, GPU and inter-node pools, else `ubuntu-24.04`."""
+    windows: WindowsSpec = WindowsSpec()
+    """Settings for a Windows image."""
     subnet: Annotated[Text, declared_in("network.subnets")] | None = None
     """By default the only subnet, or the one called `nodes`."""
     nodes: NodesSpec | None = None
-    """A fixed number of nodes."""
-    task_slots: Annotated[Integer, Field(ge=1, le=256)] = 1
-    """How many tasks a node runs at once."""
+    """A fixed number of nodes. With neither this nor `autoscale`, the pool has none."""
+    autoscale: AutoscaleSpec | None = None
+    """A number of nodes that follows the work."""
+    resize_timeout: Annotated[Duration, between("5m", "7d")] = timedelta(minutes=15)
+    """How long Batch tries to allocate a fixed number of nodes."""
+    task_slots: TaskSlots = 1
+    """How many tasks a node runs at once: a number, or `cores`."""
+    fill: Annotated[Literal["spread", "pack"], any_case("spread", "pack")] | None = None
+    """Whether tasks fill one node before the next. By default `spread`."""
+    inter_node: bool = False
+    """Let the nodes talk to each other, for MPI."""
+    zones: bool = False
+    """Spread the nodes over the region's availability zones."""
+    display_name: Annotated[Text, Field(max_length=1024)] | None = None
+    """Shown in the portal."""
+    metadata: dict[MetadataName, Text] = {}
+    """Your own labels."""
+    os_disk_gib: Annotated[Integer, Field(ge=30, le=4095)] | None = None
+    """The system disk, which also holds container images. By default the image's own size, or 256 with containers."""
+    data_disks: dict[Name, DataDiskSpec] = {}
+    """Empty disks that live as long as their node."""
+    containers: ContainersSpec | None = None
+    """Makes it a container pool, on which every task names an image."""
     mounts: Annotated[dict[Name, MountSpec], Field(max_length=10)] = {}
-    """Each appears at `$AZ_BATCH_NODE_MOUNTS_DIR/NAME`."""
-    start_task: StartTaskSpec | None = None
+    """Each appears at `$AZ_BATCH_NODE_MOUNTS_DIR/NAME`, or on Windows at its drive letter."""
+    certificates: Many[Annotated[Text, declared_in("certificates")]] = ()
+    """Each appears at `/etc/batchyard/certificates/NAME.pem`, or on Windows in `LocalMachine\\My`."""
+    applications: Annotated[Many[Annotated[Text, declared_in("applications")]], Field(max_length=10)] = ()
+    """Each appears at `$AZ_BATCH_NODE_SHARED_DIR/applications/NAME`."""
+    user_accounts: dict[UserName, UserAccountSpec] = {}
+    """Named users that a start task or task can run as."""
+    start_task: StartTaskSpec = StartTaskSpec()
     """Runs on each node before any task, and again after a reboot."""
+    gpu_driver: Annotated[Literal["nvidia", "amd"], any_case("nvidia", "amd")] | None = None
+    """Installs the driver by VM extension. The `ubuntu-hpc` images already have NVIDIA's."""
+    extensions: dict[Name, ExtensionSpec] = {}
+    """Other VM extensions."""
+    public_ips: bool = False
+    """Put the nodes behind a public address."""
+    inbound_nat: Annotated[
+        dict[Annotated[Name, matching(r".*\w", "a name that does not end in -")], InboundNatSpec], Field(max_length=5)
+    ] = {}
+    """Ports to open. They need `publicIps`."""
     readiness: ReadinessSpec = ReadinessSpec()
     """When the pool counts as working."""
     rollout: RolloutSpec = RolloutSpec()
     """How the pool is replaced when a change needs new nodes."""
+    overrides: FreeForm = {}
+    """A merge patch over the inputs of azure-native's `Pool`."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        self.require_one_of("nodes", "autoscale", optional=True)
+        if self.task_slots == "cores" and self.size is None:
+            raise Invalid(f"The cores of {self.vm_size} are not known.", "Give a number.", at=("taskSlots",))
+        if not self.is_windows:
+            self.forbid(["windows"], "on Linux")
+        if self.autoscale:
+            self.forbid(["resize_timeout"], "with autoscale")
+        return self
+
+    @property
+    def size(self) -> catalogue.VmSize | None:
+        return catalogue.vm_sizes().get(self.vm_size.lower())
+
+    @property
+    def has_gpus(self) -> bool:
+        return self.vm_size.startswith(("Standard_NC", "Standard_ND", "Standard_NG", "Standard_NV"))
+
+    @property
+    def slots(self) -> int:
+        return min(self.size.cores if self.size else 1, 256) if self.task_slots == "cores" else self.task_slots
+
+    @property
+    def chosen_image(self) -> ImageSpec:
+        needs_hpc = self.containers is not None or self.has_gpus or self.inter_node
+        return self.image or ImageSpec.named("ubuntu-hpc-24.04" if needs_hpc else "ubuntu-24.04")
+
+    @property
+    def is_windows(self) -> bool:
+        return "windows" in self.chosen_image.agent
+
+    @property
+    def max_nodes(self) -> int | None:
+        """None if a formula of the user's own decides."""
+        if self.autoscale:
+            return self.autoscale.max_nodes
+        return self.nodes.dedicated + self.nodes.spot if self.nodes else 0

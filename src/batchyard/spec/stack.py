@@ -9,16 +9,27 @@ from batchyard.spec.base import Model
 from batchyard.spec.job import JobSpec
 from batchyard.spec.network import NetworkSpec
 from batchyard.spec.pool import PoolSpec
+from batchyard.spec.software import ApplicationSpec, CertificateSpec, RegistrySpec
 from batchyard.spec.storage import StorageSpec
-from batchyard.spec.values import BatchId, Name, Text, matching
+from batchyard.spec.values import BatchId, Name, Text, declared_in, matching
 
 # Storage accounts have the tightest limits on tags.
 TagName = Annotated[Text, matching(r"[^<>%&\\?/]{1,128}", "1 to 128 characters, without < > % & \\ ? or /")]
 TagValue = Annotated[Text, Field(max_length=256)]
 
 
+CertificateName = Annotated[Name, matching("[A-Za-z0-9-]+", "letters, digits and dashes")]
+
+
+class NextflowSpec(Model):
+    pool: Annotated[Text, declared_in("pools")]
+    """A container pool with one task slot per core."""
+    container: Annotated[Text, declared_in("storage.containers")]
+    """Holds Nextflow's work directory."""
+
+
 class StackSpec(Model):
-    tags: Annotated[dict[TagName, TagValue], Field(max_length=50)] = {}
+    tags: Annotated[dict[TagName, TagValue], Field(max_length=49)] = {}
     """Azure tags for every resource that takes them."""
     resource_group: ResourceGroupSpec = ResourceGroupSpec()
     """The resource group that holds everything."""
@@ -28,7 +39,15 @@ class StackSpec(Model):
     """The virtual network of the nodes."""
     storage: StorageSpec | None = None
     """A storage account for your data."""
+    registries: dict[Name, RegistrySpec] = {}
+    """Container registries that need a sign-in."""
+    certificates: dict[CertificateName, CertificateSpec] = {}
+    """Certificates, which the Key Vault VM extension delivers to nodes."""
+    applications: dict[Name, ApplicationSpec] = {}
+    """Application packages."""
     pools: dict[Name, PoolSpec] = {}
     """Pools, by name."""
     jobs: dict[BatchId, JobSpec] = {}
     """Jobs, by Batch job id."""
+    nextflow: NextflowSpec | None = None
+    """Exports `nextflowConfig`, and lets `account.submitters` use the storage as Nextflow does."""

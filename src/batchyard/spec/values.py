@@ -33,13 +33,17 @@ def any_case(*options: str) -> BeforeValidator:
     return BeforeValidator(validate)
 
 
+def require_declared(name: str | None, section: str, info: ValidationInfo, at: tuple[str, ...] = ()) -> None:
+    if name is not None and isinstance(info.context, Source) and name not in (names := info.context.names[section]):
+        others = f"{suggest(name, names)} Or declare" if names else "Declare"
+        raise Invalid(f"{section} has no such entry.", f"{others} it under {section}.", at=at, rule="unknown-reference")
+
+
 def declared_in(section: str) -> AfterValidator:
     """The value names an entry of another part of the config, such as `storage.containers`."""
 
     def validate(name: str, info: ValidationInfo) -> str:
-        if isinstance(info.context, Source) and name not in (names := info.context.names[section]):
-            others = f"{suggest(name, names)} Or declare" if names else "Declare"
-            raise Invalid(f"{section} has no such entry.", f"{others} it under {section}.", rule="unknown-reference")
+        require_declared(name, section, info)
         return name
 
     return AfterValidator(validate)
@@ -66,6 +70,8 @@ def _quote_it(value: Any) -> Invalid:
 def _exact_text(value: Any) -> Any:
     if isinstance(value, int | float):
         raise _quote_it(value)
+    if isinstance(value, dict) and list(value) == ["secret"]:
+        raise Invalid("This key takes no secret.", "Have the pool's start task put it where tasks can read it.")
     if isinstance(value, str) and "\0" in value:
         raise Invalid("Batch cannot carry a NUL character.", "Remove it.")
     return value
@@ -82,7 +88,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
+    return [value] if isinstance(value, str | int | dict) else value
 
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -147,6 +153,10 @@ Guid = Annotated[str, AfterValidator(_guid)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, for which a single value stands for a list of one."""
+Addresses = Annotated[
+    Many[Annotated[Cidr, BeforeValidator(lambda value: "0.0.0.0/0" if value == "*" else value)]],
+    AfterValidator(lambda ranges: tuple(sorted(set(ranges)))),
+]
 Name = Annotated[
     Text,
     matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}", "1 to 48 letters, digits, - and _, starting with a letter or digit"),
@@ -181,3 +191,23 @@ def scalar_or_map(value: Any) -> str:
 TextOrSecret = Annotated[
     Annotated[Text, Tag("<scalar>")] | Annotated[SecretRef, Tag("<map>")], Discriminator(scalar_or_map)
 ]
+
+Command = Annotated[
+    Annotated[ExactText, matching(r"(?s).*\S.*", "a command, not blank"), Tag("<scalar>")]
+    | Annotated[tuple[Text, ...], Field(min_length=1), Tag("<list>")],
+    Discriminator(lambda value: "<list>" if by_shape(value) == "<list>" else "<scalar>"),
+]
+
+
+def _with_secret_refs(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list):
+        return [_with_secret_refs(item, info) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if list(value) == ["secret"]:
+        return SecretRef.model_construct(secret=_is_set(str(value["secret"]), info))
+    return {key: _with_secret_refs(item, info) for key, item in value.items()}
+
+
+FreeForm = dict[str, Annotated[Any, AfterValidator(_with_secret_refs)]]
+"""JSON that batchyard passes on, in which any value may be `{secret: name}`."""

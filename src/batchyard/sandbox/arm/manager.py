@@ -8,6 +8,7 @@ from batchyard.sandbox.arm import pools, rules
 from batchyard.sandbox.arm.types import TYPES, ArmError
 from batchyard.sandbox.arm.values import as_outputs, resource_ids
 from batchyard.sandbox.batch.account import Account
+from batchyard.sandbox.roles import is_allowed
 from batchyard.sandbox.world import Json, Resource, World
 
 
@@ -22,18 +23,23 @@ class ResourceManager:
     def outputs(self, resource: Resource) -> Json:
         """As the service returns them: with no secret marked as one."""
         live = pools.live_outputs(self._world, resource) if resource.token == "batch:Pool" else {}
+        if resource.token == "keyvault:Secret":
+            live = {"properties": {"contentType": resource.inputs["properties"].get("contentType")}}
         return as_outputs({**resource.outputs, **live})
 
-    def create(self, token: str, inputs: Json) -> Resource:
-        if existing := self.get(TYPES[token].path.format_map(inputs)):
+    def create(self, token: str, inputs: Json, subscription: str) -> Resource:
+        resource_id = TYPES[token].path.format(subscription=subscription, **inputs)
+        if TYPES[token].is_soft_deleted and resource_id.lower() in self._deleted:
+            raise ArmError("Conflict", f"'{resource_id}' is in a deleted but recoverable state.")
+        if existing := self.get(resource_id):
             raise ArmError("Conflict", f"cannot create already existing resource '{existing.id}'")
-        return self.put(token, inputs)
+        return self.put(token, inputs, subscription)
 
-    def put(self, token: str, inputs: Json) -> Resource:
+    def put(self, token: str, inputs: Json, subscription: str) -> Resource:
         kind = TYPES[token]
-        resource_id, name = kind.path.format_map(inputs), inputs[kind.name_input]
+        resource_id, name = kind.path.format(subscription=subscription, **inputs), inputs[kind.name_input]
         old = self.get(resource_id)
-        self._require_parents(kind.path, inputs)
+        self._require_parents(kind.path.replace("{subscription}", subscription), inputs)
         for referred in resource_ids(inputs):
             if not self._exists(referred):
                 raise ArmError("InvalidResourceReference", f"The resource '{referred}' was not found.")
@@ -57,10 +63,23 @@ class ResourceManager:
         self._world.record("arm", operation="update" if old else "create", type=token, name=name)
         return resource
 
-    async def delete(self, resource_id: str) -> None:
+    async def delete(self, resource_id: str, principal: str) -> None:
+        target = self.get(resource_id)
+        if (
+            target
+            and target.token == "keyvault:Secret"
+            and not is_allowed(self._world, principal, "secrets/delete", target.id)
+        ):
+            raise ArmError(
+                "Forbidden", "azure-native deletes a secret through the data plane, which refuses this caller."
+            )
         prefix = f"{resource_id.lower()}/"
         inside = [resource for key, resource in self._world.resources.items() if f"{key}/".startswith(prefix)]
-        held = {resource.id.lower() for resource in inside if TYPES[resource.token].held_while_used}
+        held = {
+            resource.id.lower()
+            for resource in inside
+            if resource.token in TYPES and TYPES[resource.token].held_while_used
+        }
         for other in self._world.resources.values():
             if other not in inside and (used := held & set(map(str.lower, resource_ids(other.inputs)))):
                 raise ArmError("InUseCannotBeDeleted", f"'{used.pop()}' is in use by '{other.id}'.")
@@ -73,7 +92,7 @@ class ResourceManager:
             await self._world.accounts[resource.inputs["accountName"]].delete_pool(name)
         elif resource.token == "batch:BatchAccount":
             del self._world.accounts[name]
-        elif resource.token == "storage:BlobContainer":
+        elif resource.token in ("storage:BlobContainer", "storage:FileShare"):
             shutil.rmtree(self._world.storage_directory(resource.inputs["accountName"], name), ignore_errors=True)
         self._world.resources.pop(resource.id.lower(), None)
         self._deleted.add(resource.id.lower())
@@ -88,4 +107,4 @@ class ResourceManager:
         """What lies outside the groups that the sandbox made is taken to exist."""
         group = self.get("/".join(resource_id.split("/")[:5]))
         is_outside = (group is None or group.is_outside) and resource_id.lower() not in self._deleted
-        return is_outside or self.get(resource_id) is not None
+        return is_outside or self.get(resource_id.removesuffix("/blobServices/default")) is not None

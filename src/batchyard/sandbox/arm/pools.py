@@ -1,10 +1,12 @@
 """A pool as Resource Manager sees it."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from batchyard.sandbox.arm.types import ArmError
+from batchyard.sandbox.batch.autoscaler import require_valid
 from batchyard.sandbox.batch.pool import Pool, cores_of
 from batchyard.sandbox.world import Json, Resource, World
 
@@ -17,6 +19,12 @@ def put(world: World, resource: Resource, old: Resource | None) -> None:
     config, account = resource.inputs, world.accounts[resource.inputs["accountName"]]
     for reason in _refusals(config):
         raise ArmError("InvalidPropertyValue", reason)
+    for used in config.get("applicationPackages", []):
+        package = world.find(f"{used['id']}/versions/{used['version']}")
+        if package is None or package.outputs["state"] != "Active":
+            raise ArmError("InvalidApplicationPackageReferences", f"{used['version']} is missing or not active.")
+    if auto := config.get("scaleSettings", {}).get("autoScale"):
+        require_valid(auto["formula"], auto.get("evaluationInterval", "PT15M"))
     pool = account.pools.get(config["poolName"].lower())
     if pool is None or old is None:
         account.pools[config["poolName"].lower()] = Pool(account, config)
@@ -24,8 +32,8 @@ def put(world: World, resource: Resource, old: Resource | None) -> None:
     fixed = [key for key in {*config, *old.inputs} - _CHANGE_ANY_TIME if config.get(key) != old.inputs.get(key)]
     if fixed and pool.nodes:
         raise ArmError("PropertyCannotBeUpdated", f"{', '.join(sorted(fixed))} cannot change while the pool has nodes.")
-    if pool.state == "deleting":
-        raise ArmError("PoolBeingDeleted", "The specified pool has been marked for deletion.")
+    # What Azure does here is not documented, so assume the worst.
+    pool.require_steady()
     pool.configure(config)
 
 
@@ -64,8 +72,11 @@ def _refusals(config: Json) -> Iterator[str]:
         yield "deploymentConfiguration.virtualMachineConfiguration is required."
     if config.get("taskSlotsPerNode", 1) > min(4 * cores_of(config["vmSize"]), 256):
         yield "taskSlotsPerNode is more than four times the cores, or more than 256."
-    if "autoScale" in config.get("scaleSettings", {}):
-        yield "The sandbox does not model autoScale."
+    if len(config.get("scaleSettings", {})) > 1:
+        yield "autoScale and fixedScale exclude each other."
+    user = config.get("startTask", {}).get("userIdentity", {}).get("userName")
+    if user and user not in [account["name"] for account in config.get("userAccounts", [])]:
+        yield f"The start task's user {user} is not on the pool."
     if len(str(config.get("startTask"))) > 32_768:
         yield "startTask is longer than 32768 characters."
 
@@ -76,6 +87,8 @@ def _refusals(config: Json) -> Iterator[str]:
         if "endpointConfiguration" in network:
             yield "A pool without public addresses cannot have inbound NAT pools."
 
+    yield from _nat_refusals(network.get("endpointConfiguration", {}).get("inboundNatPools", []))
+
     carried = {identity.lower() for identity in config.get("identity", {}).get("userAssignedIdentities", [])}
     yield from (f"{used} is not on the pool." for used in _identity_references(config) if used.lower() not in carried)
 
@@ -84,7 +97,27 @@ def _refusals(config: Json) -> Iterator[str]:
         yield "A pool has at most 10 mounts."
     for mount in mounts:
         blob = mount.get("azureBlobFileSystemConfiguration")
-        if blob is None:
-            yield f"The sandbox does not model {', '.join(mount)}."
-        elif len(blob.keys() & {"accountKey", "sasKey", "identityReference"}) != 1:
+        if len(mount) != 1:
+            yield "A mount has exactly one configuration."
+        elif blob and len(blob.keys() & {"accountKey", "sasKey", "identityReference"}) != 1:
             yield "A blobfuse mount takes exactly one of accountKey, sasKey and identityReference."
+
+
+def _nat_refusals(nats: list[Json]) -> Iterator[str]:
+    spans = sorted([(50_000, 55_000), *((nat["frontendPortRangeStart"], nat["frontendPortRangeEnd"]) for nat in nats)])
+    if (
+        len(nats) > 5
+        or any(last - first < 39 for first, last in spans)
+        or any(a[1] >= b[0] for a, b in itertools.pairwise(spans))
+    ):
+        yield "A pool has at most 5 inbound NAT pools, each with 40 or more ports of its own outside 50000-55000."
+    ports = [29876, 29877, *(nat["backendPort"] for nat in nats)]
+    if len(set(ports)) < len(ports):
+        yield "Backend ports are unique, and not 29876 or 29877."
+    priorities = [rule["priority"] for nat in nats for rule in nat.get("networkSecurityGroupRules", [])]
+    if (
+        len(set(priorities)) < len(priorities)
+        or len(priorities) > 25
+        or not all(150 <= each <= 4096 for each in priorities)
+    ):
+        yield "A pool has at most 25 rules, with unique priorities from 150 to 4096."

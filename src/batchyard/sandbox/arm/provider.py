@@ -1,15 +1,16 @@
 """The behaviour of the azure-native provider, on the gRPC messages as JSON."""
 
+import asyncio
 import re
 import secrets
 import uuid
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from batchyard.sandbox.arm.invokes import invoke
 from batchyard.sandbox.arm.manager import ResourceManager
 from batchyard.sandbox.arm.types import TYPES, ArmError, ResourceType, args_class
 from batchyard.sandbox.arm.values import UNKNOWN, as_outputs, differences, plain
-from batchyard.sandbox.settings import SUBSCRIPTION_ID, TENANT_ID
 from batchyard.sandbox.world import Json, World
 from batchyard.sdk_inputs import mismatches
 
@@ -29,7 +30,7 @@ def _inputs(properties: Json) -> Json:
 
 class Provider:
     def __init__(self, world: World) -> None:
-        self._manager = ResourceManager(world)
+        self._world, self._manager = world, ResourceManager(world)
         calls = (self.check, self.diff, self.create, self.read, self.update, self.delete, self.invoke)
         self.operations: dict[str, Callable[[Any], Awaitable[Any]]] = {call.__name__: call for call in calls}
 
@@ -75,8 +76,14 @@ class Provider:
         token, _ = _type_of(request)
         if request.get("preview"):
             return {"properties": as_outputs(request["properties"])}
-        resource = self._manager.create(token, _inputs(request["properties"]))
-        return {"id": resource.id, "properties": self._manager.outputs(resource)}
+        resource = self._manager.create(token, _inputs(request["properties"]), request["subscription"])
+        reply = {"id": resource.id, "properties": self._manager.outputs(resource)}
+        await self._delay_reply(resource.id)
+        return reply
+
+    async def _delay_reply(self, resource_id: str) -> None:
+        if "/pools/" in resource_id:
+            await asyncio.sleep(self._world.pool_faults(resource_id.rpartition("/")[2])[1].reply_seconds)
 
     async def read(self, request: Json) -> Json:
         if (resource := self._manager.get(request["id"])) is None:
@@ -94,16 +101,16 @@ class Provider:
             stable = {key: value for key, value in request["olds"].items() if key in ("name", "location")}
             return {"properties": as_outputs({**request["news"], **stable})}
         token, _ = _type_of(request)
-        return {"properties": self._manager.outputs(self._manager.put(token, _inputs(request["news"])))}
+        return {
+            "properties": self._manager.outputs(
+                self._manager.put(token, _inputs(request["news"]), request["subscription"])
+            )
+        }
 
     async def delete(self, request: Json) -> Json:
-        await self._manager.delete(request["id"])
+        await self._manager.delete(request["id"], request["principal"])
+        await self._delay_reply(request["id"])
         return {}
 
     async def invoke(self, request: Json) -> Json:
-        if request["tok"] != "azure-native:authorization:getClientConfig":
-            raise ArmError("NotModelled", f"The sandbox does not model {request['tok']}.")
-        caller = request["principal"]
-        return {
-            "return": {"clientId": caller, "objectId": caller, "subscriptionId": SUBSCRIPTION_ID, "tenantId": TENANT_ID}
-        }
+        return {"return": invoke(self._world, request["tok"], plain(request.get("args", {})), request)}

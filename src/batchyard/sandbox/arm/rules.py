@@ -14,6 +14,8 @@ def _role_assignment(world: World, resource_id: str, inputs: Json) -> None:
 
     if essence(inputs)[1] not in PERMISSIONS:
         raise ArmError("NotModelled", f"The sandbox does not model the role {inputs['roleDefinitionId']}.")
+    if inputs.get("principalType", "ServicePrincipal") != "ServicePrincipal":
+        raise ArmError("UnmatchedPrincipalType", "Every principal of the sandbox is a ServicePrincipal.")
     for other in world.of_type("authorization:RoleAssignment"):
         if other.id != resource_id and essence(other.inputs) == essence(inputs):
             raise ArmError("RoleAssignmentExists", "The role assignment already exists.")
@@ -51,10 +53,31 @@ def _batch_account(world: World, resource_id: str, inputs: Json) -> None:
         raise ArmError("InvalidStorageAccount", "Auto-storage by key needs a storage account that allows keys.")
 
 
+def _share(world: World, resource_id: str, inputs: Json) -> None:
+    account = world.resources[resource_id.partition("/fileServices/")[0].lower()]
+    if inputs.get("enabledProtocols") == "NFS" and (
+        account.inputs["kind"] != "FileStorage" or inputs["shareQuota"] < 100
+    ):
+        raise ArmError("InvalidHeaderValue", "An NFS share needs a premium FileStorage account, and at least 100 GiB.")
+
+
+def _private_endpoint(world: World, resource_id: str, inputs: Json) -> None:
+    offered = {
+        "storageAccounts": ("blob", "file"),
+        "vaults": ("vault",),
+        "batchAccounts": ("batchAccount", "nodeManagement"),
+    }
+    for connection in inputs["privateLinkServiceConnections"]:
+        if not set(connection["groupIds"]) <= set(offered.get(connection["privateLinkServiceId"].split("/")[-2], ())):
+            raise ArmError("IncorrectPrivateLinkServiceConnectionGroupId", f"{connection['groupIds']} is not on offer.")
+
+
 _RULES: dict[str, Callable[[World, str, Json], None]] = {
     "authorization:RoleAssignment": _role_assignment,
     "network:Subnet": _subnet,
     "network:NetworkSecurityGroup": _security_group,
+    "network:PrivateEndpoint": _private_endpoint,
+    "storage:FileShare": _share,
     "batch:BatchAccount": _batch_account,
 }
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any
 
-from batchyard.sandbox.settings import SUBSCRIPTION_ID, TENANT_ID
+from batchyard.sandbox.settings import TENANT_ID
 from batchyard.sandbox.world import Json, World, timestamp
 
 
@@ -27,11 +27,13 @@ class ResourceType:
     """Its name is taken across resource groups."""
     held_while_used: bool = False
     """Azure refuses to delete it while another resource refers to it."""
+    is_soft_deleted: bool = False
+    """Its name stays taken after a delete."""
     read_only: Callable[[World, Json], Json] = lambda world, inputs: {}
 
     @property
     def path_inputs(self) -> list[str]:
-        return [name for _, name, _, _ in Formatter().parse(self.path) if name]
+        return [name for _, name, _, _ in Formatter().parse(self.path) if name and name != "subscription"]
 
     @property
     def name_input(self) -> str:
@@ -46,10 +48,13 @@ def args_class(token: str) -> Any:
     return own_module[f"{name}InitArgs" if f"{name}InitArgs" in own_module["__all__"] else f"{name}Args"]
 
 
-GROUP = f"/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/{{resourceGroupName}}"
+GROUP = "/subscriptions/{subscription}/resourceGroups/{resourceGroupName}"
 _NETWORK = f"{GROUP}/providers/Microsoft.Network"
 _STORAGE = f"{GROUP}/providers/Microsoft.Storage/storageAccounts/{{accountName}}"
 _BATCH = f"{GROUP}/providers/Microsoft.Batch/batchAccounts/{{accountName}}"
+_VAULT = f"{GROUP}/providers/Microsoft.KeyVault/vaults/{{vaultName}}"
+_ENDPOINT = f"{_NETWORK}/privateEndpoints/{{privateEndpointName}}"
+_ZONE = f"{_NETWORK}/privateDnsZones/{{privateZoneName}}"
 _NETWORK_NAME = r"[A-Za-z0-9]([\w.-]{0,78}\w)?"
 _ACCOUNT_NAME = "[a-z0-9]{3,24}"
 _CONTAINER_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
@@ -120,6 +125,34 @@ TYPES = {
             "poolQuota": 1000,
             "activeJobAndJobScheduleQuota": 10_000,
         },
+    ),
+    "batch:Application": ResourceType(
+        f"{_BATCH}/applications/{{applicationName}}", "[A-Za-z0-9_-]{1,64}", has_location=False
+    ),
+    "storage:FileShare": ResourceType(
+        f"{_STORAGE}/fileServices/default/shares/{{shareName}}",
+        _CONTAINER_NAME,
+        ("enabledProtocols",),
+        has_location=False,
+    ),
+    "keyvault:Vault": ResourceType(
+        _VAULT, "(?=.{3,24}$)[A-Za-z](-?[A-Za-z0-9])+", is_global=True, is_soft_deleted=True
+    ),
+    "keyvault:Secret": ResourceType(
+        f"{_VAULT}/secrets/{{secretName}}", "[A-Za-z0-9-]{1,127}", has_location=False, is_soft_deleted=True
+    ),
+    "network:PrivateEndpoint": ResourceType(_ENDPOINT, r"[A-Za-z0-9][\w.-]{0,62}\w", ("subnet",)),
+    "network:PrivateDnsZoneGroup": ResourceType(
+        f"{_ENDPOINT}/privateDnsZoneGroups/{{privateDnsZoneGroupName}}", _NETWORK_NAME, has_location=False
+    ),
+    "privatedns:PrivateZone": ResourceType(_ZONE, r"[\w-]+(\.[\w-]+)+"),
+    "privatedns:VirtualNetworkLink": ResourceType(
+        f"{_ZONE}/virtualNetworkLinks/{{virtualNetworkLinkName}}", _NETWORK_NAME
+    ),
+    "monitor:DiagnosticSetting": ResourceType(
+        "{resourceUri}/providers/Microsoft.Insights/diagnosticSettings/{name}",
+        r"[^<>%&:\\?/]{1,260}",
+        has_location=False,
     ),
     "batch:Pool": ResourceType(f"{_BATCH}/pools/{{poolName}}", "[A-Za-z0-9_-]{1,64}", has_location=False),
 }

@@ -15,6 +15,8 @@ _BATCH_ROOT = "mnt/batch/tasks"
 _HOST_PROGRAMS = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 _HOST_SETTINGS = ("alternatives", "ld.so.cache", "localtime", "os-release", "ssl/certs")
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_PRETENDED = ("apt-get", "dnf", "tdnf", "mkfs.ext4", "mount")
+"""They need a network or a real disk."""
 _USERS = "root:x:0:0::/root:/bin/bash\n_azbatch:x:1000:1000::/home/_azbatch:/bin/bash\n"
 
 
@@ -37,12 +39,21 @@ class Machine:
         self.directory, self._bubblewrap = directory, bubblewrap
         self.batch_root = directory / _BATCH_ROOT
         self.mounts: Sequence[Mount] = ()
+        self._luns: Sequence[int] = ()
 
     def seen_as(self, path: Path) -> str:
         return f"/{path.relative_to(self.directory)}" if self._bubblewrap else str(path)
 
-    def prepare(self, mounts: Sequence[Mount]) -> None:
-        self.mounts = mounts
+    def write(self, path: str, text: str, mode: int = 0o600) -> None:
+        file = self.directory / path.lstrip("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+        file.chmod(mode)
+
+    def prepare(self, mounts: Sequence[Mount], luns: Sequence[int]) -> None:
+        self.mounts, self._luns = mounts, luns
+        for program in _PRETENDED:
+            self.write(f"local/sbin/{program}", f'#!/bin/sh\necho "sandbox: not really run: {program} $*"\n', 0o755)
         for name in ("applications", "fsmounts", "shared", "startup", "volatile", "workitems"):
             (self.batch_root / name).mkdir(parents=True, exist_ok=True)
         for name in ("dev", "proc", "etc/ssl", "opt", "root", "run", "var/lib", "var/log", "local/bin", "local/sbin"):
@@ -69,7 +80,8 @@ class Machine:
         """Output goes where Batch puts it. Cancelling kills the command and all that it started."""
         workdir = task_directory / "wd"
         argv = shlex.split(command_line)
-        env = {"PATH": _PATH, "HOME": self.seen_as(workdir), "LANG": "C.UTF-8", **env}
+        search_path = _PATH if self._bubblewrap else f"{self.directory}/local/sbin:{_PATH}"
+        env = {"PATH": search_path, "HOME": self.seen_as(workdir), "LANG": "C.UTF-8", **env}
         with (
             (task_directory / "stdout.txt").open("wb") as stdout,
             (task_directory / "stderr.txt").open("wb") as stderr,
@@ -117,6 +129,8 @@ class Machine:
         yield from (bind, str(self.directory), "/", "--proc", "/proc", "--dev", "/dev")
         for source in self._host_paths():
             yield from ("--ro-bind", str(source), str(source))
+        for lun in self._luns:
+            yield from ("--symlink", "/dev/null", f"/dev/disk/azure/scsi1/lun{lun}")
         yield from (bind, str(self.directory / "local"), "/usr/local")
         for writable in () if admin else (self.batch_root, *self._open_to_all(self.directory, depth=3)):
             yield from ("--bind", str(writable), self.seen_as(writable))

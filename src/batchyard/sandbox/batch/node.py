@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from batchyard.sandbox.batch.machine import Machine, ProgramNotFound
 from batchyard.sandbox.batch.provisioning import Unusable, provision
+from batchyard.sandbox.batch.resource_files import fetch
 from batchyard.sandbox.batch.wire import Stateful, failure, seconds
 from batchyard.sandbox.world import Json, timestamp
 
@@ -32,7 +33,8 @@ class Node(Stateful):
         self.pool, self.world, self.is_dedicated, self.address = pool, pool.account.world, dedicated, address
         self.id = f"tvmps_{secrets.token_hex(32)}_{'d' if dedicated else 'p'}"
         self.machine = Machine(self.world.directory / "nodes" / self.id[6:18], self.world.bubblewrap)
-        self.is_schedulable = True
+        self.is_schedulable = self.has_files = True
+        self._provided: dict[str, str] = {}
         self.tasks: set[Task] = set()
         self.tasks_run = self.tasks_succeeded = 0
         self._booted: str | None = None
@@ -81,13 +83,11 @@ class Node(Stateful):
             self.enter("preempted")
             return
         try:
-            mounts = provision(self.world, self.pool)
+            self._provided = provision(self.pool, self.machine)
         except Unusable as problem:
             self._errors = [problem.error]
             self.enter("unusable")
             return
-        if self.world.faults.execute:
-            self.machine.prepare(mounts)
         if (start_task := self.pool.config.get("startTask")) and not await self._run_start_task(start_task):
             self.enter("starttaskfailed")
             return
@@ -117,9 +117,23 @@ class Node(Stateful):
         if directory.name != "startup":
             shutil.rmtree(directory, ignore_errors=True)
         (directory / "wd").mkdir(parents=True, exist_ok=True)
+        for file in task.get("resourceFiles", []):
+            if problem := fetch(self.world, file, directory / "wd"):
+                return outcome(None, problem)
+        identity = task.get("userIdentity", {})
+        users = {account["name"]: account for account in self.pool.config.get("userAccounts", [])}
+        name = identity.get("username") or identity.get("userName")
+        if name and name not in users:
+            return outcome(None, failure("UserNotFound", "The pool has no such user account.", UserName=name))
+        if self.pool.is_windows or "containerSettings" in task:
+            kind = "Windows commands" if self.pool.is_windows else "Container tasks"
+            self.world.notice(notice := f"{kind} were validated and counted as succeeded, but not really run.")
+            (directory / "stdout.txt").write_text(f"{notice}\n")
+            (directory / "stderr.txt").touch()
+            return outcome(0)
+        admin = users.get(name, identity.get("autoUser", {})).get("elevationLevel", "").lower() == "admin"
         own = {setting["name"]: setting.get("value", "") for setting in task.get("environmentSettings", [])}
-        admin = task.get("userIdentity", {}).get("autoUser", {}).get("elevationLevel", "").lower() == "admin"
-        variables = {**env, **own, **self._variables(directory)}
+        variables = {**env, **own, **self._provided, **self._variables(directory)}
         try:
             async with asyncio.timeout(seconds(task.get("constraints", {}).get("maxWallClockTime"))):
                 return outcome(await self.machine.run(task["commandLine"], directory, variables, admin=admin))

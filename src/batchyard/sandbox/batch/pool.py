@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from batchyard.sandbox.batch.autoscaler import Autoscaler
 from batchyard.sandbox.batch.node import Node
 from batchyard.sandbox.batch.wire import BatchError, Stateful, wrong_state
 from batchyard.sandbox.world import Json, timestamp
+from batchyard.spec import catalogue
 
 if TYPE_CHECKING:
     from batchyard.sandbox.batch.account import Account
@@ -45,6 +47,8 @@ _NEVER_RETURNED = ("accountKey", "sasKey", "password", "sshPrivateKey", "protect
 
 
 def cores_of(vm_size: str) -> int:
+    if known := catalogue.vm_sizes().get(vm_size.lower()):
+        return known.cores
     number = re.search(r"\d+", vm_size)
     return int(number[0]) if number else 1
 
@@ -67,11 +71,27 @@ class Pool(Stateful):
         self._resize_errors: list[Json] | None = None
         self._resize: asyncio.Task[None] | None = None
         self._addresses = (str(ipaddress.IPv4Address("10.0.0.4") + offset) for offset in itertools.count())
+        self.autoscaler = Autoscaler(self)
         self.configure(config)
 
     @property
     def slots(self) -> int:
         return int(self.config.get("taskSlotsPerNode", 1))
+
+    @property
+    def machine_config(self) -> Json:
+        config: Json = self.config["deploymentConfiguration"]["virtualMachineConfiguration"]
+        return config
+
+    @property
+    def is_windows(self) -> bool:
+        return "windows" in self.machine_config["nodeAgentSkuId"]
+
+    @property
+    def autoscale(self) -> Json:
+        """Empty while it is off."""
+        settings: Json = self.config["scaleSettings"].get("autoScale", {})
+        return settings
 
     @property
     def url(self) -> str:
@@ -83,11 +103,31 @@ class Pool(Stateful):
     def configure(self, config: Json) -> None:
         """Every write from Resource Manager sets the scale again."""
         self.config = copy.deepcopy(config)
-        fixed = self.config.setdefault("scaleSettings", {}).setdefault("fixedScale", {})
-        target = (fixed.get("targetDedicatedNodes", 0), fixed.get("targetLowPriorityNodes", 0))
         self.touch()
-        if target != self.target or self._resize is None:
+        self.set_scale(self.config.get("scaleSettings", {}))
+
+    def set_scale(self, settings: Json) -> None:
+        if auto := settings.get("autoScale"):
+            auto = {"evaluationInterval": "PT15M", **auto}
+            self.config["scaleSettings"] = {"autoScale": auto}
+            self.autoscaler.start(auto["formula"], auto["evaluationInterval"])
+            return
+        self.autoscaler.stop()
+        fixed = {
+            "targetDedicatedNodes": 0,
+            "targetLowPriorityNodes": 0,
+            "resizeTimeout": "PT15M",
+            **settings.get("fixedScale", {}),
+        }
+        self.config["scaleSettings"] = {"fixedScale": fixed}
+        target = (fixed["targetDedicatedNodes"], fixed["targetLowPriorityNodes"])
+        if not self.has_size(target) or self._resize is None:
             self.resize(target, fixed.get("nodeDeallocationOption", "requeue").lower())
+
+    def has_size(self, target: tuple[int, int]) -> bool:
+        """Or is on its way there."""
+        present = (len(self.members(dedicated=True)), len(self.members(dedicated=False)))
+        return target == self.target and (target == present or self.allocation_state != "steady")
 
     def require_steady(self) -> None:
         if self.state == "deleting":
@@ -97,14 +137,14 @@ class Pool(Stateful):
 
     def resize(self, target: tuple[int, int], option: str, chosen: Sequence[Node] = ()) -> None:
         self.target, self._resize_errors = target, None
-        self.config["scaleSettings"]["fixedScale"].update(
+        self.config["scaleSettings"].get("fixedScale", {}).update(
             targetDedicatedNodes=target[0], targetLowPriorityNodes=target[1]
         )
         for node in chosen:
             node.interrupt("leavingpool", option)
         for dedicated, wanted in zip((True, False), target, strict=True):
             staying = [node for node in self.members(dedicated=dedicated) if node.state != "leavingpool"]
-            for node in sorted(staying, key=lambda node: -len(node.tasks))[wanted:]:
+            for node in sorted(staying, key=lambda node: (-len(node.tasks), node.state == "preempted"))[wanted:]:
                 node.interrupt("leavingpool", option)
         self._begin("resizing", grow=True)
 
@@ -119,6 +159,7 @@ class Pool(Stateful):
 
     async def empty(self) -> None:
         self.enter("deleting")
+        self.autoscaler.stop()
         for node in self.nodes.values():
             node.interrupt("leavingpool")
         self._begin("resizing", grow=False)
@@ -138,7 +179,11 @@ class Pool(Stateful):
         while leaving := [node for node in self.nodes.values() if node.state == "leavingpool"]:
             for node in leaving:
                 if not node.tasks:
-                    self.nodes.pop(node.id).machine.wipe()
+                    del self.nodes[node.id]
+                    # The fast autoscale clock would take a task's output away before anyone could read it.
+                    node.has_files = bool(self.autoscale) and self.state != "deleting"
+                    if not node.has_files:
+                        node.machine.wipe()
             await asyncio.sleep(0.05)
         self.allocation_state, self._allocation_since = "steady", timestamp()
 
@@ -183,7 +228,10 @@ class Pool(Stateful):
             "currentLowPriorityNodes": len(self.members(dedicated=False)),
             "targetDedicatedNodes": self.target[0],
             "targetLowPriorityNodes": self.target[1],
-            "enableAutoScale": False,
+            "enableAutoScale": bool(self.autoscale),
+            "autoScaleFormula": self.autoscale.get("formula"),
+            "autoScaleEvaluationInterval": self.autoscale.get("evaluationInterval"),
+            "autoScaleRun": self.autoscaler.last_run,
             "enableInterNodeCommunication": config.get("interNodeCommunication") == "Enabled",
             "taskSlotsPerNode": self.slots,
             "taskSchedulingPolicy": config.get("taskSchedulingPolicy", {"nodeFillType": "Spread"}),

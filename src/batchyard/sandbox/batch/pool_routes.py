@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from batchyard.sandbox.batch.autoscaler import require_valid
 from batchyard.sandbox.batch.lookup import account_of, body_of, node_of, pool_of
 from batchyard.sandbox.batch.pool import Pool
 from batchyard.sandbox.batch.wire import BatchError, choice, fields, invalid, one, page, wrong_state
@@ -58,9 +59,41 @@ async def resize_pool(request: web.Request) -> web.Response:
         pool_of(request),
     )
     pool.require_steady()
+    if pool.autoscale:
+        raise wrong_state("of autoscale")
     dedicated, spot = (int(body.get(key, current)) for key, current in zip(counts, pool.target, strict=True))
+    pool.config["scaleSettings"]["fixedScale"]["resizeTimeout"] = body.get("resizeTimeout", "PT15M")
     pool.resize((dedicated, spot), choice(body, "nodeDeallocationOption", *_TASK_OPTIONS))
     return web.Response(status=202)
+
+
+@routes.post(POOL + "/enableautoscale")
+async def enable_autoscale(request: web.Request) -> web.Response:
+    body = fields(await body_of(request), required=("autoScaleFormula",), optional=("autoScaleEvaluationInterval",))
+    formula, interval, pool = (
+        body["autoScaleFormula"],
+        body.get("autoScaleEvaluationInterval", "PT15M"),
+        pool_of(request),
+    )
+    pool.require_steady()
+    require_valid(formula, interval)
+    pool.set_scale({"autoScale": {"formula": formula, "evaluationInterval": interval}})
+    return web.Response()
+
+
+@routes.post(POOL + "/disableautoscale")
+async def disable_autoscale(request: web.Request) -> web.Response:
+    pool = pool_of(request)
+    pool.set_scale({"fixedScale": {"targetDedicatedNodes": pool.target[0], "targetLowPriorityNodes": pool.target[1]}})
+    return web.Response()
+
+
+@routes.post(POOL + "/evaluateautoscale")
+async def evaluate_autoscale(request: web.Request) -> web.Response:
+    body, pool = fields(await body_of(request), required=("autoScaleFormula",)), pool_of(request)
+    if not pool.autoscale:
+        raise wrong_state("of fixed size")
+    return web.json_response(pool.autoscaler.evaluate(body["autoScaleFormula"])[1])
 
 
 @routes.post(POOL + "/stopresize")

@@ -11,7 +11,16 @@ from batchyard.sandbox.world import Json, timestamp
 if TYPE_CHECKING:
     from batchyard.sandbox.batch.job import Job
 
-_OPTIONAL = ("displayName", "environmentSettings", "constraints", "requiredSlots", "userIdentity", "dependsOn")
+_OPTIONAL = (
+    "displayName",
+    "environmentSettings",
+    "constraints",
+    "requiredSlots",
+    "userIdentity",
+    "dependsOn",
+    "containerSettings",
+    "resourceFiles",
+)
 _MAX_DEPENDENCY_TEXT = 64_000
 
 
@@ -32,6 +41,17 @@ class Task(Stateful):
             "maxTaskRetryCount": retries,
         } | limits
         self.body.setdefault("userIdentity", {"autoUser": {"scope": "pool", "elevationLevel": "nonadmin"}})
+        if "containerSettings" in self.body:
+            fields(
+                self.body["containerSettings"],
+                required=("imageName",),
+                optional=("containerRunOptions", "workingDirectory"),
+            )
+        for file in self.body.get("resourceFiles", []):
+            fields(
+                file,
+                optional=("httpUrl", "storageContainerUrl", "blobPrefix", "filePath", "fileMode", "identityReference"),
+            )
         self.unmet = self._dependencies()
         """Lower-case ids of the tasks that have yet to succeed."""
         self.info: Json = {"retryCount": 0, "requeueCount": 0}
@@ -57,7 +77,7 @@ class Task(Stateful):
     def directory(self) -> Path:
         if self.node is None:
             raise BatchError(409, "OperationInvalidForCurrentState", "The task has not run, so it has no files.")
-        if self.node.id not in self.node.pool.nodes:
+        if not self.node.has_files:
             raise BatchError(409, "TaskFilesUnavailable", "The node that ran the task has been removed.")
         return self.node.machine.batch_root / "workitems" / self.job.id / "job-1" / self.id
 
@@ -74,7 +94,11 @@ class Task(Stateful):
     async def _execute(self, node: Node) -> None:
         env = {item["name"]: item.get("value", "") for item in self.job.body.get("commonEnvironmentSettings", [])}
         env.update(AZ_BATCH_JOB_ID=self.job.id, AZ_BATCH_TASK_ID=self.id)
-        result = await node.execute(self.body, self.directory, env)
+        if ("containerSettings" in self.body) == ("containerConfiguration" in node.pool.machine_config):
+            result = await node.execute(self.body, self.directory, env)
+        else:
+            message = "Every task on a container pool has container settings, and no task on another pool has."
+            result = outcome(None, failure("ContainerInvalidSettings", message))
         self._run = None
         node.tasks_run += 1
         node.tasks_succeeded += result["result"] == "success"

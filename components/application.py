@@ -1,0 +1,52 @@
+"""An application, and the package that holds its present content."""
+
+import pulumi
+from pulumi_azure_native import batch
+
+from batchyard.components.account import Account
+from batchyard.components.resource_group import ResourceGroup
+from batchyard.dynamic import ApplicationPackage
+from batchyard.plan.surroundings import Surroundings
+from batchyard.spec import ApplicationSpec, StackSpec
+
+
+class Application(pulumi.ComponentResource):
+    id: pulumi.Output[str]
+    version: str
+    """Batch's: the spec's, and a hash of the content."""
+    package: ApplicationPackage
+    """A pool that depends on it keeps it until the pool is gone."""
+
+    def __init__(
+        self,
+        name: str,
+        spec: ApplicationSpec,
+        *,
+        group: ResourceGroup,
+        account: Account,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("batchyard:index:Application", name, None, opts)
+        around = Surroundings(
+            StackSpec.model_construct(account=account.spec, applications={name: spec}), group.names.owner
+        )
+        self.spec, self.version, child = spec, around.application_version(name), pulumi.ResourceOptions(parent=self)
+        self.id = batch.Application(
+            name,
+            resource_group_name=account.resource_group_name,
+            account_name=account.name,
+            application_name=around.application_name(name),
+            # So that an upload that was interrupted can be repeated.
+            allow_updates=True,
+            tags=group.tags or None,
+            opts=child,
+        ).id
+        self.package = ApplicationPackage(
+            f"{name}-{self.version}",
+            spec.source,
+            account=account.access,
+            application_id=self.id,
+            version=self.version,
+            opts=child,
+        )
+        self.register_outputs({})

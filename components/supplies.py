@@ -1,0 +1,80 @@
+"""What the other components give a pool: the values behind its plan's stand-ins, and what it must wait for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pulumi
+from pulumi_azure_native import managedidentity
+
+from batchyard.components.account import Account
+from batchyard.components.application import Application
+from batchyard.components.certificates import Certificates
+from batchyard.components.network import Network
+from batchyard.components.storage import Storage
+from batchyard.plan.late import Late
+from batchyard.spec import PoolSpec, RegistrySpec, StackSpec
+
+
+@dataclass(frozen=True)
+class Supplies:
+    account: Account
+    network: Network
+    storage: Storage | None
+    registries: Mapping[str, RegistrySpec]
+    certificates: Certificates | None
+    applications: Mapping[str, Application]
+    secrets: Mapping[str, pulumi.Input[str]]
+
+    def as_stack(self, tags: dict[str, str]) -> StackSpec:
+        return StackSpec.model_construct(
+            tags=tags,
+            account=self.account.spec,
+            network=self.network.spec,
+            storage=self.storage.spec if self.storage else None,
+            registries=dict(self.registries),
+            certificates=self.certificates.specs if self.certificates else {},
+            applications={name: application.spec for name, application in self.applications.items()},
+        )
+
+    def value(self, late: Late, identity: managedidentity.UserAssignedIdentity) -> pulumi.Input[str]:
+        """Raises KeyError if nothing here provides it."""
+        storage, certificates, name = self.storage, self.certificates, late.name
+        match late.kind:
+            case "secret":
+                return pulumi.Output.secret(self.secrets[name])
+            case "subnet":
+                return self.network.subnet_ids[name]
+            case "identity":
+                return identity.id
+            case "identityClientId":
+                return identity.client_id
+            case "nodeReader" if self.account.node_reader_id is not None:
+                return self.account.node_reader_id
+            case "application":
+                return self.applications[name].id
+            case "files":
+                return self.account.files.id
+            case "filesUrl":
+                return self.account.files.url
+            case "storageAccount" if storage:
+                return storage.name
+            case "container" if storage:
+                return storage.container_ids[name]
+            case "containerUrl" if storage:
+                return pulumi.Output.concat(storage.blob_endpoint, name)
+            case "shareAccount" if storage:
+                return storage.share_accounts[name]
+            case "shareKey" if storage:
+                return storage.share_key
+            case "certificate" if certificates:
+                return certificates.ids[name]
+            case "certificateUrl" if certificates:
+                return certificates.urls[name]
+        raise KeyError(str(late))
+
+    def prerequisites(self, pool: PoolSpec) -> list[pulumi.Resource]:
+        needed: list[pulumi.Resource] = [self.applications[name].package for name in pool.applications]
+        needed += self.account.package_grants if pool.applications else []
+        needed += self.storage.prerequisites if self.storage else []
+        needed += self.certificates.prerequisites if self.certificates else []
+        return needed

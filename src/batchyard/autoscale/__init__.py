@@ -1,0 +1,1 @@
+"""Batch's autoscale formula language: presets, a parser and an evaluator."""

@@ -1,0 +1,73 @@
+"""Formula text to a syntax tree."""
+
+import functools
+
+import lark
+
+from batchyard.errors import BatchyardError
+
+MAX_BYTES = 8 * 1024
+MAX_STATEMENTS = 100
+
+_GRAMMAR = r"""
+start: (_statement? ";")* _statement?
+_statement: assign | call
+assign: NAME "=" choice
+
+?choice: either | either "?" choice ":" choice -> choose
+?either: both | either "||" both -> or_else
+?both: comparison | both "&&" comparison -> and_then
+?comparison: sum | comparison COMPARE sum -> binary
+?sum: product | sum (PLUS | MINUS) product -> binary
+?product: unary | product (TIMES | DIVIDE) unary -> binary
+?unary: postfix | (PLUS | MINUS | NOT) unary -> unary
+?postfix: atom
+    | postfix "." NAME -> member
+    | NAME "." NAME "(" [arguments] ")" -> method
+    | NAME "." NAME -> variable_member
+?atom: NUMBER -> number | STRING -> string | call | "(" choice ")" | NAME -> variable
+call: NAME "(" [arguments] ")"
+arguments: choice ("," choice)*
+
+COMPARE: "<=" | ">=" | "==" | "!=" | "<" | ">"
+PLUS: "+"
+MINUS: "-"
+TIMES: "*"
+DIVIDE: "/"
+NOT: "!"
+NAME: /\$?[A-Za-z_]\w*/
+NUMBER: /(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?/
+STRING: /"[^"]*"/
+COMMENT.2: /\/\/[^\n]*/
+%ignore COMMENT
+%ignore /\s+/
+"""
+
+
+class FormulaError(BatchyardError):
+    """A formula that Batch would refuse, or fail to evaluate."""
+
+    def __init__(self, message: str, code: str = "AutoScalingFormulaEvaluationError") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark(_GRAMMAR, parser="lalr", propagate_positions=True)
+
+
+@functools.lru_cache(maxsize=256)
+def parse(formula: str) -> lark.Tree[lark.Token]:
+    if (size := len(formula.encode())) > MAX_BYTES:
+        raise FormulaError(f"It has {size:,} bytes, and Batch allows {MAX_BYTES:,}.", "AutoScalingFormulaTooLong")
+    try:
+        tree = _parser().parse(formula)
+    except lark.UnexpectedInput as error:
+        found = getattr(error, "char", None) or str(getattr(error, "token", ""))
+        place = f"Line {error.line}, column {error.column}: unexpected {found!r}." if found else "It ends too early."
+        raise FormulaError(place, "AutoScalingFormulaSyntaxError") from None
+    if len(tree.children) > MAX_STATEMENTS:
+        message = f"It has {len(tree.children)} statements, and Batch allows {MAX_STATEMENTS}."
+        raise FormulaError(message, "AutoScalingFormulaTooLong")
+    return tree

@@ -1,0 +1,101 @@
+"""Rules for what a node is given: mounts, disks, certificates and the start task."""
+
+from collections.abc import Iterator
+
+from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
+from batchyard.plan.mounts import protocol_of
+from batchyard.plan.start_task import MAX_CHARACTERS, needs_admin, plan_start_task
+from batchyard.plan.surroundings import Surroundings
+from batchyard.spec import PoolSpec, StackSpec
+
+
+def _mounts(spec: StackSpec) -> Iterator[Problem]:
+    for pool_name, pool in spec.pools.items():
+        for name, mount in pool.mounts.items():
+            path, protocol = f"pools.{pool_name}.mounts.{name}", protocol_of(mount, Surroundings(spec))
+            if not pool.is_windows:
+                if mount.drive:
+                    yield Problem(f"{path}.drive", mount.drive, "Linux has no drive letters.", "Remove it.")
+            elif protocol != "smb":
+                message = f"Batch accepts a {protocol} mount on Windows, and the nodes then fail."
+                yield Problem(path, None, message, "Mount a share with `protocol: smb`.")
+            elif not mount.drive:
+                yield Problem(
+                    f"{path}.drive", None, "Windows mounts a share as a drive.", "Add it, such as `drive: S`."
+                )
+            elif mount.read_only:
+                yield Problem(f"{path}.readOnly", True, "Windows cannot mount a share read-only.", "Remove it.")
+
+
+def _disks(pool: PoolSpec) -> Iterator[Problem]:
+    yield from repeats({f"dataDisks.{name}.lun": disk.lun for name, disk in pool.data_disks.items()})
+    places = {f"dataDisks.{name}.path": disk.path for name, disk in pool.data_disks.items() if disk.path}
+    for path, place in places.items():
+        if place.startswith("/") == pool.is_windows:
+            fix = "Give a drive letter, such as F:." if pool.is_windows else "Give a path, such as /scratch."
+            yield Problem(path, place, "This does not suit the pool's system.", fix)
+    places |= {f"mounts.{name}.drive": mount.drive for name, mount in pool.mounts.items() if mount.drive}
+    yield from repeats(
+        {path: place[0].upper() if pool.is_windows else place.rstrip("/") for path, place in places.items()}
+    )
+
+
+def _system(pool: PoolSpec) -> Iterator[Problem]:
+    task, agent = pool.start_task, pool.chosen_image.agent
+    if task.shell and (task.shell == "bash") == pool.is_windows:
+        yield Problem("startTask.shell", task.shell, "The pool's system does not have this shell.", "Remove it.")
+    if task.script and not pool.is_windows and task.script.name.lower().endswith((".ps1", ".cmd", ".bat")):
+        yield Problem("startTask.script", task.script.name, "This is a script for Windows.", "Choose a Windows image.")
+    if task.script and pool.is_windows and task.script.name.lower().endswith(".sh"):
+        yield Problem("startTask.script", task.script.name, "This is a script for Linux.", "Choose a Linux image.")
+    if task.packages and pool.is_windows:
+        yield Problem("startTask.packages", None, "Windows has neither apt nor dnf.", "Install them in `commands`.")
+    if pool.certificates and not any(system in agent for system in ("windows", "ubuntu", "azurelinux", "mariner")):
+        message = "The Key Vault VM extension supports only Ubuntu, Azure Linux and Windows."
+        yield Problem("certificates", None, message, "Choose one of those images.")
+    for name, user in pool.user_accounts.items():
+        if user.ssh_private_key and pool.is_windows:
+            yield Problem(f"userAccounts.{name}.sshPrivateKey", None, "Batch ignores this on Windows.", "Remove it.")
+
+
+def _start_task_user(pool: PoolSpec) -> Iterator[Problem]:
+    task = pool.start_task
+    if task.user and task.user not in pool.user_accounts:
+        yield Problem("startTask.user", task.user, "The pool has no such user.", "Declare it under userAccounts.")
+    elif (needs := needs_admin(pool)) and (
+        not pool.user_accounts[task.user].admin if task.user else task.admin is False
+    ):
+        message = f"The start task sets up {' and '.join(needs)}, which only an admin can."
+        yield Problem(
+            "startTask.user" if task.user else "startTask.admin", task.user or False, message, "Run it as an admin."
+        )
+
+
+def _long_start_tasks(spec: StackSpec) -> Iterator[Problem]:
+    for name, pool in spec.pools.items():
+        if (size := len(str(plan_start_task(pool, Surroundings(spec), name)[0]))) > MAX_CHARACTERS:
+            message = f"This comes to {size:,} characters, and Batch allows {MAX_CHARACTERS:,}."
+            yield Problem(f"pools.{name}.startTask", None, message, "Move the commands into a `script`.")
+
+
+def _unused_probe_image(pool: PoolSpec) -> Iterator[Problem]:
+    if (image := pool.readiness.probe.image) and pool.containers is None:
+        yield Problem(
+            "readiness.probe.image", image, "This is not a container pool.", "Remove it, or add `containers: {}`."
+        )
+
+
+def _name_clashes(spec: StackSpec) -> Iterator[Problem]:
+    yield from case_clashes("certificates", spec.certificates)
+    yield from case_clashes("applications", spec.applications)
+
+
+RULES = (
+    Rule("mount-not-supported", _mounts, needs=("storage",)),
+    Rule("disk-placement", each_pool(_disks)),
+    Rule("wrong-system", each_pool(_system)),
+    Rule("start-task-user", each_pool(_start_task_user)),
+    Rule("start-task-too-long", _long_start_tasks, needs=("applications",)),
+    Rule("container-mismatch", each_pool(_unused_probe_image)),
+    Rule("name-clash", _name_clashes),
+)

@@ -1,0 +1,59 @@
+"""Brings a new pool into service: nodes, probe, and room in the quota."""
+
+from dataclasses import replace
+
+from batchyard.dataplane.client import Batch
+from batchyard.dataplane.drain import Drain
+from batchyard.dataplane.pool_state import USABLE, Target, observe
+from batchyard.dataplane.probe import await_probe, queued_probe
+from batchyard.dataplane.readiness import ReadinessWait
+from batchyard.dataplane.scale import EMPTY, Scale, set_scale
+from batchyard.errors import BatchyardError
+from batchyard.plan.wire import Body
+
+
+def commission(wait: ReadinessWait, probe: Body | None, *, probe_on_spot: bool = False) -> float | None:
+    """Returns the seconds from the pool's creation to its first usable node, if it had one."""
+    if probe is None:
+        return wait.run()
+    batch, declared, borrowed = wait.batch, wait.goal.scale, False
+    if declared.formula and (pool := observe(batch, wait.pool_id)) and not pool.autoscale:
+        # A deploy that was killed left its borrowed node.
+        _give_back(batch, wait.pool_id, declared)
+    try:
+        with queued_probe(batch, wait.pool_id, probe):
+            startup = wait.run()
+            pool = observe(batch, wait.pool_id)
+            if pool and not (sum(pool.target) and pool.count(*USABLE)):
+                # Set first: the request may take effect and still fail. After a kill, the next wait restores it.
+                borrowed, one = True, Scale(Target(0, 1) if probe_on_spot else Target(1, 0))
+                set_scale(batch, wait.pool_id, one)
+                startup = replace(wait, goal=replace(wait.goal, scale=one), keeps_nodes=False).run()
+            await_probe(batch, wait.name, wait.pool_id, wait.timeout, wait.secrets)
+            return startup
+    finally:
+        # After the probe has gone, so that a formula does not count it as work.
+        if borrowed:
+            _give_back(batch, wait.pool_id, declared)
+
+
+def _give_back(batch: Batch, pool_id: str, declared: Scale) -> None:
+    """Through zero, because a formula keeps any target that it does not set itself."""
+    set_scale(batch, pool_id, declared if declared.target else EMPTY)
+    if declared.formula:
+        set_scale(batch, pool_id, declared, interrupt=False)
+
+
+def commission_in_place_of(
+    old: Drain, old_scale: Scale, owner: str, wait: ReadinessWait, probe: Body | None, *, probe_on_spot: bool = False
+) -> float | None:
+    """For a quota that holds only one of the two pools. If the new one fails, the old one gets its nodes back."""
+    try:
+        old.until_empty(old_scale, outside_of=owner)
+        return commission(replace(wait, keeps_nodes=False), probe, probe_on_spot=probe_on_spot)
+    except BatchyardError as error:
+        Drain(wait.batch, wait.name, wait.pool_id, old.policy).until_empty(EMPTY)
+        set_scale(wait.batch, old.pool_id, old_scale)
+        raise BatchyardError(
+            f"{error}\nThe new pool was emptied, and {old.pool_id} is back at its declared size."
+        ) from None

@@ -1,0 +1,141 @@
+"""Local files and application packages, on their way into Azure Storage."""
+
+import contextlib
+import io
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import IO, Any
+
+from azure.core import PipelineClient
+from azure.core.exceptions import AzureError, HttpResponseError, ResourceNotFoundError
+from azure.core.pipeline import policies
+from azure.storage.blob import BlobClient
+
+from batchyard.dataplane.service import Service, ServiceError
+from batchyard.dataplane.sign_in import SignIn
+from batchyard.dataplane.waiting import Progress, polls
+from batchyard.errors import BatchyardError
+from batchyard.spec.local import content_digest, files_in, is_executable
+from batchyard.spec.values import format_duration
+
+_ZIP_EPOCH = (1980, 1, 1, 0, 0, 0)
+_RETRIES: dict[str, Any] = {"retry_total": 6, "initial_backoff": 1, "increment_base": 2}
+
+
+def write_zip(folder: Path, target: IO[bytes]) -> None:
+    """The same files give the same zip, whenever and wherever they were checked out."""
+    with zipfile.ZipFile(target, "w") as archive:
+        for file in files_in(folder):
+            entry = zipfile.ZipInfo(file.relative_to(folder).as_posix(), _ZIP_EPOCH)
+            entry.create_system, entry.compress_type = 3, zipfile.ZIP_DEFLATED
+            entry.external_attr = (0o100755 if is_executable(file) else 0o100644) << 16
+            entry.file_size = file.stat().st_size
+            with file.open("rb") as source, archive.open(entry, "w") as packed:
+                shutil.copyfileobj(source, packed)
+
+
+@contextlib.contextmanager
+def _open_content(digest: str, path: str | None, text: str | None = None) -> Iterator[IO[bytes]]:
+    """A file as it is, a folder as a zip, or the given text."""
+    if path is None:
+        yield io.BytesIO((text or "").encode())
+    elif not Path(path).exists() or content_digest(Path(path)) != digest:
+        raise BatchyardError(f"{path} changed during the deploy. Run `pulumi up` again.")
+    elif Path(path).is_dir():
+        with tempfile.TemporaryFile() as archive:
+            write_zip(Path(path), archive)
+            yield archive
+    else:
+        with Path(path).open("rb") as file:
+            yield file
+
+
+class Uploader:
+    open = staticmethod(_open_content)
+
+    def __init__(self, account_url: str, sign_in: SignIn, access_timeout: timedelta, progress: Progress) -> None:
+        cloud = sign_in.cloud(account_url)
+        self._credential, self._timeout, self._progress = sign_in.credential(cloud), access_timeout, progress
+        bearer = policies.BearerTokenCredentialPolicy(self._credential, f"{cloud.resource_manager}/.default")
+        url = sign_in.resource_manager(cloud)
+        pipeline: PipelineClient[Any, Any] = PipelineClient(url, policies=[bearer, policies.CustomHookPolicy()])
+        self._arm = _BatchManagement(url, pipeline, access_timeout, progress)
+
+    def put_file(self, container_url: str, name: str, content: IO[bytes]) -> None:
+        self._upload(self._blob(container_url, name), content, "This principal")
+
+    def delete_file(self, container_url: str, name: str) -> None:
+        blob = self._blob(container_url, name)
+
+        def delete() -> None:
+            with contextlib.suppress(ResourceNotFoundError):
+                blob.delete_blob()
+
+        self._patiently(delete, blob, "This principal")
+
+    def has_package(self, package_id: str) -> bool:
+        try:
+            return bool(self._arm.send("GET", package_id).json()["properties"]["state"].lower() == "active")
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+            return False
+
+    def put_package(self, package_id: str, content: IO[bytes]) -> None:
+        """The signed URL is fetched here, so it is never in state, and has never expired."""
+        signed_url = self._arm.send("PUT", package_id, {}).json()["properties"]["storageUrl"]
+        self._upload(BlobClient.from_blob_url(signed_url, **_RETRIES), content, "The Batch account's identity")
+        self._arm.send("POST", f"{package_id}/activate", {"format": "zip"})
+
+    def delete_package(self, package_id: str) -> None:
+        try:
+            self._arm.send("DELETE", package_id)
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+
+    def _blob(self, container_url: str, name: str) -> BlobClient:
+        account_url, _, container = container_url.rpartition("/")
+        return BlobClient(account_url, container, name, credential=self._credential, **_RETRIES)
+
+    def _upload(self, blob: BlobClient, content: IO[bytes], who: str) -> None:
+        def upload() -> None:
+            content.seek(0)
+            blob.upload_blob(content, overwrite=True, max_concurrency=4)
+
+        self._patiently(upload, blob, who)
+
+    def _patiently(self, action: Callable[[], None], blob: BlobClient, who: str) -> None:
+        """Errors name the blob and not its URL, which may be signed."""
+        place = f"{blob.container_name}/{blob.blob_name}"
+        for _ in polls(self._timeout):
+            try:
+                return action()
+            except AzureError as error:
+                status = error.status_code if isinstance(error, HttpResponseError) else None
+                if status not in (401, 403):
+                    cause = f"{status} {getattr(error, 'error_code', '')}" if status else type(error).__name__
+                    raise BatchyardError(f"Could not write the blob {place}: {cause}. Run `pulumi up` again.") from None
+            self._progress(f"waiting for access to the blob container {blob.container_name}")
+        raise BatchyardError(
+            f"Storage still refuses {place} after {format_duration(self._timeout)}. "
+            f"{who} needs the role Storage Blob Data Contributor on it."
+        )
+
+
+class _BatchManagement(Service):
+    api_version = "2025-06-01"
+
+    def awaits_role(self, error: ServiceError) -> bool:
+        """Batch signs the URL as the account's own identity, whose role may be as new as the account."""
+        return super().awaits_role(error) or ("AutoStorage" in error.code and "NotEnabled" not in error.code)
+
+    def missing_role(self, error: ServiceError, method: str) -> str:
+        return (
+            "This principal needs the role Azure Batch Data Contributor on the account, and the account's identity "
+            "needs Storage Blob Data Contributor on its auto-storage."
+        )

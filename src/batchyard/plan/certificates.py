@@ -1,0 +1,62 @@
+"""A certificate from its secrets. No error here holds any part of one."""
+
+import base64
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.serialization import pkcs12
+
+from batchyard.spec.base import Invalid
+
+
+@dataclass(frozen=True)
+class Certificate:
+    pem: str = field(repr=False)
+    """The key and then the chain, without a password: the Key Vault extension takes none."""
+    thumbprint: str
+    expires: datetime
+
+
+def read_certificate(content: str, password: str | None, *, is_pfx: bool, now: datetime) -> Certificate:
+    key, chain = (_read_pfx if is_pfx else _read_pem)(content, password.encode() if password else None)
+    own = [certificate for certificate in chain if key and certificate.public_key() == key.public_key()]
+    if not own:
+        raise _invalid("This has no certificate that goes with a private key.", "Include the certificate and its key.")
+    expires = own[0].not_valid_after_utc
+    if expires <= now:
+        raise _invalid(f"This certificate expired on {expires:%Y-%m-%d}.", "Set the secret to a renewed one.")
+    pem = serialization.Encoding.PEM
+    parts = [key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())]
+    parts += [certificate.public_bytes(pem) for certificate in dict.fromkeys([own[0], *chain])]
+    return Certificate(b"".join(parts).decode(), own[0].fingerprint(hashes.SHA1()).hex().upper(), expires)
+
+
+def _invalid(message: str, fix: str) -> Invalid:
+    return Invalid(message, fix, rule="bad-certificate")
+
+
+def _read_pfx(content: str, password: bytes | None) -> tuple[Any, list[x509.Certificate]]:
+    try:
+        key, leaf, others = pkcs12.load_key_and_certificates(base64.b64decode(content), password)
+    except (ValueError, UnsupportedAlgorithm):
+        fix = "Check `password`, and set the secret from `base64 < FILE.pfx`."
+        raise _invalid("The password is wrong, or this is not a PFX file in base64.", fix) from None
+    return key, [*filter(None, [leaf]), *others]
+
+
+def _read_pem(content: str, password: bytes | None) -> tuple[Any, list[x509.Certificate]]:
+    try:
+        chain = x509.load_pem_x509_certificates(content.encode())
+    except ValueError:
+        raise _invalid("This holds no PEM certificate.", "Set the secret from `cat key.pem cert.pem`.") from None
+    if not re.search("BEGIN [A-Z ]*PRIVATE KEY", content):
+        return None, chain
+    try:
+        return serialization.load_pem_private_key(content.encode(), password), chain
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise _invalid("The key's password is wrong, missing or not needed.", "Check `password`.") from None

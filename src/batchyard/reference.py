@@ -1,0 +1,157 @@
+"""The config reference and the JSON Schema, made from the models: `python -m batchyard.reference DIRECTORY`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from batchyard.plan.pool import UPDATE_POLICY
+from batchyard.spec import StackSpec
+from batchyard.spec.base import config_key
+from batchyard.spec.image import ALIASES
+from batchyard.spec.values import format_duration, parse_duration
+
+Schema = dict[str, Any]
+
+_INTRODUCTION = """\
+# Configuration
+
+<!-- Made from the models by `make docs`. -->
+
+Every key is under the `batchyard:` namespace of a stack file, whatever the project is called. For completion in an
+editor, start the file with `# yaml-language-server: $schema=PATH/config.schema.json`.
+
+- Enum values and VM sizes may be in any letter case, and a single value stands for a list of one.
+- A duration is `90m`, `1h30m`, `PT90M` or `01:30:00`.
+- Quote versions and file modes: YAML turns 22.10 into 22.1.
+- A secret is `{secret: name}`, set with `pulumi config set --secret --path batchyard:secrets.name`.
+- Any value may be `{stack: org/project/stack, output: path.to.value}`, from another stack's outputs.
+- Paths are relative to `Pulumi.yaml`.
+- A change to a *live* key of a pool happens in place. A change to a *roll* key
+  [replaces the pool](operations.md#changing-a-pool).
+"""
+_REFERENCE = {
+    "type": "object",
+    "properties": {"stack": {"type": "string"}, "output": {"type": "string"}},
+    "required": ["stack", "output"],
+    "additionalProperties": False,
+}
+_WORDS = {"string": "text", "integer": "number", "number": "number", "boolean": "true or false", "object": "map"}
+
+
+def json_schema() -> Schema:
+    """For a whole stack file."""
+    models = StackSpec.model_json_schema()
+    sections = {f"batchyard:{key}": _as_typed(value) for key, value in models["properties"].items()}
+    config = {
+        "type": "object",
+        "properties": {
+            **sections,
+            "batchyard:secrets": {"type": "object", "description": "Encrypted values, by name."},
+        },
+        "propertyNames": {"anyOf": [{"enum": [*sections, "batchyard:secrets"]}, {"not": {"pattern": "^batchyard:"}}]},
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A batchyard stack config",
+        "type": "object",
+        "properties": {"config": config},
+        "$defs": {**{name: _as_typed(model) for name, model in models["$defs"].items()}, "StackReference": _REFERENCE},
+    }
+
+
+def _as_typed(schema: Any) -> Any:
+    """Widened to the ways in which a value may be written."""
+    if not isinstance(schema, dict):
+        return schema
+    notes = {key: schema[key] for key in ("description",) if key in schema}
+    rules = {key: value for key, value in schema.items() if key not in ("description", "default", "title", "format")}
+    for key in ("items", "additionalProperties"):
+        rules |= {key: _as_typed(rules[key])} if key in rules else {}
+    if "properties" in rules:
+        properties = {name: _as_typed(value) for name, value in rules["properties"].items()}
+        return {**notes, **rules, "type": ["object", "null"], "properties": properties}
+    if members := rules.get("anyOf") or rules.get("oneOf"):
+        return {**notes, "anyOf": [_as_typed(member) for member in members]}
+    if rules.get("type") == "array":
+        return {**notes, "anyOf": [rules, rules.get("items", {})]}
+    if rules.get("type") in ("string", "integer", "number", "boolean"):
+        loose = {"type": ["string", "number", "boolean"]} if rules["type"] == "string" else {}
+        return {**notes, "anyOf": [{**rules, **loose}, {"$ref": "#/$defs/StackReference"}]}
+    return {**notes, **rules}
+
+
+def markdown() -> str:
+    models = StackSpec.model_json_schema()
+    aliases = [f"| `{alias}` | {' / '.join(image)} |" for alias, image in ALIASES.items()]
+    lines = [_INTRODUCTION, *_section("", models, models["$defs"], set())]
+    return "\n".join([*lines, "## Image aliases\n", "| Alias | Publisher / offer / SKU |", "|---|---|", *aliases, ""])
+
+
+def _section(path: str, model: Schema, definitions: Schema, seen: set[str]) -> Iterator[str]:
+    policies = {config_key(field): policy for field, policy in UPDATE_POLICY.items()} if path == "pools.NAME" else {}
+    yield f"## {f'`{path}`' if path else 'Top level'}\n"
+    yield "| Key | Value | Default | Meaning |" + " Change |" * bool(policies)
+    yield "|---" * (5 if policies else 4) + "|"
+    for key, schema in model["properties"].items():
+        default = "required" if key in model.get("required", ()) else _default(schema)
+        cells = [
+            f"`{key}`",
+            _kind(schema),
+            default,
+            " ".join(schema["description"].split()),
+            *filter(None, [policies.get(key)]),
+        ]
+        yield f"| {' | '.join(cells)} |"
+    yield ""
+    for key, schema in model["properties"].items():
+        for step, name in _nested(schema):
+            if name not in seen and name != "SecretRef" and definitions[name]["properties"]:
+                seen.add(name)
+                yield from _section(f"{path}.{key}{step}".lstrip("."), definitions[name], definitions, seen)
+
+
+def _members(schema: Schema) -> list[Schema]:
+    return [member for member in schema.get("anyOf") or schema.get("oneOf") or [] if member.get("type") != "null"]
+
+
+def _nested(schema: Any, step: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(schema, dict):
+        if "$ref" in schema:
+            yield step, schema["$ref"].rpartition("/")[2]
+        for member in _members(schema):
+            yield from _nested(member, step)
+        yield from _nested(schema.get("additionalProperties"), f"{step}.NAME")
+        yield from _nested(schema.get("items"), f"{step}[]")
+
+
+def _kind(schema: Schema) -> str:
+    if members := _members(schema):
+        return " or ".join(dict.fromkeys(map(_kind, members)))
+    if "$ref" in schema:
+        return "secret" if schema["$ref"].endswith("SecretRef") else "map"
+    if values := [schema["const"]] if "const" in schema else schema.get("enum"):
+        return ", ".join(f"`{value}`" for value in values)
+    if schema.get("type") == "array":
+        return f"list of {_kind(schema['items'])}"
+    if isinstance(schema.get("additionalProperties"), dict) and schema["additionalProperties"]:
+        return "map by name"
+    return "duration" if schema.get("format") == "duration" else _WORDS[schema["type"]]
+
+
+def _default(schema: Schema) -> str:
+    value = schema.get("default")
+    if value is None or value == [] or isinstance(value, dict):
+        return ""
+    shown = format_duration(parse_duration(value)) if schema.get("format") == "duration" else value
+    return f"`{shown if isinstance(shown, str) else json.dumps(shown)}`"
+
+
+def files() -> dict[str, str]:
+    return {"configuration.md": markdown(), "config.schema.json": json.dumps(json_schema(), indent=1) + "\n"}
+
+
+if __name__ == "__main__":
+    for file_name, text in files().items():
+        Path(sys.argv[1], file_name).write_text(text, encoding="utf-8")

@@ -1,0 +1,41 @@
+"""Ids of Azure resources that the stack uses and does not own."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from batchyard.spec.base import Invalid
+
+
+def _id_of(*steps: str) -> AfterValidator:
+    layout = "/subscriptions/*/resourceGroups/*/providers/" + "".join(f"{step}/*/" for step in steps).rstrip("/")
+
+    def validate(value: str) -> str:
+        value = value.strip().rstrip("/")
+        if not re.fullmatch(re.escape(layout).replace(r"\*", r"[^/\s]+"), value, re.IGNORECASE):
+            raise Invalid("This is not the id of such a resource.", f"Write it as {layout.replace('*', '…')}.")
+        return value
+
+    return AfterValidator(validate)
+
+
+BatchAccountId = Annotated[str, _id_of("Microsoft.Batch/batchAccounts")]
+DnsZoneId = Annotated[str, _id_of("Microsoft.Network/privateDnsZones")]
+RegistryId = Annotated[str, _id_of("Microsoft.ContainerRegistry/registries")]
+StorageAccountId = Annotated[str, _id_of("Microsoft.Storage/storageAccounts")]
+SubnetId = Annotated[str, _id_of("Microsoft.Network/virtualNetworks", "subnets")]
+VaultId = Annotated[str, _id_of("Microsoft.KeyVault/vaults")]
+WorkspaceId = Annotated[str, _id_of("Microsoft.OperationalInsights/workspaces")]
+
+
+def name_of(resource_id: str) -> str:
+    return resource_id.rpartition("/")[2]
+
+
+def group_of(resource_id: str) -> str:
+    return resource_id.split("/")[4]
+
+
+def subscription_of(resource_id: str) -> str:
+    return resource_id.split("/")[2].lower()

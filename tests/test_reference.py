@@ -1,0 +1,20 @@
+import jsonschema
+import pytest
+import yaml
+
+from batchyard import reference
+from tests.harness import ROOT
+
+
+@pytest.mark.parametrize("name", ["configuration.md", "config.schema.json"])
+def test_the_generated_docs_are_current(name):
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == reference.files()[name], "run `make docs`"
+
+
+def test_the_schema_takes_the_examples_and_refuses_a_typo():
+    validator = jsonschema.Draft202012Validator(reference.json_schema())
+    for file in ROOT.glob("examples/*/Pulumi.dev.yaml"):
+        validator.validate(yaml.safe_load(file.read_text()))
+    validator.validate({"config": {"batchyard:account": {"existing": {"stack": "a/b/c", "output": "id"}}}})
+    assert not validator.is_valid({"config": {"batchyard:pools": {"cpu": {"vmSize": "x", "node": {}}}}})
+    assert not validator.is_valid({"config": {"batchyard:pool": {}}})

@@ -29,7 +29,7 @@ test: lint
 	$(BIN)/pytest -n 3 --dist worksteal
 
 bench: setup
-	$(BIN)/python benchmarks
+	$(BIN)/python -m benchmarks
 
 docs: setup
 	$(BIN)/python -m batchyard.reference docs

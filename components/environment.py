@@ -12,7 +12,6 @@ from batchyard.components.network import Network
 from batchyard.components.pool import Pool
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
-from batchyard.dynamic import Job
 from batchyard.outputs import SCHEMA_VERSION
 from batchyard.plan.nextflow import nextflow_config
 from batchyard.plan.roles import Role
@@ -53,18 +52,7 @@ class Environment:
             )
             for name, pool in sorted(spec.pools.items())
         }
-        self.jobs = {
-            name: Job(
-                name,
-                job,
-                account=account.access,
-                pool_id=self.pools[job.pool].id,
-                owner=group.names.owner,
-                pool=spec.pools[job.pool],
-                secrets=self.pools[job.pool].secrets,
-            )
-            for name, job in sorted(spec.jobs.items())
-        }
+        self.jobs = {name: self.pools[job.pool].add_job(name, job) for name, job in sorted(spec.jobs.items())}
         if spec.nextflow and self.storage:
             # Nextflow signs URLs for its tasks, which takes a role on the whole account.
             account.principals.grant_submitters("storage", Role.BLOB_CONTRIBUTOR, self.storage.id, self.storage)

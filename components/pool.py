@@ -1,9 +1,10 @@
 """A pool, its identity and grants, and the resources that make a change to it safe."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 
 import pulumi
-from pulumi_azure_native import batch
+from pulumi_azure_native import authorization, batch
 
 from batchyard.components.account import Account
 from batchyard.components.application import Application
@@ -14,12 +15,16 @@ from batchyard.components.overrides import arguments, require_valid
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
 from batchyard.components.supplies import Supplies
-from batchyard.dynamic import PoolDrain, PoolGuard, PoolReady, UploadedFile
+from batchyard.dynamic import Job, PoolDrain, PoolGuard, PoolReady, UploadedFile
+from batchyard.plan.grants import Grant, fewest
+from batchyard.plan.job import job_grants, job_places
 from batchyard.plan.late import Late, fill, stand_ins
 from batchyard.plan.pool import HASH_TAG, PoolPlan, plan_pool
-from batchyard.plan.start_task import blob_name
+from batchyard.plan.resource_files import blob_name
+from batchyard.plan.start_task import Upload
 from batchyard.plan.surroundings import Surroundings
-from batchyard.spec import PoolSpec, RegistrySpec
+from batchyard.plan.task_body import files_folder
+from batchyard.spec import JobSpec, PoolSpec, RegistrySpec
 
 
 class Pool(pulumi.ComponentResource):
@@ -56,28 +61,23 @@ class Pool(pulumi.ComponentResource):
                 f"The pool {name} has inboundNat. Pass it to its Network in `pools`, which opens the ports."
             )
         self.spec, self._label, self._account = spec, name, account
-        supplies = Supplies(
+        self._supplies = Supplies(
             account, network, storage, registries or {}, certificates, applications or {}, secrets or {}
         )
-        identity = create_identity(f"pool.{name}", group, self)
-        around = Surroundings(
-            supplies.as_stack(group.tags), group.names.owner, group.cloud, account.node_reader_id is not None
+        self._identity = create_identity(f"pool.{name}", group, self)
+        self._around = Surroundings(
+            self._supplies.as_stack(group.tags), group.names.owner, group.cloud, account.node_reader_id is not None
         )
-        try:
-            plan = plan_pool(name, spec, around)
-            used = {late: supplies.value(late, identity) for late in stand_ins(plan.inputs)}
-            scopes = [fill(grant.scope, lambda late: supplies.value(late, identity), str) for grant in plan.grants]
-        except KeyError as missing:
-            raise pulumi.RunError(
-                f"The pool {name} uses {missing}. Pass the component or secret that provides it."
-            ) from None
+        self._assignments: dict[str, authorization.RoleAssignment] = {}
+        with self._naming_what_is_missing():
+            self._plan = plan = plan_pool(name, spec, self._around)
+            used = {late: self._resolve(late) for late in stand_ins(plan.inputs)}
+            grants = [self._grant(grant) for grant in plan.grants]
 
         child = pulumi.ResourceOptions(parent=self)
-        grants = [
-            assign_role(f"{name}.{grant.label}", grant.role, scope, identity, child)
-            for grant, scope in zip(plan.grants, scopes, strict=True)
-        ]
-        drain = self._declare(plan, used, [*grants, *supplies.prerequisites(spec), *self._upload(plan)])
+        drain = self._declare(
+            plan, used, [*grants, *self._supplies.prerequisites(spec), *self._upload(name, plan.uploads)]
+        )
         self.secrets = {late.name or late.kind: value for late, value in used.items() if late.is_secret}
         ready = PoolReady(
             name,
@@ -95,21 +95,64 @@ class Pool(pulumi.ComponentResource):
         )
         self.id, self.startup_seconds = ready.pool_id, ready.startup_seconds
         self.resource_id = pulumi.Output.concat(account.id, "/pools/", ready.pool_id)
-        self.identity_client_id = identity.client_id
+        self.identity_client_id = self._identity.client_id
         self.register_outputs({})
 
-    def _upload(self, plan: PoolPlan) -> list[pulumi.Resource]:
+    def add_job(self, name: str, spec: JobSpec) -> Job:
+        """A job on this pool, with the roles that the pool's identity needs for the job's files."""
+        own = fewest(job_grants(spec, self._around))
+        with self._naming_what_is_missing():
+            needed = fewest([*self._plan.grants, *own])
+            grants = [self._grant(grant) for grant in needed if grant.scope in {each.scope for each in own}]
+            places = {str(place): self._resolve(value) for place, value in job_places(spec, self._around).items()}
+            secrets = {key: self._resolve(Late("secret", key)) for key in spec.secret_names}
+        uploads = {file.digest: Upload(file.digest, path=file.path) for file in spec.local_files()}
+        return Job(
+            name,
+            spec,
+            account=self._account.access,
+            pool_id=self.id,
+            owner=self._around.owner,
+            pool=self.spec,
+            secrets={**self.secrets, **secrets},
+            places=places,
+            granted_at=[grant.created_on for grant in grants],
+            opts=pulumi.ResourceOptions(depends_on=[*grants, *self._upload(files_folder(name), uploads.values())]),
+        )
+
+    @contextlib.contextmanager
+    def _naming_what_is_missing(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyError as missing:
+            raise pulumi.RunError(
+                f"The pool {self._label} uses {missing}. Pass the component or secret that provides it."
+            ) from None
+
+    def _resolve(self, value: str | Late) -> pulumi.Input[str]:
+        return self._supplies.value(value, self._identity) if isinstance(value, Late) else value
+
+    def _grant(self, grant: Grant) -> authorization.RoleAssignment:
+        """Once, however many of the pool's jobs need it."""
+        if grant.label not in self._assignments:
+            name, child = f"{self._label}.{grant.label}", pulumi.ResourceOptions(parent=self)
+            self._assignments[grant.label] = assign_role(
+                name, grant.role, self._resolve(grant.scope), self._identity, child
+            )
+        return self._assignments[grant.label]
+
+    def _upload(self, folder: str, uploads: Iterable[Upload]) -> list[pulumi.Resource]:
         account = self._account
         return [
             UploadedFile(
-                blob_name(self._label, upload.digest),
+                blob_name(folder, upload.digest),
                 upload,
                 account=account.access,
                 container_id=account.files.id,
                 container_url=account.files.url,
                 opts=pulumi.ResourceOptions(parent=self, depends_on=account.files.grants),
             )
-            for upload in plan.uploads
+            for upload in uploads
         ]
 
     def _declare(

@@ -102,7 +102,8 @@ class Storage(pulumi.ComponentResource):
 
     def _create_containers(self) -> None:
         name, spec = self._label, self.spec
-        changes = {**({} if spec.public_access else {"publicNetworkAccess": "Disabled"}), **spec.overrides}
+        # Storage takes a setting that is left out for one that stays as it is.
+        changes = {"publicNetworkAccess": "Enabled" if spec.public_access else "Disabled", **spec.overrides}
         account = storage_account(name, self._group, self, changes, protect=spec.protect)
         self.id, self.name, self.blob_endpoint = account.id, account.name, account.primary_endpoints.blob
         self._connect("blob", name, account)
@@ -146,7 +147,9 @@ class Storage(pulumi.ComponentResource):
             raise pulumi.RunError(
                 f"The storage {self._label} has an NFS share. Pass it the `network` that may reach it."
             )
-        subnets = {} if "file" in self._network.spec.private_endpoints else self._network.subnet_ids
+        # Someone else's subnets may lack the service endpoint. Ours stay listed: a live mount keeps its address.
+        network = self._network.spec
+        subnets = {} if network.existing and "file" in network.private_endpoints else self._network.subnet_ids
         rules = [{"virtualNetworkResourceId": subnet, "action": "Allow"} for _, subnet in sorted(subnets.items())]
         return {
             "kind": "FileStorage",

@@ -17,10 +17,15 @@ def policy_input(rollout: RolloutSpec) -> dict[str, Any]:
 
 
 def announce_policy(props: Props) -> None:
-    _todays[props["pool"]] = props["drain"]
+    _todays[props["pool"]] = {"drain": props["drain"], "poolId": props["poolId"]}
+
+
+def is_made_again(props: Props) -> bool:
+    """Whether today's config has a pool with this id."""
+    return bool(_todays.get(props["pool"], {}).get("poolId") == props["poolId"])
 
 
 def todays_policy(props: Props) -> DrainPolicy:
     """For a pool that has left the config, and in `destroy`, that is the stored one."""
-    policy = _todays.get(props["pool"]) or props["drain"]
+    policy = (_todays.get(props["pool"]) or props)["drain"]
     return DrainPolicy(timedelta(seconds=policy["timeoutSeconds"]), requeue=policy["onTimeout"] == "requeue")

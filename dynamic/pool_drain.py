@@ -9,7 +9,7 @@ from batchyard.dataplane.drain import Drain
 from batchyard.dataplane.pool_state import observe
 from batchyard.dataplane.scale import Scale
 from batchyard.dynamic.account import AccountAccess, with_provider
-from batchyard.dynamic.policy import policy_input, todays_policy
+from batchyard.dynamic.policy import is_made_again, policy_input, todays_policy
 from batchyard.dynamic.provider import Props, Provider, changed, is_another_account
 from batchyard.plan.wire import Body
 from batchyard.spec.rollout import RolloutSpec
@@ -35,8 +35,8 @@ class PoolDrain(dynamic.Resource, module="batchyard", name="PoolDrain"):
         reused_at: Body | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        """:param reused_at: For a fixed id, the pool's `scaleSettings`. Queued tasks then stay for the next pool of
-        that id, and a drain that fails restores this size."""
+        """:param reused_at: For a fixed id, the pool's `scaleSettings`. If a pool of that id takes its place,
+        queued tasks stay for it, and a drain that fails restores this size."""
         inputs = {
             "account": account.as_input(),
             "pool": pool,
@@ -67,7 +67,7 @@ class _DrainProvider(Provider, kind="poolDrain"):
 
     def delete(self, _id: str, props: Props) -> None:
         drain = Drain(self.batch(props), props["pool"], props["poolId"], todays_policy(props))
-        if props.get("reusedAt"):
+        if props.get("reusedAt") and is_made_again(props):
             drain.until_empty(Scale.read(props["reusedAt"]))
         else:
             drain.until_unused()

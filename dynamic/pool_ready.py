@@ -1,12 +1,12 @@
 """Succeeds only when a pool's nodes work."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pulumi
 from pulumi import dynamic
 
-from batchyard.dataplane.commissioning import commission, commission_in_place_of
+from batchyard.dataplane.commissioning import commission, commission_in_place_of, empty_failed_attempts
 from batchyard.dataplane.drain import Drain
 from batchyard.dataplane.pool_state import observe
 from batchyard.dataplane.readiness import ReadinessWait
@@ -14,7 +14,7 @@ from batchyard.dataplane.scale import Scale
 from batchyard.dataplane.verdict import Failed, Goal, Repair, Tried, judge, summary
 from batchyard.dynamic.account import AccountAccess, with_provider
 from batchyard.dynamic.policy import policy_input, todays_policy
-from batchyard.dynamic.provider import Props, Provider, changed, is_another_account, saved_on_failure
+from batchyard.dynamic.provider import Props, Provider, changed, is_another_account, roles_settle_at, saved_on_failure
 from batchyard.plan.probe import probe_task, probes_on_spot
 from batchyard.plan.wire import Body
 from batchyard.spec import PoolSpec
@@ -87,7 +87,9 @@ class _ReadyProvider(Provider, kind="poolReady"):
         return dynamic.DiffResult(changes=bool(differs or olds.get("drift")))
 
     def create(self, props: Props) -> dynamic.CreateResult:
-        startup = commission(self._wait(props), props["probe"].get("task"), probe_on_spot=props["probe"]["spot"])
+        wait = self._wait(props)
+        empty_failed_attempts(wait, props["owner"], None, todays_policy(props))
+        startup = commission(wait, props["probe"].get("task"), probe_on_spot=props["probe"]["spot"])
         return dynamic.CreateResult(props["pool"], {**props, "startupSeconds": startup})
 
     def update(self, id_: str, olds: Props, news: Props) -> dynamic.UpdateResult:
@@ -100,6 +102,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
 
     def _roll(self, olds: Props, news: Props) -> float | None:
         wait, probe, on_spot = self._wait(news), news["probe"].get("task"), news["probe"]["spot"]
+        empty_failed_attempts(wait, news["owner"], olds["poolId"], todays_policy(news))
         if olds["poolId"] == news["poolId"] or is_another_account(olds, news):
             return commission(wait, probe, probe_on_spot=on_spot)
         if news["strategy"] == "drainFirst":
@@ -121,14 +124,13 @@ class _ReadyProvider(Provider, kind="poolReady"):
         return dynamic.ReadResult(id_, {**props, "drift": summary(pool) if is_broken else None})
 
     def _wait(self, props: Props) -> ReadinessWait:
-        granted = [datetime.fromisoformat(time) for time in props.get("grantedAt", []) if time]
         return ReadinessWait(
             self.batch(props),
             props["pool"],
             props["poolId"],
             _goal(props),
             timedelta(seconds=props["readiness"]["timeoutSeconds"]),
-            roles_settle_at=max(granted) + timedelta(seconds=props["account"]["accessSeconds"]) if granted else None,
+            roles_settle_at=roles_settle_at(props),
             secrets=list(props.get("secrets", {}).values()),
         )
 

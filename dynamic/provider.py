@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
 import pulumi
@@ -120,6 +120,12 @@ def saved_on_failure(resource_id: str, outputs: Props) -> Iterator[None]:
     except BatchyardError as error:
         save_despite_failure(resource_id, outputs, str(error))
         raise
+
+
+def roles_settle_at(props: Props) -> datetime | None:
+    """When the newest of the resource's roles should be working."""
+    granted = [datetime.fromisoformat(time) for time in props.get("grantedAt", []) if time]
+    return max(granted) + timedelta(seconds=props["account"]["accessSeconds"]) if granted else None
 
 
 def is_known(value: Any) -> bool:

@@ -44,6 +44,9 @@ def json_schema() -> Schema:
     """For a whole stack file."""
     models = StackSpec.model_json_schema()
     sections = {f"batchyard:{key}": _as_typed(value) for key, value in models["properties"].items()}
+    from_file = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string"}}}
+    jobs = sections["batchyard:jobs"]
+    jobs["additionalProperties"] = {"anyOf": [{"$ref": "#/$defs/JobSpec"}, from_file]}
     config = {
         "type": "object",
         "properties": {
@@ -137,7 +140,7 @@ def _kind(schema: Schema) -> str:
         return f"list of {_kind(schema['items'])}"
     if isinstance(schema.get("additionalProperties"), dict) and schema["additionalProperties"]:
         return "map by name"
-    return "duration" if schema.get("format") == "duration" else _WORDS[schema["type"]]
+    return "duration" if schema.get("format") == "duration" else _WORDS[schema.get("type", "object")]
 
 
 def _default(schema: Schema) -> str:

@@ -190,8 +190,8 @@ CASES = [
     (
         "nat-ports",
         "pools.cpu.inboundNat",
-        nat(a={"allowFrom": [f"203.0.113.{n}" for n in range(25)]}),
-        nat(a={"allowFrom": [f"203.0.113.{n}" for n in range(24)]}),
+        nat(a={"allowFrom": [f"203.0.113.{2 * n}" for n in range(25)]}),
+        nat(a={"allowFrom": [f"203.0.113.{2 * n}" for n in range(24)]}),
     ),
     (
         "open-login",
@@ -273,7 +273,7 @@ CASES = [
     ),
     (
         "parameter-misplaced",
-        "jobs.j.tasks.a.sweep.product.i",
+        "jobs.j.tasks.a.sweep",
         tasks(a=sweep("echo $(( {{i}} ))", i=[1, "a[$(id)]"])),
         tasks(a=sweep("echo $(( {{i}} ))", i=[1, -2])),
     ),
@@ -288,6 +288,36 @@ CASES = [
         "jobs.j.wait",
         tasks({"wait": True}, {"nodes": {}}, a={"command": "id"}),
         tasks({"wait": True}, a={"command": "id"}),
+    ),
+    (
+        "unknown-reference",
+        "jobs.j.tasks.b.dependsOn",
+        tasks(**{"1": {"command": "id"}}, b={"command": "id", "dependsOn": {"from": 1, "to": 2**31 - 1}}),
+        tasks(**{"1": {"command": "id"}}, b={"command": "id", "dependsOn": {"from": 1, "to": 1}}),
+    ),
+    (
+        "unknown-parameter",
+        "jobs.j.tasks.a.expectFiles",
+        tasks(a={**sweep("id", n=[1]), "expectFiles": "{{m}}.png"}),
+        tasks(a={**sweep("id", n=[1]), "expectFiles": "{{n}}.png"}),
+    ),
+    (
+        "container-mismatch",
+        "jobs.j.prepare.image",
+        tasks({"prepare": {"command": "id"}}, {"containers": {}}),
+        tasks({"prepare": {"command": "id", "image": "busybox"}}, {"containers": {}}),
+    ),
+    (
+        "invalid-value",
+        "jobs.j.autoComplete",
+        tasks({"autoComplete": True}),
+        tasks({"autoComplete": True}, a={"command": "id"}),
+    ),
+    (
+        "invalid-value",
+        "jobs.j.tasks.a.onExit",
+        tasks(a={"command": "id", "onExit": [{"codes": "3-5"}, {"codes": 5}]}),
+        tasks(a={"command": "id", "onExit": [{"codes": "3-5"}, {"codes": 6}]}),
     ),
 ]
 

@@ -5,15 +5,16 @@ from datetime import timedelta
 import pytest
 
 from batchyard.dataplane import service
+from batchyard.dataplane.client import metadata_of
 from batchyard.dataplane.drain import Drain
 from batchyard.dataplane.job_wait import wait_for_tasks
-from batchyard.dataplane.jobs import ENDED, ManagedJob
+from batchyard.dataplane.jobs import ManagedJob
 from batchyard.dataplane.pool_state import Target, observe
-from batchyard.dataplane.scale import Scale
-from batchyard.dataplane.task_sync import sync_tasks
+from batchyard.dataplane.scale import Scale, set_scale
+from batchyard.dataplane.task_sync import sync_job
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
-from batchyard.plan.task_host import TaskHost
+from batchyard.plan.task_body import JobContext
 from batchyard.spec import JobSpec
 from tests.harness import HOLD, eventually
 
@@ -25,7 +26,7 @@ HELD = f"sh -c {shlex.quote(HOLD)}"
 def declare(cloud, tasks, pool="cpu", wait=True, policy=PATIENT, owner="me", **keys):
     entries = {key: {"command": task} if isinstance(task, str) else task for key, task in tasks.items()}
     spec, job = JobSpec.model_validate({"pool": "cpu", "tasks": entries, **keys}), ManagedJob(cloud.batch, "j", owner)
-    sync_tasks(cloud.batch, "j", spec, TaskHost(), job_has_ended=job.ensure(spec, pool, policy)["state"] in ENDED)
+    sync_job(job, spec, JobContext("j"), pool, policy)
     if wait:
         wait_for_tasks(cloud.batch, "j", spec.wait_timeout)
     return job
@@ -117,11 +118,11 @@ def test_a_move_lets_running_tasks_finish_and_can_be_resumed(cloud):
     until_running(cloud, "a")
     with pytest.raises(BatchyardError, match="still has running tasks"):
         declare(cloud, tasks, "new", policy=HASTY)
-    assert job.drift(JobSpec(pool="cpu"), "cpu") == ["a move or removal was interrupted"]
+    assert job.drift(0, "cpu") == ["a move or removal was interrupted"]
     cloud.release_tasks()
     declare(cloud, tasks, "new")
     assert [(entry["task"], entry["pool"]) for entry in cloud.journal("task")] == [("a", "cpu"), ("b", "new")]
-    assert job.drift(JobSpec(pool="cpu"), "new") == []
+    assert job.drift(0, "new") == []
 
 
 def test_a_job_that_a_user_paused_moves_and_stays_paused(cloud):
@@ -189,3 +190,84 @@ def test_emptying_requeues_at_the_deadline_if_asked(cloud):
     until_running(cloud, "a")
     Drain(cloud.batch, "cpu", "cpu", DrainPolicy(HASTY.timeout, requeue=True)).until_empty(Scale(Target(1, 0)))
     assert (cloud.task("j", "a")["state"], cloud.task("j", "a")["executionInfo"]["requeueCount"]) == ("active", 1)
+
+
+def test_a_missing_output_fails_the_task_and_blocks_what_follows(cloud):
+    cloud.pool()
+    writes = {"command": "touch 'a b.png'", "expectFiles": ["a b.png", "*.png"]}
+    declare(cloud, {"a": writes})
+    tasks = {"a": {**writes, "expectFiles": "*.exr"}, "b": {"command": "id", "dependsOn": "a"}}
+    with pytest.raises(BatchyardError, match=r"(?s)did not write its expected output.*\*\.exr.*failed dependency: b"):
+        declare(cloud, tasks)
+    assert cloud.task_runs() == ["a", "a"]
+
+
+def test_exit_rules_let_dependents_run_or_end_the_job(cloud):
+    cloud.pool()
+    rules = [{"codes": "3-5", "dependents": "run"}, {"codes": 9, "job": "terminate"}]
+    tasks = {
+        "1": {"command": "exit 4", "onExit": rules},
+        "2": "true",
+        "b": {"command": "id", "dependsOn": {"from": 1, "to": 2}},
+    }
+    declare(cloud, tasks)
+    assert cloud.task_runs() == ["1", "2", "b"]
+    with pytest.raises(BatchyardError, match="exit code 1"):
+        declare(cloud, {**tasks, "2": "false"})
+    assert job_state(cloud) == "active"
+    declare(cloud, {**tasks, "1": {"command": "exit 9", "onExit": rules}}, wait=False)
+    eventually(lambda: job_state(cloud) == "completed")
+
+
+def test_prepare_runs_before_the_tasks_and_release_when_the_job_ends(cloud):
+    cloud.pool()
+    note = '"$AZ_BATCH_NODE_SHARED_DIR/note"'
+    around = {"prepare": {"command": f"echo $WORD > {note}"}, "release": {"command": f"rm {note}"}}
+    task = {"command": f"cat {note}; echo $WORD", "env": {"WORD": "task"}}
+    job = declare(cloud, {"a": task}, env={"WORD": "job"}, **around)
+    assert cloud.stdout("j", "a") == "job\ntask\n"
+    (file,) = cloud.project.sandbox.directory.glob("nodes/*/mnt/batch/tasks/shared/note")
+    job.remove("terminate", PATIENT)
+    eventually(lambda: not file.exists())
+
+
+def test_a_failed_prepare_ends_the_wait_with_its_stderr(cloud):
+    cloud.pool()
+    with pytest.raises(BatchyardError, match=r"(?s)cannot be scheduled.*exit code 5.*\| no licence"):
+        declare(cloud, {"a": "true"}, prepare={"command": "echo no licence >&2; exit 5"})
+    assert "a" not in cloud.task_runs()
+
+
+def test_settings_change_in_place(cloud):
+    cloud.pool()
+    declare(cloud, {"a": "true"}, timeout="1h", labels={"team": "x"}, metadata={"old": "1"})
+    declare(cloud, {"a": "true"}, priority=7, retries=2, labels={"team": "y"})
+    job = cloud.batch.get("/jobs/j")
+    assert (job["priority"], job["constraints"]["maxTaskRetryCount"], cloud.task_runs()) == (7, 2, ["a"])
+    assert job["constraints"].get("maxWallClockTime") != "PT1H"
+    assert metadata_of(job)["batchyard.label.team"] == "y" and "old" not in metadata_of(job)
+
+
+def test_what_batch_cannot_change_needs_recreate(cloud):
+    cloud.pool()
+    declare(cloud, {"a": "echo $A"}, env={"A": "1"})
+    with pytest.raises(BatchyardError, match=r"jobs\.j\.recreate"):
+        declare(cloud, {"a": "echo $A"}, env={"A": "2"})
+    assert cloud.stdout("j", "a") == "1\n"
+    declare(cloud, {"a": "echo $A"}, env={"A": "2"}, recreate=True)
+    assert cloud.stdout("j", "a") == "2\n"
+
+
+def test_a_job_completes_only_after_its_last_task_and_is_then_kept(cloud):
+    cloud.pool(dedicated=0)
+    declare(cloud, {"a": "true"}, wait=False, autoComplete=True)
+    # Its only task goes before the new one comes.
+    declare(cloud, {"b": "true"}, wait=False, autoComplete=True)
+    set_scale(cloud.batch, "cpu", Scale(Target(1, 0)))
+    eventually(lambda: job_state(cloud) == "completed")
+    declare(cloud, {"b": "true"}, autoComplete=True)
+    with pytest.raises(BatchyardError, match="has ended"):
+        declare(cloud, {"b": "true", "c": "true"}, autoComplete=True)
+    assert cloud.task_runs() == ["b"]
+    declare(cloud, {"b": "true", "c": "true"}, autoComplete=True, recreate=True)
+    assert cloud.task_runs() == ["b", "b", "c"]

@@ -174,3 +174,11 @@ def test_a_node_that_a_killed_deploy_borrowed_is_given_back(cloud):
     cloud.outside_job(probe_job_id("cpu"), "cpu", probe="sleep 1000")
     probe(cloud, AT_ZERO[1], "true", probe_on_spot=True)
     assert_back_at_zero(cloud, AT_ZERO[1])
+
+
+def test_a_formula_comes_back_at_once_while_others_work_on_the_borrowed_node(cloud):
+    cloud.pool(scaleSettings=AT_ZERO[1], taskSlotsPerNode=2)
+    cloud.outside_job("theirs", "cpu", long="sleep 1000")
+    probe(cloud, AT_ZERO[1], "sleep 1", probe_on_spot=True)
+    assert observe(cloud.batch, "cpu").autoscale
+    assert cloud.task("theirs", "long")["state"] == "running"

@@ -231,6 +231,16 @@ def test_a_fixed_id_is_drained_deleted_and_made_again_and_destroy_drains_too(pro
     assert deleted.index("network:Subnet") > deleted.index("batch:Pool", 1)
 
 
+def test_removing_a_pool_with_a_fixed_id_waits_for_a_queued_outside_job(project):
+    configure(project, None, poolId="fixed", nodes={}, readiness={"probe": False}, rollout={"drainTimeout": "1s"})
+    project.up()
+    project.batch().send("POST", "/jobs", {"id": "theirs", "poolInfo": {"poolId": "fixed"}})
+    project.batch().send("POST", "/jobs/theirs/tasks", {"id": "queued", "commandLine": "true"})
+    project.configure(pools={})
+    assert "unfinished job(s) theirs" in project.up(fails=True)
+    assert project.pool_ids() == ["fixed"]
+
+
 def test_refresh_notices_drift_and_up_repairs_it(project):
     pool = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
     project.configure(

@@ -73,6 +73,8 @@ def test_a_failed_start_task_fails_the_deploy_until_it_is_fixed_and_no_secret_sh
     planted = f"planted-{uuid.uuid4()}"
     configure('echo "licence $KEY was refused" >&2; exit 3')
     project.set_secret("batchyard:secrets.key", planted)
+    # Room for one pool, so the fixed pool needs the failed one's cores.
+    project.faults(dedicatedCores=2)
     failed = project.up(fails=True)
     assert re.search(r"Pool cpu \(cpu-\w{8}\) is not ready", failed)
     assert re.search(r"exit code 3: tvmps_\w+", failed) and "| licence [secret] was refused" in failed

@@ -249,3 +249,16 @@ def test_every_body_fits_the_arm_document():
         )
         assert [f"{list(error.path)}: {error.message}" for error in validator.iter_errors(body)] == []
     assert list(validator.iter_errors({"vmSize": SIZE, "startTask": {"command": "typo"}}))
+
+
+def test_overlapping_addresses_are_merged_since_a_security_rule_refuses_them():
+    spec = stack({"publicIps": True, "inboundNat": {"ssh": {**SSH, "allowFrom": ["203.0.113.0/24", "203.0.113.9"]}}})
+    (rule,) = subnet_rules(spec.network, "nodes", spec.pools)
+    assert rule["sourceAddressPrefixes"] == ["203.0.113.0/24"]
+
+
+def test_a_private_endpoint_for_files_rolls_only_the_pools_that_mount_a_share():
+    private = {**STACK["network"], "privateEndpoints": ["file"]}
+    mounting = {"mounts": {"home": {"share": "home"}}}
+    assert plan(mounting, network=private).id != plan(mounting).id
+    assert plan({}, network=private).id == plan({}).id

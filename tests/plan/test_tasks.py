@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from batchyard.plan import tasks as planning
 from batchyard.plan.sweep import task_id
+from batchyard.plan.task_body import JobContext
 from batchyard.plan.task_host import TaskHost
 from batchyard.plan.tasks import version_of
 from batchyard.spec import JobSpec, PoolSpec
@@ -14,7 +15,7 @@ from tests.harness import SIZE, assert_golden
 
 
 def plan_tasks(spec, host=None):
-    return planning.plan_tasks(spec, host or TaskHost())
+    return planning.plan_tasks(spec, JobContext("j", host or TaskHost()))
 
 
 def job(**tasks):

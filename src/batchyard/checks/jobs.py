@@ -1,20 +1,29 @@
 """Rules for jobs and their tasks."""
 
 import graphlib
+import itertools
 from collections.abc import Iterator
 
 from batchyard.checks.rule import Problem, Rule, case_clashes
 from batchyard.plan.sweep import members
-from batchyard.plan.tasks import GATE_PREFIX, MAX_TASKS, dependency_order
+from batchyard.plan.tasks import MAX_TASKS, dependency_order
 from batchyard.plan.template import ShellTemplate, Template
 from batchyard.spec import JobSpec, StackSpec, TaskSpec
 from batchyard.spec.base import suggest
+from batchyard.spec.sweep import RangeSpec
+from batchyard.spec.task import CommandSpec, IdRangeSpec
 
 
 def _tasks(spec: StackSpec) -> Iterator[tuple[str, JobSpec, TaskSpec]]:
     for job_id, job in spec.jobs.items():
         for key, task in job.tasks.items():
             yield f"jobs.{job_id}.tasks.{key}", job, task
+
+
+def _commands(spec: StackSpec) -> Iterator[tuple[str, JobSpec, CommandSpec]]:
+    for job_id, job in spec.jobs.items():
+        for path, command in job.commands.items():
+            yield f"jobs.{job_id}.{path}", job, command
 
 
 def _too_many_tasks(spec: StackSpec) -> Iterator[Problem]:
@@ -27,7 +36,13 @@ def _too_many_tasks(spec: StackSpec) -> Iterator[Problem]:
 def _unknown_dependencies(spec: StackSpec) -> Iterator[Problem]:
     for path, job, task in _tasks(spec):
         for name in task.depends_on:
-            if name not in job.tasks:
+            if isinstance(name, IdRangeSpec):
+                numbers = {int(key) for key in job.tasks if key.isdecimal()}
+                absent = next((n for n in range(name.start, name.to + 1) if n not in numbers), None)
+                if absent is not None or name.to < name.start:
+                    message = "This range is empty." if absent is None else f"This job has no task {absent}."
+                    yield Problem(f"{path}.dependsOn", f"{name.start}-{name.to}", message, "Correct the range.")
+            elif name not in job.tasks:
                 yield Problem(f"{path}.dependsOn", name, "This job has no such task.", suggest(name, job.tasks))
 
 
@@ -41,28 +56,44 @@ def _cycles(spec: StackSpec) -> Iterator[Problem]:
             yield Problem(f"jobs.{job_id}.tasks.{cycle[0]}.dependsOn", cycle[1], message, "Remove one dependency.")
 
 
+def _templates(job: JobSpec, command: CommandSpec) -> Iterator[tuple[str, str | None]]:
+    yield from (
+        ("command", word) for word in ([command.command] if isinstance(command.command, str) else command.command)
+    )
+    yield "image", command.image
+    yield from (("containerOptions", word) for word in command.container_options)
+    yield from ((f"env.{name}", value) for name, value in command.env.items() if isinstance(value, str))
+    yield from (("inputs", text) for each in command.inputs for text in (each.blob, each.prefix, each.path, each.url))
+    if isinstance(command, TaskSpec):
+        yield from (("outputs", text) for each in command.outputs for text in (each.files, each.prefix))
+        yield from (("expectFiles", text) for text in command.expect_files)
+        yield "logs.prefix", logs.prefix if (logs := command.logs or job.logs) else None
+
+
 def _placeholders(spec: StackSpec) -> Iterator[Problem]:
-    for path, _, task in _tasks(spec):
-        parameters = task.sweep.parameters if task.sweep else {}
-        texts = [("command", word) for word in ([task.command] if isinstance(task.command, str) else task.command)]
-        texts += [("image", task.image)] if task.image else []
-        for key, text in [*texts, *((f"env.{name}", value) for name, value in task.env.items())]:
-            for name in sorted(set(Template.parse(text).names) - set(parameters)):
+    for path, job, task in _commands(spec):
+        parameters = task.sweep.names if isinstance(task, TaskSpec) and task.sweep else set()
+        for key, text in _templates(job, task):
+            for name in sorted(set(Template.parse(text or "").names) - set(parameters)):
                 use = suggest(name, parameters) if parameters else "Add a sweep with that parameter."
                 fix = f"{use} For the literal text, write \\{{{{{name}}}}}."
                 yield Problem(f"{path}.{key}", text, f"{{{{{name}}}}} names no sweep parameter.", fix)
 
 
 def _misplaced_values(spec: StackSpec) -> Iterator[Problem]:
-    for path, _, task in _tasks(spec):
-        if task.sweep and isinstance(task.command, str):
-            for name, quoting in dict.fromkeys(ShellTemplate(task.command).places):
-                values = task.sweep.product.get(name)
-                unfit = [v for v in values if not ShellTemplate.fits(v, quoting)] if isinstance(values, tuple) else []
-                if unfit:
-                    message = f"{{{{{name}}}}} stands in {quoting.value}."
-                    fix = f"Change the value, or pass it with `env: {{VALUE: '{{{{{name}}}}}'}}`."
-                    yield Problem(f"{path}.sweep.product.{name}", unfit[0], message, fix)
+    for path, job, task in _tasks(spec):
+        if not (sweep := task.sweep) or not isinstance(task.command, str) or job.size > MAX_TASKS:
+            continue
+        for name, quoting in dict.fromkeys(ShellTemplate(task.command).places):
+            if name not in sweep.names or ShellTemplate.fits(" ", quoting):
+                continue
+            listed = sweep.parameters.get(name.partition(".")[0])
+            # A range's values are all alike, so its first stands for them.
+            rows = (row for _, row in itertools.islice(members("", task), 1 if isinstance(listed, RangeSpec) else None))
+            values = listed if isinstance(listed, tuple) else (row[name] for row in rows)
+            if (unfit := next((value for value in values if not ShellTemplate.fits(value, quoting)), None)) is not None:
+                fix = f"Change the value, or pass it with `env: {{VALUE: '{{{{{name}}}}}'}}`."
+                yield Problem(f"{path}.sweep", unfit, f"{{{{{name}}}}} stands in {quoting.value}.", fix)
 
 
 def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
@@ -71,10 +102,8 @@ def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
         section = f"jobs.{job_id}.tasks"
         yield from case_clashes(section, job.tasks)
         for key, task in job.tasks.items():
-            if key.lower().startswith(GATE_PREFIX):
-                yield Problem(
-                    f"{section}.{key}", None, f"Ids that start with {GATE_PREFIX} are reserved.", "Rename it."
-                )
+            if key.lower().startswith("batchyard-"):
+                yield Problem(f"{section}.{key}", None, "Ids that start with batchyard- are reserved.", "Rename it.")
             if task.sweep is None or job.size > MAX_TASKS:
                 continue
             # A sweep's ids start with its key, so only these can clash with them.
@@ -101,7 +130,7 @@ def _waits_on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _container_mismatches(spec: StackSpec) -> Iterator[Problem]:
-    for path, job, task in _tasks(spec):
+    for path, job, task in _commands(spec):
         if (pool := spec.pools.get(job.pool)) and pool.containers and not task.image:
             yield Problem(
                 f"{path}.image", None, f"Every task on the container pool {job.pool} needs an image.", "Add it."
@@ -112,7 +141,7 @@ def _container_mismatches(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _unknown_users(spec: StackSpec) -> Iterator[Problem]:
-    for path, job, task in _tasks(spec):
+    for path, job, task in _commands(spec):
         if (pool := spec.pools.get(job.pool)) and task.user and task.user not in pool.user_accounts:
             fix = f"Declare it under pools.{job.pool}.userAccounts."
             yield Problem(f"{path}.user", task.user, "The pool has no such user.", fix)

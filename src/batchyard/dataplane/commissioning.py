@@ -1,15 +1,18 @@
 """Brings a new pool into service: nodes, probe, and room in the quota."""
 
+import re
 from dataclasses import replace
 
-from batchyard.dataplane.client import Batch
+from batchyard.dataplane.client import Batch, metadata_of
 from batchyard.dataplane.drain import Drain
+from batchyard.dataplane.jobs import delete_job
 from batchyard.dataplane.pool_state import USABLE, Target, observe
-from batchyard.dataplane.probe import await_probe, queued_probe
+from batchyard.dataplane.probe import await_probe, probe_job_id, queued_probe
 from batchyard.dataplane.readiness import ReadinessWait
 from batchyard.dataplane.scale import EMPTY, Scale, set_scale
+from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
-from batchyard.plan.wire import Body
+from batchyard.plan.wire import OWNER_KEY, POOL_KEY, Body
 
 
 def commission(wait: ReadinessWait, probe: Body | None, *, probe_on_spot: bool = False) -> float | None:
@@ -38,10 +41,37 @@ def commission(wait: ReadinessWait, probe: Body | None, *, probe_on_spot: bool =
 
 
 def _give_back(batch: Batch, pool_id: str, declared: Scale) -> None:
-    """Through zero, because a formula keeps any target that it does not set itself."""
-    set_scale(batch, pool_id, declared if declared.target else EMPTY)
-    if declared.formula:
-        set_scale(batch, pool_id, declared, interrupt=False)
+    """A formula keeps any target that it does not set itself, so such a one is put back to zero first."""
+    pool = observe(batch, pool_id)
+    if pool is None or declared.formula is None:
+        set_scale(batch, pool_id, declared if declared.target else EMPTY)
+        return
+    variables = [
+        name for name, count in zip(("TargetDedicated", "TargetLowPriority"), pool.target, strict=True) if count
+    ]
+    would_stay = not all(re.search(rf"{name}(Nodes)?\s*=[^=]", declared.formula) for name in variables)
+    # Batch takes no formula until the node has left, and it stays for as long as other people's tasks run on it.
+    through_zero = would_stay and not pool.count("running")
+    if through_zero:
+        set_scale(batch, pool_id, EMPTY)
+    set_scale(batch, pool_id, declared, interrupt=not through_zero)
+
+
+def empty_failed_attempts(wait: ReadinessWait, owner: str, serving: str | None, policy: DrainPolicy) -> None:
+    """Pulumi deletes the pool of a failed deploy only after the next one is ready, which may need its quota."""
+    batch = wait.batch
+    for pool in list(batch.list("/pools", select="id,metadata,currentDedicatedNodes,currentLowPriorityNodes")):
+        marks, has_nodes = metadata_of(pool), pool.get("currentDedicatedNodes") or pool.get("currentLowPriorityNodes")
+        is_earlier = (marks.get(OWNER_KEY), marks.get(POOL_KEY)) == (owner, wait.name) and pool["id"] not in (
+            wait.pool_id,
+            serving,
+        )
+        if is_earlier and has_nodes:
+            # Its probe, left by a deploy that was killed, is no work.
+            delete_job(batch, probe_job_id(pool["id"]))
+            if (drain := Drain(batch, wait.name, pool["id"], policy)).is_unused():
+                batch.progress(f"{wait.name}: releasing the nodes of {pool['id']}")
+                drain.until_empty(EMPTY)
 
 
 def commission_in_place_of(

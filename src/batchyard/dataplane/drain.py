@@ -54,6 +54,9 @@ class Drain:
             set_scale(self.batch, self.pool_id, declared)
             raise
 
+    def is_unused(self) -> bool:
+        return not self._jobs_with_work(None) and not self._running_tasks()
+
     def _begin(self) -> bool:
         # A deploy that was killed may have left one.
         delete_job(self.batch, probe_job_id(self.pool_id))

@@ -8,6 +8,8 @@ from batchyard.dataplane.client import Batch, any_of, metadata_of, path
 from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.waiting import DrainPolicy, polls
 from batchyard.errors import BatchyardError
+from batchyard.plan.job import changeable_settings, fixed_settings, fixed_version, job_metadata
+from batchyard.plan.task_body import JobContext
 from batchyard.plan.wire import OWNER_KEY, Body, pairs
 from batchyard.spec import JobSpec
 from batchyard.spec.values import format_duration
@@ -19,13 +21,19 @@ _PAUSED_KEY = "batchyard.paused"
 """Set while batchyard has the job disabled, to tell that from a user's own pause."""
 _RELEASED_KEY = "batchyard.released"
 """Set when the job has left the config."""
-_FIELDS = "id,state,priority,poolInfo,metadata"
+_FIXED_KEY = "batchyard.fixed"
+"""The version of the settings that Batch cannot change."""
+_HAS_ENDED = ("JobCompleted", "JobBeingTerminated")
+_FIELDS = "id,state,priority,poolInfo,metadata,onAllTasksComplete"
 _SETTLE_TIMEOUT = timedelta(minutes=30)
 
 
-def _is_managed_by(job: Body, owner: str) -> bool:
-    marks = metadata_of(job)
-    return marks.get(OWNER_KEY) == owner and _RELEASED_KEY not in marks
+def cannot_change(job_id: str) -> BatchyardError:
+    return BatchyardError(
+        f"Batch cannot make this change to the job {job_id}: env, prepare, release, whether any onExit rule acts on "
+        "the job, and switching autoComplete off. "
+        f"Set jobs.{job_id}.recreate to true to delete it and run it again."
+    )
 
 
 @dataclass(frozen=True)
@@ -40,24 +48,48 @@ class ManagedJob:
     def _path(self) -> str:
         return path("jobs", self.id)
 
-    def ensure(self, spec: JobSpec, pool_id: str, policy: DrainPolicy) -> Body:
+    def ensure(self, spec: JobSpec, context: JobContext, pool_id: str, policy: DrainPolicy) -> Body:
         """The job as declared, on that pool, without regard to its tasks. One that has ended stays as it is."""
-        job = self._find_or_create(spec, pool_id)
+        marks = {**job_metadata(spec), OWNER_KEY: self.owner, _FIXED_KEY: fixed_version(spec, context.secret_revisions)}
+        settings = changeable_settings(spec)
+        body = {
+            "id": self.id,
+            "poolInfo": {"poolId": pool_id},
+            **settings,
+            **fixed_settings(spec, context),
+            "metadata": pairs(marks),
+        }
+        job = self._find_or_create(body)
+        completes = job.get("onAllTasksComplete", "").lower() == "terminatejob"
+        if metadata_of(job).get(_FIXED_KEY) != marks[_FIXED_KEY] or (completes and not spec.auto_complete):
+            if not spec.recreate:
+                raise cannot_change(self.id)
+            delete_job(self.batch, self.id)
+            job = self._find_or_create(body)
         if job["state"] in ENDED:
             return job
-        marks = metadata_of(job)
-        if job.get("priority", 0) != spec.priority or not _is_managed_by(job, self.owner):
-            self._patch(job, {"priority": spec.priority}, {OWNER_KEY: self.owner, _RELEASED_KEY: None})
+        was_paused = _PAUSED_KEY in metadata_of(job)
+        with ignoring(*_HAS_ENDED):
+            self.batch.send(
+                "PATCH",
+                self._path,
+                {**settings, "metadata": pairs({**marks, **({_PAUSED_KEY: "true"} if was_paused else {})})},
+            )
         if job["poolInfo"].get("poolId", "").lower() != pool_id.lower():
             job = self._pause(policy, f"to move to {pool_id}")
             if job["state"] in ENDED:
                 return job
             self.batch.send("PATCH", self._path, {"poolInfo": {"poolId": pool_id}})
-        elif _PAUSED_KEY not in marks:
+        elif not was_paused:
             return job
         return self._resume(policy)
 
-    def drift(self, spec: JobSpec, pool_id: str) -> list[str] | None:
+    def complete_when_done(self) -> None:
+        """Only once every task is there: Batch ends a job that is empty, too."""
+        with ignoring(*_HAS_ENDED):
+            self.batch.send("PATCH", self._path, {"onAllTasksComplete": "terminatejob"})
+
+    def drift(self, priority: int, pool_id: str) -> list[str] | None:
         """How the job differs from its declaration, or None if it is gone."""
         job = self._read()
         if job is None or job["state"] == "deleting" or not self._is_ours(job):
@@ -65,7 +97,7 @@ class ManagedJob:
         if job["state"] in ENDED:
             return []
         differences = {
-            f"its priority is {job.get('priority', 0)}": job.get("priority", 0) != spec.priority,
+            f"its priority is {job.get('priority', 0)}": job.get("priority", 0) != priority,
             "it is on another pool": job["poolInfo"].get("poolId", "").lower() != pool_id.lower(),
             "a move or removal was interrupted": not metadata_of(job).keys().isdisjoint((_PAUSED_KEY, _RELEASED_KEY)),
         }
@@ -81,9 +113,9 @@ class ManagedJob:
         if how == "drain" and job["state"] not in ENDED:
             job = self._pause(policy, "to be terminated")
         if job["state"] not in ENDED:
-            self._patch(job, {}, {_RELEASED_KEY: "true"})
+            self._mark(job, {_RELEASED_KEY: "true"})
             if how != "retain":
-                with ignoring("JobCompleted", "JobBeingTerminated"):
+                with ignoring(*_HAS_ENDED):
                     self.batch.send("POST", f"{self._path}/terminate", {"terminateReason": "RemovedFromStack"})
 
     def _read(self) -> Body | None:
@@ -98,7 +130,7 @@ class ManagedJob:
     def _is_ours(self, job: Body) -> bool:
         return metadata_of(job).get(OWNER_KEY) in (self.owner, *self.former_owners)
 
-    def _find_or_create(self, spec: JobSpec, pool_id: str) -> Body:
+    def _find_or_create(self, body: Body) -> Body:
         job = self._read()
         if job and self._is_ours(job):
             was_removed = job["state"] in ENDED and _RELEASED_KEY in metadata_of(job)
@@ -107,14 +139,6 @@ class ManagedJob:
             delete_job(self.batch, self.id)
             job = None
         if job is None:
-            body = {
-                "id": self.id,
-                "poolInfo": {"poolId": pool_id},
-                "priority": spec.priority,
-                # Always on: it cannot be switched on later.
-                "usesTaskDependencies": True,
-                "metadata": pairs({OWNER_KEY: self.owner}),
-            }
             with ignoring("JobExists"):
                 self.batch.send("POST", "/jobs", body)
             job = self._require()
@@ -126,16 +150,17 @@ class ManagedJob:
             )
         return job
 
-    def _patch(self, job: Body, changes: Body, marks: dict[str, str | None]) -> None:
+    def _mark(self, job: Body, marks: dict[str, str | None]) -> None:
         """Batch replaces metadata whole."""
         merged = {name: value for name, value in {**metadata_of(job), **marks}.items() if value is not None}
-        self.batch.send("PATCH", self._path, {**changes, "metadata": pairs(merged)})
+        with ignoring(*_HAS_ENDED):
+            self.batch.send("PATCH", self._path, {"metadata": pairs(merged)})
 
     def _pause(self, policy: DrainPolicy, purpose: str) -> Body:
         """Disables the job once its running tasks have finished."""
         job = self._await_state(lambda state: state != "enabling", _SETTLE_TIMEOUT) or self._require()
         if job["state"] == "active":
-            self._patch(job, {}, {_PAUSED_KEY: "true"})
+            self._mark(job, {_PAUSED_KEY: "true"})
             self._disable("wait")
         if job["state"] != "disabled":
             self.batch.progress(f"job {self.id}: letting its running tasks finish, {purpose}")
@@ -152,7 +177,7 @@ class ManagedJob:
         )
 
     def _disable(self, tasks: str) -> None:
-        with ignoring("JobCompleted", "JobBeingTerminated", "JobDisabled"):
+        with ignoring(*_HAS_ENDED, "JobDisabled"):
             self.batch.send("POST", f"{self._path}/disable", {"disableTasks": tasks})
 
     def _resume(self, policy: DrainPolicy) -> Body:
@@ -167,9 +192,7 @@ class ManagedJob:
             job = self._await_state(lambda state: state not in ("disabled", "enabling"), _SETTLE_TIMEOUT) or job
         if job["state"] == "disabled":
             raise BatchyardError(f"Batch did not enable the job {self.id}. Run `pulumi up` again.")
-        # With its last task done, the job may end at any moment.
-        with ignoring("JobCompleted", "JobBeingTerminated"):
-            self._patch(job, {}, {_PAUSED_KEY: None})
+        self._mark(job, {_PAUSED_KEY: None})
         return job
 
     def _await_state(self, accept: Callable[[str], bool], timeout: timedelta) -> Body | None:

@@ -70,6 +70,8 @@ class Service:
 
     def __init__(self, url: str, pipeline: Pipeline, access_timeout: timedelta, progress: Progress) -> None:
         self.url, self.progress = url, progress
+        self.throttles = 0
+        """How often the service has said that it is busy."""
         self._pipeline, self._access_timeout = pipeline, access_timeout
 
     def awaits_role(self, error: ServiceError) -> bool:
@@ -88,7 +90,7 @@ class Service:
         query: Body | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> HttpResponse:
-        is_link = resource.startswith("https://")
+        is_link = "://" in resource
         request = HttpRequest(
             method,
             resource if is_link else self.url + resource,
@@ -128,6 +130,7 @@ class Service:
         if response.status_code < 300:
             reply: HttpResponse = response
             return reply
+        self.throttles += response.status_code in (429, 503)
         body = None
         with contextlib.suppress(ValueError):
             body = response.json()

@@ -106,16 +106,22 @@ class SignIn:
         return str(reply.json()["value"])
 
 
+def pooled_transport() -> RequestsTransport:
+    """With a connection for each thread that may share it."""
+    session = requests.Session()
+    for scheme in list(session.adapters):
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=64))
+    return RequestsTransport(session=session, connection_timeout=15, read_timeout=90)
+
+
 def connect(url: str, sign_in: SignIn) -> BatchClient:
     """A client for `Batch`. It caches its token, so share it."""
     cloud = sign_in.cloud(url)
-    session = requests.Session()
-    session.mount("https://", requests.adapters.HTTPAdapter(pool_maxsize=64))
     return BatchClient(
         url,
         sign_in.credential(cloud),
         credential_scopes=[cloud.batch_scope],
-        transport=RequestsTransport(session=session, connection_timeout=15, read_timeout=90),
+        transport=pooled_transport(),
         retry_total=0,
     )
 

@@ -17,19 +17,28 @@ _MAX_TASKS_A_REQUEST = 100
 _MAX_REQUEST_BYTES = 990_000
 _WORKERS = 16
 _ATTEMPTS = 8
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 def submit(batch: Batch, job_id: str, tasks: Iterable[Body]) -> None:
     """Returns only when Batch has every task. One that it already has is left alone."""
-    concurrently(lambda collection: _add(batch, job_id, collection), _collections(tasks))
+    calm = batch.throttles
+
+    def workers() -> int:
+        """Halved for every four times that Batch has said it is busy."""
+        return max(2, _WORKERS >> (batch.throttles - calm) // 4)
+
+    concurrently(lambda collection: _add(batch, job_id, collection), _collections(tasks), workers)
 
 
-def concurrently(action: Callable[[T], None], items: Iterable[T]) -> None:
+def concurrently(
+    action: Callable[[T], None], items: Iterable[T], workers: Callable[[], int] = lambda: _WORKERS
+) -> None:
     """Takes from `items` only as workers come free, and stops at the first failure."""
     with ThreadPoolExecutor(_WORKERS) as executor:
         pending: set[Future[None]] = set()
         for item in items:
-            if len(pending) >= _WORKERS:
+            while len(pending) >= workers():
                 done, pending = wait(pending, return_when=FIRST_COMPLETED)
                 for future in done:
                     future.result()
@@ -42,7 +51,7 @@ def _collections(tasks: Iterable[Body]) -> Iterator[dict[str, bytes]]:
     collection: dict[str, bytes] = {}
     size = 0
     for task in tasks:
-        encoded = json.dumps(task, separators=(",", ":")).encode()
+        encoded = _ENCODER.encode(task).encode()
         if len(encoded) > _MAX_REQUEST_BYTES:
             raise BatchyardError(f"The task {task['id']} is over Batch's 1 MB limit. Move its long values into files.")
         if len(collection) == _MAX_TASKS_A_REQUEST or size + len(encoded) > _MAX_REQUEST_BYTES:
@@ -57,7 +66,8 @@ def _collections(tasks: Iterable[Body]) -> Iterator[dict[str, bytes]]:
 def _add(batch: Batch, job_id: str, unconfirmed: dict[str, bytes]) -> None:
     last_error = "it gave no result for them"
     for attempt in range(_ATTEMPTS):
-        time.sleep(0.1 * 2**attempt if attempt else 0)
+        if attempt:
+            time.sleep(0.1 * 2**attempt)
         body = b'{"value":[' + b",".join(unconfirmed.values()) + b"]}"
         for result in batch.send("POST", path("jobs", job_id, "addtaskcollection"), body).json().get("value", []):
             # The service's casing differs from its specification.

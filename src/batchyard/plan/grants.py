@@ -1,6 +1,6 @@
 """The roles that a pool's identity needs, derived from what the pool uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from batchyard.plan.late import Late
@@ -25,7 +25,12 @@ class Grant:
 
 
 def pool_grants(pool: PoolSpec, around: Surroundings, *, uploads_files: bool) -> list[Grant]:
-    needed = {grant.label: grant for grant in _needs(pool, around, uploads_files)}
+    return fewest(_needs(pool, around, uploads_files))
+
+
+def fewest(grants: Iterable[Grant]) -> list[Grant]:
+    """Each once, and no reading where there is writing."""
+    needed = {grant.label: grant for grant in grants}
     return [
         grant
         for _, grant in sorted(needed.items())

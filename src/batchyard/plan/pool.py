@@ -11,7 +11,7 @@ from batchyard.plan.mounts import mount_body
 from batchyard.plan.names import digest
 from batchyard.plan.start_task import Upload, plan_start_task
 from batchyard.plan.surroundings import Surroundings
-from batchyard.plan.wire import OWNER_KEY, Body, compact, iso_duration, merge_patch, pairs
+from batchyard.plan.wire import OWNER_KEY, POOL_KEY, Body, compact, iso_duration, merge_patch, pairs
 from batchyard.spec.pool import NodesSpec, PoolSpec
 
 LIVE_INPUTS = frozenset({"scaleSettings", "metadata", "tags"})
@@ -72,13 +72,15 @@ def plan_pool(name: str, pool: PoolSpec, around: Surroundings) -> PoolPlan:
             "userAccounts": _user_accounts(pool),
             "startTask": start_task,
             "scaleSettings": _scale(pool),
-            "metadata": pairs({**pool.metadata, OWNER_KEY: around.owner}),
+            "metadata": pairs({**pool.metadata, OWNER_KEY: around.owner, POOL_KEY: name}),
             "tags": around.stack.tags,
         }
     )
     inputs = merge_patch(inputs, with_stand_ins(pool.overrides))
     rolled = {key: value for key, value in inputs.items() if key not in LIVE_INPUTS}
-    hash_ = digest([rolled, pool.rollout.revision, around.sharing_mark], 8)
+    # A share stays mounted from the address that it had when the node started.
+    has_private_shares = "file" in around.stack.network.private_endpoints and any(m.share for m in pool.mounts.values())
+    hash_ = digest([rolled, pool.rollout.revision, around.sharing_mark, has_private_shares], 8)
     if pool.pool_id:
         inputs["tags"] = {**inputs.get("tags", {}), HASH_TAG: hash_}
     grants = pool_grants(pool, around, uploads_files=bool(uploads))

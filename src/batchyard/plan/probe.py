@@ -19,10 +19,10 @@ def probe_task(pool: PoolSpec) -> Body | None:
     if pool.containers:
         small = _SMALL_WINDOWS_IMAGE if pool.is_windows else _SMALL_LINUX_IMAGE
         image = probe.image or next(iter(pool.containers.images), small)
-    command = (
-        probe.command or " && ".join(_windows_checks(pool) if pool.is_windows else _linux_checks(pool)) or "exit 0"
-    )
-    return {"commandLine": host.command_line(command, in_container=bool(image)), **host.container(image)}
+    if probe.command:
+        return {"commandLine": host.command_line(probe.command, in_container=bool(image)), **host.container(image)}
+    checks = _windows_checks(pool) if pool.is_windows else _linux_checks(pool)
+    return host.own_task(" && ".join(checks) or "exit 0", image)
 
 
 def probes_on_spot(pool: PoolSpec) -> bool:

@@ -1,18 +1,16 @@
 """A pool's start task, as ARM takes it, and the files that must be uploaded for it."""
 
 import hashlib
-import posixpath
 from dataclasses import dataclass
-from urllib.parse import quote, unquote, urlsplit
 
 from batchyard.plan import shell
-from batchyard.plan.late import Joined, Late, with_stand_ins
+from batchyard.plan.late import with_stand_ins
 from batchyard.plan.linux_setup import linux_script
-from batchyard.plan.surroundings import BY_IDENTITY, Surroundings
+from batchyard.plan.resource_files import resource_file, uploaded_file
+from batchyard.plan.surroundings import Surroundings
 from batchyard.plan.windows_setup import script_file, under_powershell, windows_script
 from batchyard.plan.wire import Body, compact, pairs
 from batchyard.spec.pool import PoolSpec
-from batchyard.spec.start_task import InputSpec
 
 MAX_CHARACTERS = 32_768
 _MAX_INLINE_CHARACTERS = 20_000
@@ -40,12 +38,15 @@ def needs_admin(pool: PoolSpec) -> list[str]:
 def plan_start_task(pool: PoolSpec, around: Surroundings, pool_name: str) -> tuple[Body | None, list[Upload]]:
     task = pool.start_task
     uploads = [Upload(source.file.digest, path=source.file.path) for source in task.inputs if source.file]
-    files = [_resource_file(source, around, pool_name) for source in task.inputs]
+    files = [
+        resource_file(source, around.container_url(source.account, source.container or ""), pool_name)
+        for source in task.inputs
+    ]
     command_line = _command_line(pool, around, script_is_uploaded=False)
     if task.script and len(command_line) > _MAX_INLINE_CHARACTERS:
         name, text = script_file(task) if pool.is_windows else (task.script.name, task.script.text)
         uploads.append(Upload(hashlib.sha256(text.encode()).hexdigest(), text=text))
-        files.append({**_uploaded(pool_name, uploads[-1].digest), "filePath": name})
+        files.append({**uploaded_file(pool_name, uploads[-1].digest), "filePath": name})
         command_line = _command_line(pool, around, script_is_uploaded=True)
     if not command_line and not files:
         return None, []
@@ -63,32 +64,7 @@ def plan_start_task(pool: PoolSpec, around: Surroundings, pool_name: str) -> tup
     return compact(body), list({upload.digest: upload for upload in uploads}.values())
 
 
-def blob_name(pool_name: str, digest: str) -> str:
-    return f"{pool_name}/{digest}"
-
-
 def _command_line(pool: PoolSpec, around: Surroundings, *, script_is_uploaded: bool) -> str:
     render, wrap = (windows_script, under_powershell) if pool.is_windows else (linux_script, shell.under_shell)
     script = render(pool, around, script_is_uploaded=script_is_uploaded)
     return script and wrap(script)
-
-
-def _uploaded(pool_name: str, digest: str) -> Body:
-    return {"httpUrl": Joined(Late("filesUrl"), f"/{blob_name(pool_name, digest)}"), "identityReference": BY_IDENTITY}
-
-
-def _resource_file(source: InputSpec, around: Surroundings, pool_name: str) -> Body:
-    body: Body
-    if source.file:
-        body, name = _uploaded(pool_name, source.file.digest), source.file.path
-    elif source.container:
-        url, name = around.container_url(source.account, source.container), source.blob or ""
-        place = (
-            {"httpUrl": Joined(url, f"/{quote(name)}")}
-            if name
-            else {"storageContainerUrl": url, "blobPrefix": source.prefix}
-        )
-        body = {**place, "identityReference": BY_IDENTITY}
-    else:
-        body, name = {"httpUrl": source.url}, unquote(urlsplit(source.url or "").path)
-    return compact({**body, "filePath": source.path or posixpath.basename(name) or None, "fileMode": source.mode})

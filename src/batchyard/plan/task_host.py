@@ -1,5 +1,6 @@
 """How a command is run on a given pool's nodes."""
 
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,9 @@ from batchyard.plan.linux_setup import CERTIFICATES
 from batchyard.plan.template import ShellTemplate, Template, cmd_script
 from batchyard.plan.wire import Body
 from batchyard.spec import PoolSpec
+
+MISSING_FILE = "batchyard: an expected file is missing:"
+MISSING_FILE_STATUS = 86
 
 Render = Callable[[Mapping[str, str]], tuple[str, dict[str, str]]]
 
@@ -26,22 +30,50 @@ class TaskHost:
         if not pool.is_windows:
             options += sorted(f"-v {disk.path}:{disk.path}" for disk in pool.data_disks.values() if disk.path)
             options += [f"-v {CERTIFICATES}:{CERTIFICATES}:ro"] if pool.certificates else []
+        if not pool.is_windows and pool.size and pool.size.rdma:
+            # Batch passes GPUs in by itself, but not InfiniBand.
+            options += ["--device=/dev/infiniband", "--cap-add=IPC_LOCK", "--ulimit=memlock=-1"] * pool.inter_node
         return cls(pool.is_windows, " ".join(options))
 
-    def container(self, image: str | None) -> Body:
+    def container(self, image: str | None, options: Sequence[str] = ()) -> Body:
         """A part of a task's body."""
-        return (
-            {"containerSettings": {"imageName": image, "containerRunOptions": self.container_options}} if image else {}
-        )
+        run_options = " ".join([self.container_options, *(self._join([word]) for word in options)])
+        # Batch runs a Windows container only for an admin.
+        user = {"userIdentity": {"autoUser": {"scope": "pool", "elevationLevel": "admin"}}} if self.windows else {}
+        return {"containerSettings": {"imageName": image, "containerRunOptions": run_options}, **user} if image else {}
+
+    def own_task(self, script: str, image: str | None) -> Body:
+        """For a script of batchyard's, which must run even if the image starts a program of its own."""
+        if image and not self.windows:
+            return {"commandLine": shlex.join(["-c", script]), **self.container(image, ["--entrypoint=/bin/sh"])}
+        return {"commandLine": self.command_line(script, in_container=bool(image)), **self.container(image)}
+
+    def _join(self, words: Sequence[str]) -> str:
+        return subprocess.list2cmdline(words) if self.windows else shlex.join(words)
+
+    def expecting(self, command_line: str, files: Sequence[str]) -> str:
+        """On the node, so that the tasks that depend on this one do not start without the files."""
+        if self.windows:
+            names = [re.sub('["%]', "?", file.replace("/", "\\")) for file in files]
+            checks = (
+                f'(if not exist "{name}" (1>&2 echo {MISSING_FILE} "{name}"& exit {MISSING_FILE_STATUS}))'
+                for name in names
+            )
+            # Escaped, so that the outer cmd passes the inner command on untouched.
+            inner = re.sub(r'[()%!^"<>&|]', r"^\g<0>", command_line)
+            return f'cmd /d /s /c "{" && ".join([inner, *checks])}"'
+        steps = ['"$@" || exit']
+        for file in files:
+            pattern = "*".join(shlex.quote(part) if part else "" for part in file.split("*"))
+            complaint = f"printf '%s\\n' {shlex.quote(f'{MISSING_FILE} {file}')} >&2; exit {MISSING_FILE_STATUS}"
+            steps.append(f'set -- {pattern}; [ -e "$1" ] || {{ {complaint}; }}')
+        return f"{shell.under_shell(chr(10).join(steps), '/bin/sh')} sh {command_line}"
 
     def renderer(self, command: str | Sequence[str], *, in_container: bool) -> Render:
         """From a sweep's values to a command line, and the variables that it needs."""
         if not isinstance(command, str):
-            words, join = (
-                [Template.parse(word) for word in command],
-                subprocess.list2cmdline if self.windows else shlex.join,
-            )
-            return lambda values: (join([word.render(values) for word in words]), {})
+            words = [Template.parse(word) for word in command]
+            return lambda values: (self._join([word.render(values) for word in words]), {})
         if self.windows:
             template = Template.parse(command)
             return lambda values: cmd_script(template, values)
@@ -57,5 +89,5 @@ class TaskHost:
     def command_line(self, command: str | Sequence[str], *, in_container: bool) -> str:
         """For a command without parameters, in which `{{ }}` is plain text."""
         if not isinstance(command, str):
-            return (subprocess.list2cmdline if self.windows else shlex.join)(command)
+            return self._join(command)
         return self.renderer(command.replace("{{", "\\{{"), in_container=in_container)({})[0]

@@ -3,15 +3,17 @@
 import graphlib
 import hashlib
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 
 from batchyard.plan.names import digest
 from batchyard.plan.sweep import members
-from batchyard.plan.task_host import TaskHost
+from batchyard.plan.task_body import JobContext, exit_conditions, task_builder
 from batchyard.plan.template import Template
-from batchyard.plan.wire import Body, compact, iso_duration, pairs
-from batchyard.spec.job import JobSpec, TaskSpec
+from batchyard.plan.wire import Body, compact
+from batchyard.spec import JobSpec, TaskSpec
+from batchyard.spec.job import secrets_in
+from batchyard.spec.task import IdRangeSpec
 
 MAX_TASKS = 1_000_000
 GATE_PREFIX = "batchyard-gate-"
@@ -34,33 +36,53 @@ def version_of(task: Body) -> str | None:
     return mark[1] if mark else None
 
 
+def awaited_keys(task: TaskSpec, job: JobSpec) -> list[str]:
+    """The config entries that a task waits for."""
+    spans = [each for each in task.depends_on if isinstance(each, IdRangeSpec)]
+    numbered = (
+        [key for key in job.tasks if key.isdecimal() and any(s.start <= int(key) <= s.to for s in spans)]
+        if spans
+        else []
+    )
+    return sorted({*numbered, *(each for each in task.depends_on if isinstance(each, str))})
+
+
 def dependency_order(job: JobSpec) -> list[str]:
-    graph = {key: sorted(task.depends_on) for key, task in sorted(job.tasks.items())}
+    graph = {key: awaited_keys(task, job) for key, task in sorted(job.tasks.items())}
     return list(graphlib.TopologicalSorter(graph).static_order())
 
 
-def plan_tasks(job: JobSpec, host: TaskHost) -> Iterator[Body]:
-    awaited = {name for task in job.tasks.values() for name in task.depends_on}
+def plan_tasks(job: JobSpec, context: JobContext) -> Iterator[Body]:
+    awaited = {name for task in job.tasks.values() for name in awaited_keys(task, job)}
     finished: dict[str, _Finished] = {}
     for key in dependency_order(job):
         task = job.tasks[key]
-        upstream = [finished[name] for name in sorted(set(task.depends_on))]
-        upstream_version = digest([entry.version for entry in upstream], 16)
-        upstream_ids = [task_id for entry in upstream for task_id in entry.ids]
+        upstream_version = digest([finished[name].version for name in awaited_keys(task, job)], 16)
+        named = sorted({each for each in task.depends_on if isinstance(each, str)})
         # Each task of a sweep would repeat the whole list, so they share a gate sooner.
         limit = _MAX_DEPENDENCY_TEXT if task.sweep is None else 1000
-        depends_on = yield from _gates(key, upstream_ids, upstream_version, limit, _idle_body(task, host))
+        upstream_ids = [task_id for name in named for task_id in finished[name].ids]
+        task_ids = yield from _gates(key, upstream_ids, upstream_version, limit, idle_body(task, job, context))
+        ranges = [{"start": each.start, "end": each.to} for each in task.depends_on if isinstance(each, IdRangeSpec)]
+        waits = compact({"dependsOn": compact({"taskIds": task_ids, "taskIdRanges": ranges})})
 
-        settings = task.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"sweep", "depends_on"})
-        seed = digest([settings, upstream_version], 16)
-        build, ids, versions = _body_builder(task, depends_on, host), [], 0
+        seed, build, ids, versions = _seed(task, context, upstream_version), task_builder(task, job, context), [], 0
         for task_id, values in members(key, task):
-            version = hashlib.sha256(f"{seed}{task_id}{''.join(values)}".encode()).hexdigest()[:16]
-            yield {"id": task_id, "displayName": f"{key} [batchyard {version}]", **build(values)}
+            version = hashlib.sha256("\0".join([seed, task_id, *values, *values.values()]).encode()).hexdigest()[:16]
+            yield {"id": task_id, "displayName": f"{key} [batchyard {version}]", **build(task_id, values), **waits}
             if key in awaited:
                 ids.append(task_id)
                 versions ^= int(version, 16)
         finished[key] = _Finished(sorted(ids), f"{versions:x}")
+
+
+def _seed(task: TaskSpec, context: JobContext, upstream_version: str) -> str:
+    """Of the config and not the request, so that a later batchyard may render a task otherwise and rerun nothing."""
+    settings = task.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"sweep", "depends_on"})
+    secrets = {name: context.secret_revisions.get(name, 0) for name in secrets_in(task.env)}
+    return digest(
+        [settings, secrets, [source.file.digest for source in task.inputs if source.file], upstream_version], 16
+    )
 
 
 def _gates(key: str, ids: list[str], version: str, limit: int, idle: Body) -> Generator[Body, None, list[str]]:
@@ -92,33 +114,7 @@ def _shares(ids: Iterable[str]) -> Iterator[list[str]]:
     yield share
 
 
-def _idle_body(task: TaskSpec, host: TaskHost) -> Body:
-    """On a container pool even a task that does nothing needs an image."""
+def idle_body(task: TaskSpec, job: JobSpec, context: JobContext) -> Body:
+    """Of a task that does nothing. On a container pool even that needs an image, so it borrows `task`'s."""
     image = task.image and Template.parse(task.image).render(next(members("", task))[1])
-    return {"commandLine": host.command_line("exit 0", in_container=bool(image)), **host.container(image)}
-
-
-def _body_builder(task: TaskSpec, depends_on: list[str], host: TaskHost) -> Callable[[Mapping[str, str]], Body]:
-    constraints = {"maxTaskRetryCount": task.retries, "maxWallClockTime": task.timeout and iso_duration(task.timeout)}
-    shared = compact(
-        {
-            "constraints": compact(constraints),
-            "requiredSlots": task.slots,
-            "userIdentity": compact({"username": task.user}),
-            "dependsOn": compact({"taskIds": depends_on}),
-        }
-    )
-    env = {name: Template.parse(value) for name, value in task.env.items()}
-    image = Template.parse(task.image) if task.image else None
-    render = host.renderer(task.command, in_container=bool(image))
-
-    def build(values: Mapping[str, str]) -> Body:
-        command_line, variables = render(values)
-        body = {"commandLine": command_line, **shared}
-        if image:
-            body.update(host.container(image.render(values)))
-        if variables or env:
-            body["environmentSettings"] = pairs({name: text.render(values) for name, text in env.items()} | variables)
-        return body
-
-    return build
+    return compact({**context.host.own_task("exit 0", image), "exitConditions": exit_conditions((), job)})

@@ -1,5 +1,6 @@
 """`{{name}}` in a task's text. A value stays literal text wherever it stands in a shell command."""
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Template:
     names: tuple[str, ...]
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def parse(cls, text: str) -> "Template":
         """`\\{{x}}` is the literal text `{{x}}`."""
         first, *rest = _PLACEHOLDER.split(text)
@@ -77,17 +79,20 @@ class ShellTemplate:
             if inline_only or (_INERT.fullmatch(value) and not self._extends_variable[index]):
                 parts.append(value)
             else:
-                variables[f"BATCHYARD_PARAM_{name}"] = value
-                parts.append(quoting.value % f"BATCHYARD_PARAM_{name}")
+                variables[_variable(name)] = value
+                parts.append(quoting.value % _variable(name))
             parts.append(self._template.literals[index + 1])
         return "".join(parts), variables
 
 
+def _variable(name: str) -> str:
+    """A column of a CSV file may be called anything."""
+    return "BATCHYARD_PARAM_" + re.sub("[^A-Za-z0-9_]", lambda odd: f"_{ord(odd[0]):x}_", name)
+
+
 def cmd_script(template: Template, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """A Windows command line, and the variables that it needs. cmd expands `!NAME!` only after it has parsed."""
-    awkward = {
-        name: f"BATCHYARD_PARAM_{name}" for name in template.names if not re.fullmatch(r"[\w./:+-]+", values[name])
-    }
+    awkward = {name: _variable(name) for name in template.names if not re.fullmatch(r"[\w./:+-]+", values[name])}
     text = template.render({**values, **{name: f"!{variable}!" for name, variable in awkward.items()}})
     line = " & ".join(filter(str.strip, text.splitlines()))
     return f'cmd /d /s /v:{"on" if awkward else "off"} /c "{line}"', {v: values[name] for name, v in awkward.items()}

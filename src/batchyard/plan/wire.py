@@ -8,6 +8,8 @@ Body = dict[str, Any]
 
 OWNER_KEY = "batchyard.owner"
 """Metadata on a pool or job: the stack that made it."""
+POOL_KEY = "batchyard.pool"
+"""Metadata on a pool: its name in the config."""
 
 
 def compact(body: Body) -> Body:

@@ -98,7 +98,7 @@ class Sandbox:
     def configure(self, source: Path) -> None:
         """Makes `source` the config of the sandbox's stack, and selects that stack."""
         is_new = not self.has_stack
-        config = for_sandbox(source, self.stack_file if not is_new and self.stack_file.exists() else None)
+        config = for_sandbox(source, self.stack_file if not is_new and self.stack_file.exists() else None, self.project)
         lend_interpreter(self.project)
         self.stack_file.write_text(config.text, encoding="utf-8")
         if is_new:

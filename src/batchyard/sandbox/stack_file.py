@@ -1,5 +1,6 @@
 """Turns a stack file into the sandbox's own. It works on YAML nodes, so that each value stays as it was typed."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ def _config_key(path: NodePath) -> str:
     return str(path[0]) + "".join(f"[{json.dumps(step, ensure_ascii=False)}]" for step in path[1:])
 
 
-def for_sandbox(source: Path, previous: Path | None) -> SandboxConfig:
+def for_sandbox(source: Path, previous: Path | None, project: Path | None = None) -> SandboxConfig:
     """The source's credentials, secrets provider and encrypted values stay behind. Secrets that the sandbox's
     `previous` file has are kept, so that they do not change from one run to the next."""
     config = _child(_read(source), "config")
@@ -98,7 +99,17 @@ def for_sandbox(source: Path, previous: Path | None) -> SandboxConfig:
     names = {name.value for name, _ in plain}
     carried = [entry for entry in _entries(kept) if entry[0].value not in names and _child(entry[1], "secure")]
     names |= {name.value for name, _ in carried}
-    for path, node in list(_walk(config, (), set())):
+    maps = list(_walk(config, (), set()))
+    for _, job in _entries(_child(config, "batchyard:jobs")):
+        # The program reports a job file that cannot be read.
+        with contextlib.suppress(OSError, ValueError, yaml.YAMLError):
+            if (
+                project
+                and (file := _child(job, "file"))
+                and (root := yaml.compose((project / str(file.value)).read_bytes()))
+            ):
+                maps += _walk(root, ("batchyard:jobs",), set())
+    for path, node in maps:
         reference = _child(node, "secret")
         if len(node.value) == 1 and isinstance(reference, yaml.ScalarNode) and reference.value not in names:
             throwaways[_config_key((_SECRETS, reference.value))] = _throwaway(config, path, reference.value)

@@ -1,12 +1,13 @@
 """Frozen models of the stack config."""
 
 from batchyard.spec.account import AccountSpec, ResourceGroupSpec
-from batchyard.spec.job import JobSpec, TaskSpec
+from batchyard.spec.job import JobSpec
 from batchyard.spec.network import NetworkSpec
 from batchyard.spec.pool import PoolSpec
 from batchyard.spec.software import ApplicationSpec, CertificateSpec, RegistrySpec
 from batchyard.spec.stack import StackSpec
 from batchyard.spec.storage import StorageSpec
+from batchyard.spec.task import TaskSpec
 
 __all__ = [
     "AccountSpec",

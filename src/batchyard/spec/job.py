@@ -1,70 +1,140 @@
-"""A job and its tasks."""
+"""A job."""
 
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+import yaml
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from batchyard.spec.base import Model
-from batchyard.spec.sweep import SweepSpec
+from batchyard.spec.base import Invalid, Model
+from batchyard.spec.local import LocalContent, root_of
+from batchyard.spec.pool import MetadataName
+from batchyard.spec.task import CommandSpec, LogsSpec, TaskSpec
 from batchyard.spec.values import (
     BatchId,
-    Command,
     Integer,
-    Many,
+    Name,
     Retries,
+    SecretRef,
     Text,
+    TextOrSecret,
     Timeout,
     VariableName,
     any_case,
     declared_in,
 )
+from batchyard.spec.yaml_file import read_yaml
 
 OnDelete = Annotated[
     Literal["drain", "terminate", "delete", "retain"], any_case("drain", "terminate", "delete", "retain")
 ]
 
 
-class TaskSpec(Model):
-    command: Command
-    """A string runs under the shell, and a list is argv. `{{name}}` stands for a sweep parameter."""
-    image: Text | None = None
-    """The container image, on a container pool. The container is removed afterwards."""
-    user: Text | None = None
-    """Run as this one of the pool's `userAccounts`."""
-    depends_on: Many[Text] = ()
-    """Tasks of this job that must succeed first. The name of a sweep stands for all its tasks."""
-    sweep: SweepSpec | None = None
-    """Makes one task for each set of values."""
-    env: dict[VariableName, Text] = {}
-    """Environment variables."""
-    slots: Annotated[Integer, Field(ge=1, le=256)] = 1
-    """How many of a node's task slots it takes."""
-    retries: Retries = 0
-    """How often Batch runs it again after a failure; -1 for no limit."""
-    timeout: Timeout | None = None
-    """Batch ends the task after this long."""
-
-    @property
-    def size(self) -> int:
-        return self.sweep.size if self.sweep else 1
+def _with_ids(tasks: Any) -> Any:
+    """An id comes from the task's own text and not its place, so that inserting a task renames no other."""
+    if not isinstance(tasks, list):
+        return tasks
+    by_id: dict[str, Any] = {}
+    seen: Counter[str] = Counter()
+    for index, task in enumerate(tasks):
+        body = dict(task) if isinstance(task, dict) else {"command": task}
+        if (task_id := body.pop("id", None)) is None:
+            mark = hashlib.sha256(json.dumps(body, sort_keys=True, default=str).encode()).hexdigest()[:10]
+            seen[mark] += 1
+            task_id = f"task-{mark}" + (f"_{seen[mark]}" if seen[mark] > 1 else "")
+        if str(task_id) in by_id:
+            raise Invalid(
+                f"Another task has the id {task_id}.", "Give each its own.", at=(index, "id"), rule="name-clash"
+            )
+        by_id[str(task_id)] = body
+    return by_id
 
 
 class JobSpec(Model):
     pool: Annotated[Text, declared_in("pools")]
     """The pool that runs it. The job follows the pool through a roll."""
+    tasks: Annotated[
+        dict[BatchId, TaskSpec], BeforeValidator(_with_ids, json_schema_input_type=dict[str, TaskSpec] | list[Any])
+    ] = {}
+    """By task id, or a list in which `id` is optional. With none, the job is a queue that other systems fill."""
     priority: Annotated[Integer, Field(ge=-1000, le=1000)] = 0
     """Jobs with a higher priority are scheduled first."""
-    tasks: dict[BatchId, TaskSpec] = {}
-    """By task id. With none, the job is a standing queue that other systems fill."""
+    retries: Retries = 0
+    """For each task that is added from now on; -1 for no limit."""
+    timeout: Timeout | None = None
+    """Batch terminates the job this long after it was created."""
+    retention: Timeout | None = None
+    """How long a finished task's files stay on its node. Batch's default is seven days."""
+    env: dict[VariableName, TextOrSecret] = {}
+    """Environment variables of every task, also of those that others add. Batch cannot change them."""
+    metadata: dict[MetadataName, Text] = {}
+    """Your own notes."""
+    labels: dict[Name, Text] = {}
+    """For selecting jobs. They are metadata named `batchyard.label.NAME`."""
+    logs: LogsSpec | None = None
+    """Where each task's stdout and stderr are uploaded."""
+    prepare: CommandSpec | None = None
+    """Runs on a node before the job's first task there. Batch cannot change it."""
+    release: CommandSpec | None = None
+    """Runs on those nodes when the job ends, for 15 minutes at most. Batch cannot change it."""
+    auto_complete: bool = False
+    """End the job when its tasks have, which frees its place in the quota. Batch cannot switch it off."""
     wait: bool = False
     """Make `pulumi up` wait for the tasks, and fail if one fails."""
     wait_timeout: Timeout = timedelta(hours=2)
     """How long it waits."""
+    recreate: bool = False
+    """Allow a change that kills running tasks, or that needs the job to be deleted and run again."""
     on_delete: OnDelete = "drain"
     """When the job leaves the config: `drain` lets running tasks finish and then terminates it, `terminate` and
     `delete` stop them at once, and `retain` leaves it running."""
 
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.auto_complete and not self.tasks:
+            raise Invalid("A job without tasks would end at once.", "Remove it.", at=("autoComplete",))
+        if self.release and self.release.timeout and self.release.timeout > timedelta(minutes=15):
+            raise Invalid("Batch allows a release task 15 minutes.", "Lower it.", at=("release", "timeout"))
+        return self
+
     @property
     def size(self) -> int:
         return sum(task.size for task in self.tasks.values())
+
+    @property
+    def commands(self) -> dict[str, CommandSpec]:
+        """Everything that runs, by its path inside the job."""
+        around = {key: each for key, each in (("prepare", self.prepare), ("release", self.release)) if each}
+        return {**around, **{f"tasks.{key}": task for key, task in self.tasks.items()}}
+
+    @property
+    def secret_names(self) -> set[str]:
+        return secrets_in(self.env).union(*(secrets_in(each.env) for each in self.commands.values()))
+
+    def local_files(self) -> Iterator[LocalContent]:
+        yield from (source.file for each in self.commands.values() for source in each.inputs if source.file)
+
+
+def secrets_in(env: dict[str, str | SecretRef]) -> set[str]:
+    return {value.secret for value in env.values() if isinstance(value, SecretRef)}
+
+
+def _from_file(job: Any, info: ValidationInfo) -> Any:
+    """Keys beside `file` override the file's."""
+    if not isinstance(job, dict) or "file" not in job:
+        return job
+    try:
+        content = read_yaml(root_of(info) / str(job["file"]))
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        fix = "Give a YAML file, by its path from Pulumi.yaml."
+        raise Invalid(f"Cannot read this: {error}", fix, at=("file",), rule="missing-file") from None
+    if not isinstance(content, dict):
+        raise Invalid("This file does not hold a job.", "Put the job's keys at its top level.", at=("file",))
+    return {**content, **{key: value for key, value in job.items() if key != "file"}}
+
+
+Job = Annotated[JobSpec, BeforeValidator(_from_file)]

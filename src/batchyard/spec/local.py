@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, ValidationInfo
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from batchyard.spec.base import Invalid, Source
 
@@ -86,7 +86,7 @@ def _read_script(value: Any, info: ValidationInfo) -> Script:
     return Script(path.name, text)
 
 
-def _read_content(value: Any, info: ValidationInfo) -> LocalContent:
+def read_content(value: Any, info: ValidationInfo) -> LocalContent:
     written, path = _locate(value, info)
     try:
         if path.is_dir() and not any(files_in(path)):
@@ -97,4 +97,8 @@ def _read_content(value: Any, info: ValidationInfo) -> LocalContent:
 
 
 ScriptFile = Annotated[Script, PlainValidator(_read_script, json_schema_input_type=str)]
-LocalPath = Annotated[LocalContent, PlainValidator(_read_content, json_schema_input_type=str)]
+LocalPath = Annotated[
+    LocalContent,
+    PlainValidator(read_content, json_schema_input_type=str),
+    PlainSerializer(lambda content: content.path),
+]

@@ -17,6 +17,8 @@ from batchyard.spec.stack import StackSpec
 M = TypeVar("M", bound=Model)
 
 _NAMED_SECTIONS = ("pools", "jobs")
+_SEPARABLE = ("priority", "retries", "timeout", "retention", "metadata", "labels", "wait", "waitTimeout", "onDelete")
+"""Keys of a job without which the rest of it can still be checked."""
 _REFERABLE = (
     "pools",
     "storage.containers",
@@ -63,7 +65,12 @@ def parse_config(
         problems = error.errors(include_url=False)
     for section, *rest in (problem["loc"] for problem in problems):
         key = str(section)
-        if key == "jobs" and len(rest) > 1 and rest[1] not in ("pool", "tasks", "[key]") and rest[0] in sound[key]:
+        if (
+            key == "jobs"
+            and len(rest) > 1
+            and rest[1] in _SEPARABLE
+            and "file" not in sound[key].get(rest[0], ["file"])
+        ):
             job = {name: value for name, value in sound[key][rest[0]].items() if name != rest[1]}
             sound[key] = {**sound[key], rest[0]: job}
         elif key in _NAMED_SECTIONS and rest:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from batchyard.spec.account import AccountSpec, ResourceGroupSpec
 from batchyard.spec.base import Model
-from batchyard.spec.job import JobSpec
+from batchyard.spec.job import Job
 from batchyard.spec.network import NetworkSpec
 from batchyard.spec.pool import PoolSpec
 from batchyard.spec.software import ApplicationSpec, CertificateSpec, RegistrySpec
@@ -47,7 +47,7 @@ class StackSpec(Model):
     """Application packages."""
     pools: dict[Name, PoolSpec] = {}
     """Pools, by name."""
-    jobs: dict[BatchId, JobSpec] = {}
-    """Jobs, by Batch job id."""
+    jobs: dict[BatchId, Job] = {}
+    """Jobs, by Batch job id. `{file: jobs/a.yaml}` takes a job's keys from that file."""
     nextflow: NextflowSpec | None = None
     """Exports `nextflowConfig`, and lets `account.submitters` use the storage as Nextflow does."""

@@ -38,7 +38,7 @@ def _inside(path: str) -> str:
 
 class InputSpec(Model):
     file: LocalPath | None = None
-    """A file beside the config. It is uploaded, and new content rolls the pool."""
+    """A file beside the config. It is uploaded, and new content counts as a change."""
     container: StorageName | None = None
     """A blob container, read by the pool's identity."""
     url: Annotated[str, matching(r"https?://\S+", "an http or https URL"), AfterValidator(_lasting_url)] | None = None

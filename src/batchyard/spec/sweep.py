@@ -1,12 +1,12 @@
 """Parameters that turn one task into many."""
 
 import math
-from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from batchyard.spec.base import Invalid, Model
+from batchyard.spec.table import CsvFile
 from batchyard.spec.values import Integer, Many, Text, VariableName, by_shape
 
 Bound = Annotated[Integer, Field(ge=-(10**15), le=10**15)]
@@ -19,6 +19,8 @@ class RangeSpec(Model):
     """The last value, which is included."""
     step: Bound = 1
     """The distance between values; negative to count down."""
+    chunk: Annotated[Bound, Field(ge=1)] | None = None
+    """Gives each task this many values, from `{{name.from}}` to `{{name.to}}`. `{{name}}` is then `FROM-TO`."""
 
     @model_validator(mode="after")
     def _has_values(self) -> Self:
@@ -29,6 +31,9 @@ class RangeSpec(Model):
     @property
     def values(self) -> range:
         return range(self.start, self.to + (1 if self.step > 0 else -1), self.step)
+
+    def __len__(self) -> int:
+        return len(self.values[:: self.chunk or 1])
 
 
 def _fraction_as_text(value: Any) -> Any:
@@ -43,24 +48,53 @@ Parameter = Annotated[
 
 
 class SweepSpec(Model):
-    product: Annotated[dict[VariableName, Parameter], Field(min_length=1)]
+    product: dict[VariableName, Parameter] = {}
     """One task for each combination of these parameters. Each is a list of values or a range."""
+    zip: dict[VariableName, Parameter] = {}
+    """One task for the first value of each parameter, one for the second, and so on."""
+    items: Many[Annotated[dict[VariableName, Value], Field(min_length=1)]] = ()
+    """One task for each of these maps of values."""
+    repeat: Annotated[Bound, Field(ge=1)] | None = None
+    """This many tasks, with `{{index}}` from 1."""
+    csv: CsvFile | None = None
+    """One task for each row of this file. Its first row names the parameters."""
 
     @model_validator(mode="after")
-    def _values_differ(self) -> Self:
+    def _gives_distinct_tasks(self) -> Self:
+        self.require_one_of("product", "zip", "items", "repeat", "csv")
         for name, values in self.product.items():
-            if isinstance(values, tuple) and len(set(values)) < len(values):
-                raise Invalid("A value is listed twice.", "Remove the repeat.", at=("product", name))
+            if isinstance(values, tuple):
+                _require_distinct(values, ("product", name))
+        if len({len(values) for values in self.zip.values()}) > 1:
+            lengths = ", ".join(f"{name} has {len(values)}" for name, values in self.zip.items())
+            raise Invalid(f"These differ in length: {lengths}.", "Give each as many values.", at=("zip",))
+        if lists := [values for values in self.zip.values() if isinstance(values, tuple)]:
+            _require_distinct(list(zip(*lists, strict=True)) if len(lists) == len(self.zip) else [], ("zip",))
+        if len({frozenset(item) for item in self.items}) > 1:
+            raise Invalid("These do not all have the same keys.", "Give each item every parameter.", at=("items",))
+        _require_distinct([frozenset(item.items()) for item in self.items], ("items",))
         return self
 
     @property
-    def parameters(self) -> dict[str, Sequence[str | int]]:
-        """In name order, since Pulumi does not keep the order of a map."""
-        return {
-            name: values.values if isinstance(values, RangeSpec) else values
-            for name, values in sorted(self.product.items())
-        }
+    def parameters(self) -> dict[str, tuple[str, ...] | RangeSpec]:
+        """Of a product, zip or repeat. In name order, since Pulumi does not keep the order of a map."""
+        counted = {"index": RangeSpec.model_validate({"from": 1, "to": self.repeat})} if self.repeat else {}
+        return dict(sorted({**self.product, **self.zip, **counted}.items()))
+
+    @property
+    def names(self) -> set[str]:
+        chunked = [name for name, values in self.parameters.items() if isinstance(values, RangeSpec) and values.chunk]
+        columns = self.csv.columns if self.csv else next(iter(self.items), ())
+        return {*self.parameters, *columns, *(f"{name}.{end}" for name in chunked for end in ("from", "to"))}
 
     @property
     def size(self) -> int:
-        return math.prod(len(values) for values in self.parameters.values())
+        lengths = [len(values) for values in self.parameters.values()]
+        if lengths:
+            return lengths[0] if self.zip else math.prod(lengths)
+        return self.csv.size if self.csv else len(self.items)
+
+
+def _require_distinct(values: tuple[Any, ...] | list[Any], at: tuple[str, ...]) -> None:
+    if len(set(values)) < len(values):
+        raise Invalid("The same values are listed twice.", "Remove the repeat.", at=at)

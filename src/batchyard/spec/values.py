@@ -71,7 +71,7 @@ def _exact_text(value: Any) -> Any:
     if isinstance(value, int | float):
         raise _quote_it(value)
     if isinstance(value, dict) and list(value) == ["secret"]:
-        raise Invalid("This key takes no secret.", "Have the pool's start task put it where tasks can read it.")
+        raise Invalid("This key takes no secret.", "Pass it in `env`, and use the variable.")
     if isinstance(value, str) and "\0" in value:
         raise Invalid("Batch cannot carry a NUL character.", "Remove it.")
     return value
@@ -155,7 +155,8 @@ Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, for which a single value stands for a list of one."""
 Addresses = Annotated[
     Many[Annotated[Cidr, BeforeValidator(lambda value: "0.0.0.0/0" if value == "*" else value)]],
-    AfterValidator(lambda ranges: tuple(sorted(set(ranges)))),
+    # Azure refuses a rule whose ranges overlap.
+    AfterValidator(lambda ranges: tuple(map(str, ipaddress.collapse_addresses(map(ipaddress.IPv4Network, ranges))))),
 ]
 Name = Annotated[
     Text,

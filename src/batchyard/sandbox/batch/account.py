@@ -43,7 +43,7 @@ class Account:
 
 def _fill(pool: Pool, job: Job) -> None:
     packs = pool.config.get("taskSchedulingPolicy", {}).get("nodeFillType") == "Pack"
-    open_nodes = (node for node in pool.nodes.values() if node.free_slots)
+    open_nodes = (node for node in pool.nodes.values() if node.free_slots and not job.preparations.has_failed_on(node))
     nodes = deque(sorted(open_nodes, key=lambda node: node.free_slots, reverse=not packs))
     too_large = []
     while nodes and job.queue:

@@ -4,15 +4,33 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from typing import TYPE_CHECKING, Any
 
+from batchyard.sandbox.batch.preparation import Preparations
 from batchyard.sandbox.batch.task import Task
-from batchyard.sandbox.batch.wire import UNLIMITED, BatchError, Stateful, batch_id, choice, fields, invalid, wrong_state
+from batchyard.sandbox.batch.wire import (
+    UNLIMITED,
+    BatchError,
+    Stateful,
+    batch_id,
+    choice,
+    fields,
+    invalid,
+    seconds,
+    wrong_state,
+)
 from batchyard.sandbox.world import Json, timestamp
 
 if TYPE_CHECKING:
     from batchyard.sandbox.batch.account import Account
 
 CHANGEABLE = ("priority", "constraints", "metadata", "onAllTasksComplete", "poolInfo")
-_FIXED = ("displayName", "usesTaskDependencies", "commonEnvironmentSettings")
+_FIXED = (
+    "displayName",
+    "usesTaskDependencies",
+    "commonEnvironmentSettings",
+    "onTaskFailure",
+    "jobPreparationTask",
+    "jobReleaseTask",
+)
 _CLOSED = {"completed": "JobCompleted", "terminating": "JobBeingTerminated", "deleting": "JobBeingDeleted"}
 _TRANSITION_SECONDS = 0.05
 
@@ -28,6 +46,11 @@ class Job(Stateful):
         self.queue: deque[Task] = deque()
         self._waiting_for: defaultdict[str, list[Task]] = defaultdict(list)
         self._ending: Json = {}
+        if "jobReleaseTask" in body and "jobPreparationTask" not in body:
+            raise invalid("jobReleaseTask", "", "A release task needs a preparation task.")
+        self.preparations = Preparations(self)
+        self._deadline: asyncio.TimerHandle | None = None
+        self._born = asyncio.get_running_loop().time()
         self._set(body)
 
     @property
@@ -37,6 +60,15 @@ class Job(Stateful):
     @property
     def constraints(self) -> Json:
         return {"maxWallClockTime": UNLIMITED, "maxTaskRetryCount": 0, **self.body.get("constraints", {})}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        common = {item["name"]: item.get("value", "") for item in self.body.get("commonEnvironmentSettings", [])}
+        return {**common, "AZ_BATCH_JOB_ID": self.id}
+
+    @property
+    def acts_on_failure(self) -> bool:
+        return bool(self.body.get("onTaskFailure", "").lower() == "performexitoptionsjobaction")
 
     @property
     def url(self) -> str:
@@ -57,11 +89,17 @@ class Job(Stateful):
     def _set(self, changes: Json) -> None:
         body = {**self.body, **changes}
         fields(body["poolInfo"], required=("poolId",))
-        fields(body.get("constraints", {}), optional=("maxTaskRetryCount",))
+        fields(body.get("constraints", {}), optional=("maxTaskRetryCount", "maxWallClockTime"))
         if not -1000 <= int(body["priority"]) <= 1000:
             raise invalid("priority", body["priority"], "Priority runs from -1000 to 1000.")
         body["onAllTasksComplete"] = choice(body, "onAllTasksComplete", "noaction", "terminatejob")
         self.body = body
+        if self._deadline:
+            self._deadline.cancel()
+        if limit := seconds(self.constraints["maxWallClockTime"]):
+            self._deadline = asyncio.get_running_loop().call_at(
+                self._born + limit, self.terminate, "MaxWallClockTimeExpiry"
+            )
         self.touch()
         self._review()
 
@@ -70,7 +108,9 @@ class Job(Stateful):
         if task.id.lower() in self.tasks:
             raise BatchError(409, "TaskExists", "The specified task already exists.")
         self.tasks[task.id.lower()] = task
-        task.unmet = {name for name in task.unmet if name not in self.tasks or not self.tasks[name].has_succeeded}
+        task.unmet = {
+            name for name in task.unmet if name not in self.tasks or not self.tasks[name].satisfies_dependents
+        }
         for name in task.unmet:
             self._waiting_for[name].append(task)
         self.offer(task)
@@ -88,9 +128,13 @@ class Job(Stateful):
         self._review()
 
     def notice_completion(self, task: Task) -> None:
-        for waiter in self._waiting_for.pop(task.id.lower(), []) if task.has_succeeded else ():
+        for waiter in self._waiting_for.pop(task.id.lower(), []) if task.satisfies_dependents else ():
             waiter.unmet.discard(task.id.lower())
             self.offer(waiter)
+        if self.acts_on_failure and not task.has_succeeded and self.state == "active":
+            action = task.exit_options.get("jobAction", "terminate")
+            if action != "none":
+                self.terminate("TaskFailed") if action == "terminate" else self.disable("requeue")
         self._review()
 
     def disable(self, option: str) -> None:
@@ -111,16 +155,18 @@ class Job(Stateful):
 
     def terminate(self, reason: str) -> None:
         """Queued tasks stay active for good."""
-        if self.state not in _CLOSED:
+        if self.state not in (*_CLOSED, "deleted"):
             self._ending = {"endTime": timestamp(), "terminateReason": reason}
             self._pass_through("terminating", "completed")
             for task in list(self.running):
                 task.terminate()
+            self.preparations.release()
 
     def delete(self) -> None:
         self._pass_through("deleting", "deleted")
         for task in list(self.running):
             task.leave_node()
+        self.preparations.release()
 
     def _pass_through(self, passing: str, final: str) -> None:
         def arrive() -> None:
@@ -146,7 +192,7 @@ class Job(Stateful):
         counts: dict[str, Counter[str]] = {"taskCounts": Counter(), "taskSlotCounts": Counter()}
         for task in self.tasks.values():
             result = ["succeeded" if task.has_succeeded else "failed"] if task.state == "completed" else []
-            for key in (task.state, *result):
+            for key in (task.state.replace("preparing", "running"), *result):
                 counts["taskCounts"][key] += 1
                 counts["taskSlotCounts"][key] += task.slots
         keys = ("active", "running", "completed", "succeeded", "failed")
@@ -160,6 +206,6 @@ class Job(Stateful):
             "constraints": self.constraints,
             "maxParallelTasks": -1,
             "allowTaskPreemption": False,
-            "onTaskFailure": "noaction",
+            "onTaskFailure": self.body.get("onTaskFailure", "noaction"),
             "executionInfo": {"startTime": self.created, "poolId": self.pool_id, **self._ending},
         }

@@ -77,6 +77,14 @@ async def count_tasks(request: web.Request) -> web.Response:
     return web.json_response(job_of(request).task_counts())
 
 
+@routes.get(JOB + "/jobpreparationandreleasetaskstatus")
+async def list_preparations(request: web.Request) -> web.Response:
+    if "jobPreparationTask" not in (job := job_of(request)).body:
+        raise BatchError(409, "JobPreparationTaskOrReleaseTaskNotSpecified", "The job has no preparation task.")
+    filterable = ("poolId", "nodeId", "jobPreparationTaskExecutionInfo/state", "jobReleaseTaskExecutionInfo/state")
+    return page(request, job.preparations.statuses.values(), filterable, view=dict)
+
+
 @routes.get(JOB + "/tasks")
 async def list_tasks(request: web.Request) -> web.Response:
     filterable = ("id", "state", "executionInfo/exitCode", "executionInfo/result", *_TIMES)

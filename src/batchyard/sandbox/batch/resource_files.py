@@ -9,7 +9,7 @@ from batchyard.sandbox.batch.wire import failure
 from batchyard.sandbox.blob import identity_may_use
 from batchyard.sandbox.world import Json, World
 
-_BLOB_URL = re.compile(r"https://(?:127\.0\.0\.1:\d+/blob/(\w+)|(\w+)\.blob\.[\w.]+)/([\w-]+)/?(.*)")
+BLOB_URL = re.compile(r"https://(?:127\.0\.0\.1:\d+/blob/(\w+)|(\w+)\.blob\.[\w.]+)/([\w-]+)/?(.*)")
 
 
 def fetch(world: World, file: Json, workdir: Path) -> Json | None:
@@ -21,7 +21,7 @@ def fetch(world: World, file: Json, workdir: Path) -> Json | None:
             "ResourceFileWriteFailed", "The file's path leaves the working directory.", FilePath=file["filePath"]
         )
     copies: dict[Path, Path | None] = {target: None}
-    if blob := _BLOB_URL.fullmatch(url):
+    if blob := BLOB_URL.fullmatch(url):
         account, container = blob[1] or blob[2], blob[3]
         if not identity_may_use(world, file.get("identityReference"), "blobs/read", account, container):
             return failure(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchyard.sandbox.batch.node import Node, outcome
+from batchyard.sandbox.batch.output_files import upload
 from batchyard.sandbox.batch.wire import UNLIMITED, BatchError, Stateful, batch_id, failure, fields, invalid
 from batchyard.sandbox.world import Json, timestamp
 
@@ -20,6 +21,8 @@ _OPTIONAL = (
     "dependsOn",
     "containerSettings",
     "resourceFiles",
+    "outputFiles",
+    "exitConditions",
 )
 _MAX_DEPENDENCY_TEXT = 64_000
 
@@ -52,6 +55,8 @@ class Task(Stateful):
                 file,
                 optional=("httpUrl", "storageContainerUrl", "blobPrefix", "filePath", "fileMode", "identityReference"),
             )
+        if "jobAction" in str(self.body.get("exitConditions")) and not job.acts_on_failure:
+            raise invalid("jobAction", "", "The job's onTaskFailure must be performexitoptionsjobaction.")
         self.unmet = self._dependencies()
         """Lower-case ids of the tasks that have yet to succeed."""
         self.info: Json = {"retryCount": 0, "requeueCount": 0}
@@ -74,6 +79,29 @@ class Task(Stateful):
         return self.state == "completed" and self.info.get("result") == "success"
 
     @property
+    def exit_options(self) -> Json:
+        conditions, code = self.body.get("exitConditions", {}), self.info.get("exitCode")
+        if not code:
+            return dict(
+                conditions.get(
+                    "preProcessingError" if code is None else "fileUploadError", conditions.get("default", {})
+                )
+            )
+        rules = [{"start": each["code"], "end": each["code"], **each} for each in conditions.get("exitCodes", [])]
+        matching = (
+            rule["exitOptions"]
+            for rule in [*rules, *conditions.get("exitCodeRanges", [])]
+            if rule["start"] <= code <= rule["end"]
+        )
+        return dict(next(matching, conditions.get("default", {})))
+
+    @property
+    def satisfies_dependents(self) -> bool:
+        return self.has_succeeded or (
+            self.state == "completed" and self.exit_options.get("dependencyAction") == "satisfy"
+        )
+
+    @property
     def directory(self) -> Path:
         if self.node is None:
             raise BatchError(409, "OperationInvalidForCurrentState", "The task has not run, so it has no files.")
@@ -88,17 +116,25 @@ class Task(Stateful):
         node.tasks.add(self)
         node.settle()
         self.job.running.add(self)
-        node.world.record("task", job=self.job.id, task=self.id, pool=node.pool.id)
         self._run = asyncio.create_task(self._execute(node))
 
     async def _execute(self, node: Node) -> None:
-        env = {item["name"]: item.get("value", "") for item in self.job.body.get("commonEnvironmentSettings", [])}
-        env.update(AZ_BATCH_JOB_ID=self.job.id, AZ_BATCH_TASK_ID=self.id)
+        self.enter("preparing")
+        env = {**self.job.environment, **await self.job.preparations.ensure(node), "AZ_BATCH_TASK_ID": self.id}
+        if self.job.preparations.has_failed_on(node):
+            self._run = None
+            self._back_to_queue()
+            return
+        self.enter("running")
+        node.world.record("task", job=self.job.id, task=self.id, pool=node.pool.id)
         if ("containerSettings" in self.body) == ("containerConfiguration" in node.pool.machine_config):
             result = await node.execute(self.body, self.directory, env)
         else:
             message = "Every task on a container pool has container settings, and no task on another pool has."
             result = outcome(None, failure("ContainerInvalidSettings", message))
+        for output in self.body.get("outputFiles", []) if node.world.faults.execute else ():
+            if problem := upload(node.world, output, self.directory, succeeded=result["result"] == "success"):
+                result = outcome(result.get("exitCode"), result.get("failureInfo") or problem)
         self._run = None
         node.tasks_run += 1
         node.tasks_succeeded += result["result"] == "success"

@@ -1,0 +1,1 @@
+"""Speed targets, each a ratio of two measurements in one run."""

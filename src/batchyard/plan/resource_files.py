@@ -1,0 +1,37 @@
+"""Files that Batch fetches before a command runs."""
+
+import posixpath
+from urllib.parse import quote, unquote, urlsplit
+
+from batchyard.plan.late import Joined, Late
+from batchyard.plan.surroundings import BY_IDENTITY
+from batchyard.plan.wire import Body, compact
+from batchyard.spec.start_task import InputSpec
+
+
+def blob_name(folder: str, digest: str) -> str:
+    return f"{folder}/{digest}"
+
+
+def uploaded_file(folder: str, digest: str) -> Body:
+    return {"httpUrl": Joined(Late("filesUrl"), f"/{blob_name(folder, digest)}"), "identityReference": BY_IDENTITY}
+
+
+def resource_file(source: InputSpec, container_url: str | Late, folder: str) -> Body:
+    """`folder` is where the owner's local files are uploaded."""
+    body: Body
+    if source.file:
+        body, name = uploaded_file(folder, source.file.digest), source.file.path
+    elif source.blob:
+        body, name = (
+            {"httpUrl": Joined(container_url, f"/{quote(source.blob)}"), "identityReference": BY_IDENTITY},
+            source.blob,
+        )
+    elif source.container:
+        body, name = (
+            {"storageContainerUrl": container_url, "blobPrefix": source.prefix, "identityReference": BY_IDENTITY},
+            "",
+        )
+    else:
+        body, name = {"httpUrl": source.url}, unquote(urlsplit(source.url or "").path)
+    return compact({**body, "filePath": source.path or posixpath.basename(name) or None, "fileMode": source.mode})

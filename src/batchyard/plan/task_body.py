@@ -1,0 +1,148 @@
+"""One task's request body, from its spec and a sweep's values."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from batchyard.plan.late import Late, fill
+from batchyard.plan.resource_files import resource_file
+from batchyard.plan.task_host import TaskHost
+from batchyard.plan.template import Template
+from batchyard.plan.wire import Body, compact, iso_duration, pairs
+from batchyard.spec import JobSpec, TaskSpec
+from batchyard.spec.start_task import InputSpec
+from batchyard.spec.task import CommandSpec, ExitRuleSpec, LogsSpec
+from batchyard.spec.values import SecretRef
+
+Values = Mapping[str, str]
+_CONDITIONS = {"success": "tasksuccess", "failure": "taskfailure", "always": "taskcompletion"}
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """What a job's tasks need from the deployed stack."""
+
+    job_id: str = ""
+    host: TaskHost = field(default_factory=TaskHost)
+    places: Mapping[str, str] = field(default_factory=dict)
+    """The pool's identity, and the URL of each container, by the text of its stand-in."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secret_revisions: Mapping[str, int] = field(default_factory=dict)
+    """Count each secret's changes, and stand for it in hashes."""
+
+    def environment(self, env: Mapping[str, str | SecretRef]) -> dict[str, str]:
+        return {
+            name: self.secrets[value.secret] if isinstance(value, SecretRef) else value for name, value in env.items()
+        }
+
+
+def container_place(user: InputSpec | LogsSpec) -> Late:
+    return Late("containerUrl", f"{user.account or ''}/{user.container}".removeprefix("/"))
+
+
+def files_folder(job_id: str) -> str:
+    return f"jobs/{job_id}"
+
+
+def acts_on_job(job: JobSpec) -> bool:
+    return any(rule.job != "continue" for task in job.tasks.values() for rule in task.on_exit)
+
+
+def command_builder(spec: CommandSpec, context: JobContext, expected: tuple[str, ...] = ()) -> Callable[[Values], Body]:
+    """For what a task has in common with a job's preparation and release tasks."""
+    host, elevated = context.host, {"scope": "pool", "elevationLevel": "admin"} if spec.admin else None
+    shared = compact({"userIdentity": compact({"username": spec.user, "autoUser": elevated})})
+    texts = {name: Template.parse(value) for name, value in spec.env.items() if isinstance(value, str)}
+    secrets = context.environment({name: value for name, value in spec.env.items() if name not in texts})
+    render = host.renderer(spec.command, in_container=bool(spec.image))
+
+    def build(values: Values) -> Body:
+        command_line, variables = render(values)
+        if expected:
+            command_line = host.expecting(command_line, [_render(file, values) for file in expected])
+        body: Body = {"commandLine": command_line}
+        if spec.image:
+            body |= host.container(
+                _render(spec.image, values), [_render(word, values) for word in spec.container_options]
+            )
+        if variables or spec.env:
+            rendered = {name: text.render(values) for name, text in texts.items()}
+            body["environmentSettings"] = pairs({**rendered, **secrets, **variables})
+        if spec.inputs:
+            body["resourceFiles"] = [_input(source, values, context) for source in spec.inputs]
+        return body | shared
+
+    return build
+
+
+def task_builder(task: TaskSpec, job: JobSpec, context: JobContext) -> Callable[[str, Values], Body]:
+    constraints = {
+        "maxTaskRetryCount": task.retries,
+        "maxWallClockTime": task.timeout and iso_duration(task.timeout),
+        "retentionTime": job.retention and iso_duration(job.retention),
+    }
+    shared = compact(
+        {
+            "constraints": compact(constraints),
+            "requiredSlots": task.slots if task.slots > 1 else None,
+            "exitConditions": exit_conditions(task.on_exit, job),
+        }
+    )
+    uploads: list[tuple[str, LogsSpec, str]] = [(output.files, output, "success") for output in task.outputs]
+    uploads += [("../std*.txt", logs, "always") for logs in filter(None, [task.logs or job.logs])]
+    build_command = command_builder(task, context, task.expect_files)
+
+    def build(task_id: str, values: Values) -> Body:
+        body = {**build_command(values), **shared}
+        if uploads:
+            body["outputFiles"] = [_output(*upload, task_id, values, context) for upload in uploads]
+        return body
+
+    return build
+
+
+def exit_conditions(rules: tuple[ExitRuleSpec, ...], job: JobSpec) -> Body:
+    """Once a job takes any action on failure, Batch's default for every other failure is to terminate it."""
+    acts = acts_on_job(job)
+
+    def options(rule: ExitRuleSpec) -> Body:
+        action = {"jobAction": "none" if rule.job == "continue" else rule.job} if acts else {}
+        return {"dependencyAction": "satisfy" if rule.dependents == "run" else "block", **action}
+
+    if not rules and not acts:
+        return {}
+    other = options(next((rule for rule in rules if not rule.codes), ExitRuleSpec()))
+    ranges = [{"start": start, "end": end, "exitOptions": options(rule)} for rule in rules for start, end in rule.spans]
+    return compact({"exitCodeRanges": ranges, "default": other, "preProcessingError": other, "fileUploadError": other})
+
+
+def _render(text: str, values: Values) -> str:
+    return Template.parse(text).render(values)
+
+
+def _input(source: InputSpec, values: Values, context: JobContext) -> Body:
+    changes = {key: _render(text, values) for key in ("blob", "prefix", "path") if (text := getattr(source, key))}
+    if source.url:
+        changes["url"] = _render(source.url, {name: quote(value) for name, value in values.items()})
+    body = resource_file(source.model_copy(update=changes), container_place(source), files_folder(context.job_id))
+    filled: Body = fill(body, lambda late: context.places[str(late)], lambda *parts: "".join(parts))
+    return filled
+
+
+def _output(files: str, target: LogsSpec, when: str, task_id: str, values: Values, context: JobContext) -> Body:
+    pattern = _render(files, values)
+    folder = f"{context.job_id}/{task_id}" if target.prefix is None else _render(target.prefix, values).strip("/")
+    # Batch takes the path for a folder only if the pattern has a wildcard, and otherwise for the blob's name.
+    path = folder if any(mark in pattern for mark in "*?[") else posixpath.join(folder, posixpath.basename(pattern))
+    container = {
+        "containerUrl": context.places[str(container_place(target))],
+        "path": path or None,
+        "identityReference": {"resourceId": context.places[str(Late("identity"))]},
+    }
+    condition = _CONDITIONS[target.when or when]
+    return {
+        "filePattern": pattern,
+        "destination": {"container": compact(container)},
+        "uploadOptions": {"uploadCondition": condition},
+    }

@@ -1,0 +1,140 @@
+"""A task of a job."""
+
+import itertools
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
+
+from batchyard.spec.base import Invalid, Model
+from batchyard.spec.resource_ids import StorageAccountId
+from batchyard.spec.start_task import InputSpec
+from batchyard.spec.storage import StorageName
+from batchyard.spec.sweep import SweepSpec
+from batchyard.spec.values import (
+    Command,
+    Count,
+    Integer,
+    Many,
+    Retries,
+    Text,
+    TextOrSecret,
+    Timeout,
+    VariableName,
+    any_case,
+    require_declared,
+    scalar_or_map,
+)
+
+
+class LogsSpec(Model):
+    container: StorageName
+    """A blob container, written by the pool's identity."""
+    account: StorageAccountId | None = None
+    """The id of another storage account that holds it."""
+    prefix: Text | None = None
+    """The folder in the container. By default `JOB/TASK`."""
+    when: Annotated[Literal["success", "failure", "always"], any_case("success", "failure", "always")] | None = None
+    """By default `success` for outputs, and `always` for logs."""
+
+    @model_validator(mode="after")
+    def _is_declared(self, info: ValidationInfo) -> Self:
+        require_declared(None if self.account else self.container, "storage.containers", info, at=("container",))
+        return self
+
+
+class OutputSpec(LogsSpec):
+    files: Text
+    """A path from the working directory, in which `*` and `**` match."""
+
+
+def _exit_codes(value: Any) -> str:
+    span = re.fullmatch(r"(-?\d{1,9})(?: *- *(\d{1,9}))?", str(value).strip())
+    if not span or int(span[1]) > int(span[2] or span[1]) or int(span[1]) <= 0 <= int(span[2] or span[1]):
+        raise Invalid("This must be an exit code other than 0, or a range of them.", "Write it like 3 or 10-20.")
+    return f"{span[1]}-{span[2]}" if span[2] else span[1]
+
+
+class ExitRuleSpec(Model):
+    codes: Many[Annotated[str, BeforeValidator(_exit_codes)]] = ()
+    """Exit codes and ranges, such as `[3, 10-20]`. With none, every other failure."""
+    dependents: Annotated[Literal["block", "run"], any_case("block", "run")] = "block"
+    """With `run`, tasks that depend on this one start anyway, and `wait` accepts the failure."""
+    job: Annotated[Literal["continue", "disable", "terminate"], any_case("continue", "disable", "terminate")] = (
+        "continue"
+    )
+    """What happens to the job."""
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        parts = (re.findall(r"^-?\d+|\d+$", codes) for codes in self.codes)
+        return [(int(ends[0]), int(ends[-1])) for ends in parts]
+
+
+class IdRangeSpec(Model):
+    start: Annotated[Count, Field(le=2**31 - 1)] = Field(alias="from")
+    """The first of these tasks' numeric ids."""
+    to: Annotated[Count, Field(le=2**31 - 1)]
+    """The last."""
+
+
+Dependency = Annotated[
+    Annotated[Text, Tag("<scalar>")] | Annotated[IdRangeSpec, Tag("<map>")], Discriminator(scalar_or_map)
+]
+
+
+class CommandSpec(Model):
+    command: Command
+    """A string runs under the shell, and a list is argv."""
+    image: Text | None = None
+    """The container image, on a container pool. The container is removed afterwards."""
+    container_options: Many[Text] = ()
+    """More arguments for `docker create`, one word each."""
+    admin: bool = False
+    """Run as root or Administrator."""
+    user: Text | None = None
+    """Run as this one of the pool's `userAccounts`."""
+    env: dict[VariableName, TextOrSecret] = {}
+    """Environment variables, which override the job's."""
+    inputs: Many[InputSpec] = ()
+    """Files to put in the working directory."""
+    timeout: Timeout | None = None
+    """Batch ends it after this long."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.user:
+            self.forbid(["admin"], "with user")
+        if not self.image:
+            self.forbid(["container_options"], "without image")
+        return self
+
+
+class TaskSpec(CommandSpec):
+    depends_on: Many[Dependency] = ()
+    """Tasks that must succeed first: a task, a whole sweep by its key, or a range of numeric ids."""
+    sweep: SweepSpec | None = None
+    """Makes one task for each set of values. `{{name}}` stands for one in the command, image, env and file keys."""
+    slots: Annotated[Integer, Field(ge=1, le=256)] = 1
+    """How many of a node's task slots it takes."""
+    retries: Retries | None = None
+    """How often Batch runs it again after a failure; -1 for no limit. By default the job's."""
+    outputs: Many[OutputSpec] = ()
+    """Files to upload when it ends."""
+    logs: LogsSpec | None = None
+    """Where its stdout and stderr are uploaded. By default the job's."""
+    expect_files: Many[Text] = ()
+    """It fails unless these exist afterwards, in its working directory. `*` matches."""
+    on_exit: Many[ExitRuleSpec] = ()
+    """What a failure leads to."""
+
+    @model_validator(mode="after")
+    def _has_one_rule_a_code(self) -> Self:
+        spans = sorted(span for rule in self.on_exit for span in rule.spans)
+        if sum(not rule.codes for rule in self.on_exit) > 1 or any(a[1] >= b[0] for a, b in itertools.pairwise(spans)):
+            raise Invalid("Two rules cover the same exit code.", "Keep one for each.", at=("onExit",))
+        return self
+
+    @property
+    def size(self) -> int:
+        return self.sweep.size if self.sweep else 1

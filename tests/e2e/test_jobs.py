@@ -1,0 +1,76 @@
+"""Jobs with files and secrets, under the real Pulumi engine."""
+
+import json
+
+from tests.harness import SIZE
+
+JOB = """
+pool: cpu
+wait: true
+env: {SHARED: {secret: shared}}
+logs: {container: logs}
+tasks:
+  greet:
+    sweep: {csv: people.csv}
+    inputs: [{file: greeting.txt}]
+    command: echo "$(cat greeting.txt) {{Full name}}" > out.txt; echo logged
+    outputs: [{files: out.txt, container: results, prefix: "greetings/{{id}}"}]
+  collect:
+    dependsOn: greet
+    inputs: [{container: results, prefix: greetings/}]
+    command: cat greetings/*/out.txt
+  sign:
+    env: {KEY: {secret: key}}
+    command: test -n "$KEY" -a -n "$SHARED"
+"""
+
+
+def test_files_and_secrets_reach_tasks_and_a_change_reruns_only_what_uses_it(project):
+    def runs(key):
+        return sum(task.startswith(key) for task in project.task_runs())
+
+    (project.directory / "job.yaml").write_text(JOB)
+    (project.directory / "greeting.txt").write_text("Hello")
+    (project.directory / "people.csv").write_text("id;Full name\r\n1;Ada $(id)\r\n")
+    project.configure(
+        storage={"containers": {"results": {}, "logs": {}}, "protect": False},
+        pools={"cpu": {"vmSize": SIZE, "nodes": {"dedicated": 1}}},
+        jobs={"j": {"file": "job.yaml"}},
+    )
+    project.up()
+    assert project.stdout("j", "collect") == "Hello Ada $(id)\n"
+    (log,) = project.sandbox.directory.glob("storage/*/logs/j/greet-*/stdout.txt")
+    assert log.read_text() == "logged\n" and "Throwaway" not in json.dumps(project.state())
+    grants = sorted(
+        resource["urn"].rpartition("::")[2] for resource in project.state() if "::cpu.blob" in resource["urn"]
+    )
+    assert grants == [
+        "cpu.blob-contributor.container.logs",
+        "cpu.blob-contributor.container.results",
+        "cpu.blob-reader.files",
+    ]
+
+    (project.directory / "people.csv").write_text("id;Full name\r\n1;Ada $(id)\r\n2;Grace\r\n")
+    project.set_secret("batchyard:secrets.key", "rotated-key")
+    project.up()
+    assert project.stdout("j", "collect") == "Hello Ada $(id)\nHello Grace\n"
+    assert [runs("greet"), runs("collect"), runs("sign")] == [2, 2, 2]
+
+    project.set_secret("batchyard:secrets.shared", "rotated-shared")
+    assert "jobs.j.recreate" in project.pulumi("preview", fails=True)
+    (project.directory / "people.csv").unlink()
+    project.destroy()
+    assert project.resources() == []
+
+
+def test_state_does_not_grow_with_a_hundred_thousand_tasks(project):
+    frames = {"command": "render {{f}}", "sweep": {"product": {"f": {"from": 1, "to": 100_000}}}}
+    project.configure(
+        pools={"cpu": {"vmSize": SIZE, "readiness": {"probe": False}}},
+        jobs={"j": {"pool": "cpu", "tasks": {"frame": frames, "movie": {"command": "join", "dependsOn": "frame"}}}},
+    )
+    project.up()
+    gates = project.batch().get("/jobs/j/tasks/movie")["dependsOn"]["taskIds"]
+    assert project.batch().get("/jobs/j/taskcounts")["taskCounts"]["active"] == 100_001 + len(gates)
+    (job,) = (resource for resource in project.state() if resource["type"].endswith(":Job"))
+    assert len(json.dumps(job)) < 10_000

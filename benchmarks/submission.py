@@ -43,7 +43,7 @@ def _serve(listener: socket.socket) -> None:
 
 def _client(url: str) -> BatchClient:
     return BatchClient(
-        url, AzureNamedKeyCredential("", ""), authentication_policy=SansIOHTTPPolicy(), transport=pooled_transport()
+        url, AzureNamedKeyCredential("", ""), authentication_policy=SansIOHTTPPolicy(), transport=pooled_transport(url)
     )
 
 

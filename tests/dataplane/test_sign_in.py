@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
 from batchyard.dataplane import sign_in
-from batchyard.dataplane.sign_in import SignIn, SignInError
+from batchyard.dataplane.sign_in import SignIn, SignInError, pooled_transport
 
 PUBLIC = "https://account.westeurope.batch.azure.com"
 SCOPE = "https://batch.core.windows.net//.default"
@@ -154,3 +154,12 @@ def test_each_cloud_has_its_authority_and_scope(url, environ, authority, resourc
     monkeypatch.setattr(sign_in, "BatchClient", lambda *_, **options: made.update(options))
     sign_in.connect(url, SignIn({"tenantId": "t", "clientId": "c", "clientSecret": "s"}, environ))
     assert (made["authority"], made["credential_scopes"]) == (authority, [f"https://{resource}//.default"])
+
+
+def test_the_transport_follows_the_proxy_variables(monkeypatch):
+    for name in ("https_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("NO_PROXY", "direct.example")
+    assert pooled_transport("https://batch.example").session.proxies["https"] == "http://127.0.0.1:9"
+    assert pooled_transport("https://direct.example").session.proxies == {}

@@ -1,13 +1,12 @@
 """A change never destroys running work, under the real Pulumi engine."""
 
-import contextlib
 import shlex
 import time
 
-import psutil
 import pytest
 
 from batchyard.dataplane.pool_state import observe
+from tests.e2e.killing import kill, kill_when
 from tests.harness import HOLD, SIZE, UP, eventually, finish, release_tasks
 
 BIGGER = "Standard_D4ds_v5"
@@ -291,38 +290,6 @@ def test_pools_are_waited_for_side_by_side_and_a_broken_one_is_reported_at_once(
         assert deploy.poll() is None, seen[-3000:]
     finally:
         kill(deploy)
-
-
-def kill(process):
-    """SIGKILL for the engine alone. What it started must then end by itself or be harmless."""
-    children = psutil.Process(process.pid).children(recursive=True)
-    process.kill()
-    process.wait()
-    process.stdout.close()
-    hosts = [child for child in children if "pulumi.dynamic" in _command_line(child)]
-    eventually(lambda: not any(map(_command_line, hosts)))
-    for child in children:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            child.kill()
-
-
-def _command_line(process):
-    with contextlib.suppress(psutil.Error):
-        return process.cmdline()
-    return []
-
-
-def recover(project):
-    """As docs/operations.md says."""
-    project.pulumi("cancel", "--yes")
-    project.refresh("--clear-pending-creates")
-
-
-def kill_when(project, condition):
-    deploy = project.start(*UP)
-    eventually(condition)
-    kill(deploy)
-    recover(project)
 
 
 @pytest.mark.parametrize("strategy", ["surge", "drainFirst"])

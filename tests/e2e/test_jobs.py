@@ -2,6 +2,7 @@
 
 import json
 
+from tests.e2e.killing import kill_when
 from tests.harness import SIZE
 
 JOB = """
@@ -63,12 +64,14 @@ def test_files_and_secrets_reach_tasks_and_a_change_reruns_only_what_uses_it(pro
     assert project.resources() == []
 
 
-def test_state_does_not_grow_with_a_hundred_thousand_tasks(project):
+def test_a_hundred_thousand_tasks_survive_a_kill_and_do_not_grow_the_state(project):
     frames = {"command": "render {{f}}", "sweep": {"product": {"f": {"from": 1, "to": 100_000}}}}
     project.configure(
         pools={"cpu": {"vmSize": SIZE, "readiness": {"probe": False}}},
         jobs={"j": {"pool": "cpu", "tasks": {"frame": frames, "movie": {"command": "join", "dependsOn": "frame"}}}},
     )
+    kill_when(project, lambda: any("addtaskcollection" in each["path"] for each in project.journal("request")))
+    assert 0 < project.batch().get("/jobs/j/taskcounts")["taskCounts"]["active"] < 100_000
     project.up()
     gates = project.batch().get("/jobs/j/tasks/movie")["dependsOn"]["taskIds"]
     assert project.batch().get("/jobs/j/taskcounts")["taskCounts"]["active"] == 100_001 + len(gates)

@@ -106,12 +106,17 @@ class SignIn:
         return str(reply.json()["value"])
 
 
-def pooled_transport() -> RequestsTransport:
-    """With a connection for each thread that may share it."""
+def pooled_transport(url: str) -> RequestsTransport:
+    """For that host, with a connection for each thread that may share it."""
     session = requests.Session()
     for scheme in list(session.adapters):
         session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=64))
-    return RequestsTransport(session=session, connection_timeout=15, read_timeout=90)
+    # Read once: requests would scan the environment for every request, and let ~/.netrc replace the token.
+    settings = session.merge_environment_settings(url, {}, None, True, None)
+    session.proxies, session.trust_env = dict(settings["proxies"]), False
+    return RequestsTransport(
+        session=session, connection_verify=settings["verify"], connection_timeout=15, read_timeout=90
+    )
 
 
 def connect(url: str, sign_in: SignIn) -> BatchClient:
@@ -121,7 +126,7 @@ def connect(url: str, sign_in: SignIn) -> BatchClient:
         url,
         sign_in.credential(cloud),
         credential_scopes=[cloud.batch_scope],
-        transport=pooled_transport(),
+        transport=pooled_transport(url),
         retry_total=0,
     )
 

@@ -1,10 +1,11 @@
 """Adds tasks in collections. The SDK's own bulk helper can lose tasks, and retries without end."""
 
-import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
+
+import pydantic_core
 
 from batchyard.dataplane.client import Batch, path
 from batchyard.dataplane.service import describe_error
@@ -15,9 +16,8 @@ T = TypeVar("T")
 
 _MAX_TASKS_A_REQUEST = 100
 _MAX_REQUEST_BYTES = 990_000
-_WORKERS = 16
+_WORKERS = 32
 _ATTEMPTS = 8
-_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 def submit(batch: Batch, job_id: str, tasks: Iterable[Body]) -> None:
@@ -51,7 +51,7 @@ def _collections(tasks: Iterable[Body]) -> Iterator[dict[str, bytes]]:
     collection: dict[str, bytes] = {}
     size = 0
     for task in tasks:
-        encoded = _ENCODER.encode(task).encode()
+        encoded = pydantic_core.to_json(task, ensure_ascii=True)
         if len(encoded) > _MAX_REQUEST_BYTES:
             raise BatchyardError(f"The task {task['id']} is over Batch's 1 MB limit. Move its long values into files.")
         if len(collection) == _MAX_TASKS_A_REQUEST or size + len(encoded) > _MAX_REQUEST_BYTES:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def under_shell(script: str, shell: str = "/bin/bash") -> str:
-    return shlex.join([shell, "-c", script])
+    return f"{shell} -c {shlex.quote(script)}"
 
 
 def until_first_failure(commands: Iterable[str], first: Iterable[str] = ()) -> str:

@@ -94,7 +94,8 @@ def task_builder(task: TaskSpec, job: JobSpec, context: JobContext) -> Callable[
     build_command = command_builder(task, context, task.expect_files)
 
     def build(task_id: str, values: Values) -> Body:
-        body = {**build_command(values), **shared}
+        body = build_command(values)
+        body |= shared
         if uploads:
             body["outputFiles"] = [_output(*upload, task_id, values, context) for upload in uploads]
         return body

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from batchyard.dataplane.pool_state import observe
+from batchyard.plan.roles import Role
 from tests.e2e.killing import kill, kill_when
 from tests.harness import HOLD, SIZE, UP, eventually, finish, release_tasks
 
@@ -273,6 +274,30 @@ def test_refresh_notices_drift_and_up_repairs_it(project):
         ["gone", "gone", "urgent"],
         4,
     )
+
+
+def test_each_scripted_fault_is_repaired_or_tolerated(project):
+    faults = {
+        "flaky": {"failedStartTasks": 1},
+        "unusable": {"unusableNodes": 1},
+        "short": {"resizeErrors": ["AllocationFailed", "AllocationTimedout"]},
+        "evicted": {"evictedNodes": 1},
+        "half": {"failedStartTasks": 1},
+    }
+    pools = {name: {"vmSize": SIZE, "nodes": {"dedicated": 1}, "startTask": {"commands": "true"}} for name in faults}
+    pools["evicted"]["nodes"] = {"spot": 2}
+    pools["half"] |= {"nodes": {"dedicated": 2}, "readiness": {"minReadyPercent": 50, "rebootAttempts": 0}}
+    submitter = "00000000-0000-0000-0000-000000000007"
+    project.configure(pools=pools, account={"submitters": {"app": {"principalId": submitter}}})
+    project.faults(bootSeconds=1, pools={f"{name}-*": fault for name, fault in faults.items()})
+    shown, outputs = project.up(), project.outputs()["pools"]
+    assert all(f"{name}: 1/1 ready" in shown for name in ("flaky", "unusable", "short"))
+    assert "evicted: 1/2 ready, 1 evicted" in shown and len(project.journal("reboot")) == 1
+    assert observe(project.batch(), outputs["half"]["id"]).count("starttaskfailed") == 1
+    assert all(pool["startupSeconds"] >= 1 for pool in outputs.values())
+    grants = [each["inputs"] for each in project.resources("authorization:RoleAssignment")]
+    (role,) = (grant["roleDefinitionId"] for grant in grants if grant["principalId"] == submitter)
+    assert role.endswith(Role.BATCH_JOB_SUBMITTER.value)
 
 
 def test_pools_are_waited_for_side_by_side_and_a_broken_one_is_reported_at_once(project):

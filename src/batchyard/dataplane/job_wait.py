@@ -1,12 +1,12 @@
 """Waits for a job's declared tasks, and says why they will not finish."""
 
 import itertools
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from batchyard.dataplane.client import Batch, any_of, path
 from batchyard.dataplane.jobs import UNFINISHED
-from batchyard.dataplane.logs import log_tail, quoted_output
+from batchyard.dataplane.logs import quoted_output
 from batchyard.dataplane.pool_state import FAULTY, observe
 from batchyard.dataplane.service import describe_error, ignoring
 from batchyard.dataplane.verdict import remedy, summary
@@ -18,7 +18,6 @@ from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
 _FAILURES_SHOWN = 3
-_LOGS = ("stderr.txt", "stdout.txt")
 _FAILED = f"{any_of('state', 'completed')} and {any_of('executionInfo/result', 'failure')}"
 
 
@@ -46,12 +45,13 @@ def wait_for_tasks(
         # In this order, so that a task that fails between two requests is still seen.
         job = batch.get(path("jobs", job_id), "state,executionInfo,jobPreparationTask")
         unfinished = next(_declared(batch, job_id, UNFINISHED), None)
-        failed = (task for task in _declared(batch, job_id, _FAILED) if not _is_accepted(task))
+        failed: Iterable[Body] = (task for task in _declared(batch, job_id, _FAILED) if not _is_accepted(task))
         if roles_settle_at and datetime.now(UTC) < roles_settle_at:
-            failed, refused = _split_refused(list(failed))
-            for task in refused:
+            tasks = list(failed)
+            failed = itertools.filterfalse(_was_refused, tasks)
+            for task in filter(_was_refused, tasks):
                 _reactivate(batch, job_id, task)
-            unfinished = unfinished or next(iter(refused), None)
+                unfinished = unfinished or task
         failures = list(itertools.islice(failed, _FAILURES_SHOWN))
         batch.progress(f"job {job_id}: {(counts := task_counts(batch, job_id))}")
         if failures:
@@ -78,9 +78,8 @@ def _reactivate(batch: Batch, job_id: str, task: Body) -> None:
         batch.send("POST", path("jobs", job_id, "tasks", task["id"], "reactivate"))
 
 
-def _split_refused(tasks: list[Body]) -> tuple[Generator[Body, None, None], list[Body]]:
-    refused = [task for task in tasks if "AccessDenied" in task["executionInfo"].get("failureInfo", {}).get("code", "")]
-    return (task for task in tasks if task not in refused), refused
+def _was_refused(task: Body) -> bool:
+    return "AccessDenied" in task["executionInfo"].get("failureInfo", {}).get("code", "")
 
 
 def _is_accepted(task: Body) -> bool:
@@ -121,11 +120,11 @@ def _require_preparation(batch: Batch, job_id: str, pool_id: str, secrets: Seque
         info = entry["jobPreparationTaskExecutionInfo"]
         if info.get("result", "").lower() == "failure":
             directory = info.get("taskRootDirectory", "").replace("\\", "/")
-            files = (path("pools", pool_id, "nodes", entry["nodeId"], "files", f"{directory}/{name}") for name in _LOGS)
+            files = path("pools", pool_id, "nodes", entry["nodeId"], "files")
             raise BatchyardError(
                 f"The tasks of {job_id} cannot be scheduled on {entry['nodeId']}: the job's prepare task failed "
                 f"with exit code {info.get('exitCode')}.\n    {describe_error(info.get('failureInfo'))}\n"
-                + quoted_output(*(log_tail(batch, file, secrets) for file in files))
+                + quoted_output(batch, files, secrets, directory)
             )
 
 
@@ -142,8 +141,7 @@ def _declared(batch: Batch, job_id: str, where: str) -> Iterator[Body]:
 def describe_failure(batch: Batch, job_id: str, task: Body, secrets: Sequence[str]) -> str:
     info = task["executionInfo"]
     ending = f" with exit code {info['exitCode']}" if info.get("exitCode") is not None else ""
-    files = (path("jobs", job_id, "tasks", task["id"], "files", name) for name in _LOGS)
-    output = quoted_output(*(log_tail(batch, file, secrets) for file in files))
+    output = quoted_output(batch, path("jobs", job_id, "tasks", task["id"], "files"), secrets)
     if info.get("exitCode") == MISSING_FILE_STATUS and MISSING_FILE in output:
         return f"did not write its expected output.\n{output}"
     return f"failed{ending}.\n    {describe_error(info.get('failureInfo'))}\n{output}"

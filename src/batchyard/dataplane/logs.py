@@ -1,9 +1,9 @@
 """The end of a log, fit to show."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from batchyard.dataplane.client import Batch
+from batchyard.dataplane.client import Batch, path
 
 _SHOWN_CHARACTERS = 2000
 _SHOWN_LINES = 20
@@ -32,8 +32,10 @@ def log_tail(batch: Batch, file: str, secrets: Iterable[str] = ()) -> str:
     return "\n".join(lines[-_SHOWN_LINES:]).strip("\n")
 
 
-def quoted_output(stderr: str, stdout: str) -> str:
-    """For the end of an error message. Many scripts report their failure on stdout."""
+def quoted_output(batch: Batch, files: str, secrets: Sequence[str], folder: str = "") -> str:
+    """Of the command whose logs are in that folder. Many scripts report their failure on stdout."""
+    names = (f"{folder}/{name}" if folder else name for name in ("stderr.txt", "stdout.txt"))
+    stderr, stdout = (log_tail(batch, files + path(name), secrets) for name in names)
     if not (text := stderr or stdout):
         return "    It wrote no output."
     return f"    End of {'stderr' if stderr else 'stdout'}:\n{textwrap.indent(text, '      | ', lambda _: True)}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from batchyard.dataplane.client import Batch, path
-from batchyard.dataplane.logs import log_tail, mask, quoted_output
+from batchyard.dataplane.logs import mask, quoted_output
 from batchyard.dataplane.pool_state import USABLE, FaultyNode, PoolState, observe, startup_seconds
 from batchyard.dataplane.scale import Scale, try_scale
 from batchyard.dataplane.verdict import Failed, Goal, Ready, Repair, Tried, judge, summary
@@ -15,7 +15,6 @@ from batchyard.errors import BatchyardError
 from batchyard.spec.values import format_duration
 
 _NODES_NAMED = 3
-_LOGS = ("stderr.txt", "stdout.txt")
 
 
 @dataclass
@@ -86,10 +85,8 @@ class ReadinessWait:
         for alike in _grouped(nodes).values():
             for node in alike[:_NODES_NAMED]:
                 if node.state == "starttaskfailed" and node not in self._output:
-                    files = (
-                        path("pools", self.pool_id, "nodes", node.id, "files", f"startup/{name}") for name in _LOGS
-                    )
-                    self._output[node] = quoted_output(*(log_tail(self.batch, file, self.secrets) for file in files))
+                    files = path("pools", self.pool_id, "nodes", node.id, "files")
+                    self._output[node] = quoted_output(self.batch, files, self.secrets, "startup")
 
     def _failure(self, pool: PoolState, reason: str, nodes: Sequence[FaultyNode]) -> BatchyardError:
         self._read_output([node for node in nodes if node in pool.faulty])

@@ -7,7 +7,7 @@ from batchyard.plan.late import Late
 from batchyard.plan.names import digest
 from batchyard.plan.roles import Role
 from batchyard.plan.surroundings import Surroundings
-from batchyard.plan.task_body import JobContext, acts_on_job, command_builder, container_place
+from batchyard.plan.task_body import JobContext, command_builder, container_place
 from batchyard.plan.wire import Body, compact, iso_duration, pairs
 from batchyard.spec import JobSpec
 from batchyard.spec.job import secrets_in
@@ -35,7 +35,7 @@ def fixed_settings(job: JobSpec, context: JobContext) -> Body:
         {
             # Always on: it cannot be switched on later.
             "usesTaskDependencies": True,
-            "onTaskFailure": "performexitoptionsjobaction" if acts_on_job(job) else None,
+            "onTaskFailure": "performexitoptionsjobaction" if job.acts_on_job else None,
             "commonEnvironmentSettings": pairs(context.environment(job.env)),
             "jobPreparationTask": prepare and _preparation(prepare, context),
             "jobReleaseTask": job.release and _release(job.release, context),
@@ -54,7 +54,7 @@ def fixed_version(job: JobSpec, secret_revisions: Mapping[str, int]) -> str:
     files = [source.file.digest for each in around for source in each.inputs if source.file]
     settings = job.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=_FIXED_FIELDS)
     secrets = {name: secret_revisions.get(name, 0) for name in fixed_secrets(job)}
-    return digest([settings, acts_on_job(job), files, secrets], 16)
+    return digest([settings, job.acts_on_job, files, secrets], 16)
 
 
 def _preparation(spec: CommandSpec, context: JobContext) -> Body:

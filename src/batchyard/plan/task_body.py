@@ -45,10 +45,6 @@ def files_folder(job_id: str) -> str:
     return f"jobs/{job_id}"
 
 
-def acts_on_job(job: JobSpec) -> bool:
-    return any(rule.job != "continue" for task in job.tasks.values() for rule in task.on_exit)
-
-
 def command_builder(spec: CommandSpec, context: JobContext, expected: tuple[str, ...] = ()) -> Callable[[Values], Body]:
     """For what a task has in common with a job's preparation and release tasks."""
     host, elevated = context.host, {"scope": "pool", "elevationLevel": "admin"} if spec.admin else None
@@ -105,7 +101,7 @@ def task_builder(task: TaskSpec, job: JobSpec, context: JobContext) -> Callable[
 
 def exit_conditions(rules: tuple[ExitRuleSpec, ...], job: JobSpec) -> Body:
     """Once a job takes any action on failure, Batch's default for every other failure is to terminate it."""
-    acts = acts_on_job(job)
+    acts = job.acts_on_job
 
     def options(rule: ExitRuleSpec) -> Body:
         action = {"jobAction": "none" if rule.job == "continue" else rule.job} if acts else {}

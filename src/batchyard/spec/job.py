@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import yaml
@@ -104,6 +105,11 @@ class JobSpec(Model):
     @property
     def size(self) -> int:
         return sum(task.size for task in self.tasks.values())
+
+    @cached_property
+    def acts_on_job(self) -> bool:
+        """Whether any task's failure does. Cached, since every task's body depends on it."""
+        return any(rule.job != "continue" for task in self.tasks.values() for rule in task.on_exit)
 
     @property
     def commands(self) -> dict[str, CommandSpec]:

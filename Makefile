@@ -12,7 +12,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile -r requirements.txt -r requirements-dev.txt
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c "import batchyard.components, batchyard.sandbox.server"
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c "import batchyard.cli.overview, batchyard.components, batchyard.dataplane.uploads, batchyard.sandbox.server, pyroute2"
 	@touch $@
 
 demo: setup
@@ -26,6 +26,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
+	@$(BIN)/batchyard sandbox setup --node-programs
 	$(BIN)/pytest -n 3 --dist worksteal
 
 bench: setup

@@ -2,13 +2,23 @@
 
 import json
 import sys
+from pathlib import Path
 
-from benchmarks import readiness, submission
+from benchmarks import growth, readiness, submission
+from benchmarks.deploying import ROOT, seconds_for
 
-AT_MOST = {"twelvePoolsOverOne": 1.3, "timeForTenTimesTheTasks": 11, "peakMegabytesAt100000Tasks": 200}
+AT_MOST = {
+    "twelvePoolsOverOne": 1.3,
+    "timeForTenTimesTheTasks": 11,
+    "peakMegabytesAt100000Tasks": 200,
+    "previewForTenTimesTheTasks": 1.1,
+    "stateForTenTimesTheTasks": 1.01,
+    "helpSeconds": 0.3,
+}
 AT_LEAST = {"submissionOverBulkHelper": 2, "submissionOverLoop": 300}
 
-values = {"twelvePoolsOverOne": readiness.twelve_pools_over_one(), **submission.measure()}
+values = {"twelvePoolsOverOne": readiness.twelve_pools_over_one(), **submission.measure(), **growth.measure()}
+values["helpSeconds"] = min(seconds_for(str(Path(sys.executable).with_name("batchyard")), "--help") for _ in range(5))
 results = {
     name: {
         "value": round(value, 2),
@@ -17,8 +27,8 @@ results = {
     }
     for name, value in values.items()
 }
-(readiness.ROOT / "build").mkdir(exist_ok=True)
-(readiness.ROOT / "build/bench.json").write_text(json.dumps(results, indent=1) + "\n")
+(ROOT / "build").mkdir(exist_ok=True)
+(ROOT / "build/bench.json").write_text(json.dumps(results, indent=1) + "\n")
 rows = [("benchmark", "value", "target", "ok"), *((name, *map(str, row.values())) for name, row in results.items())]
 sys.stdout.writelines("{:<30}{:>8}{:>8}{:>8}\n".format(*row) for row in rows)
 sys.exit(not all(result["ok"] for result in results.values()))

@@ -108,6 +108,8 @@ def _misplaced_sections() -> Iterator[Finding]:
         is_typo = bool(difflib.get_close_matches(f"{namespace.lower()}:", [_NAMESPACE], cutoff=0.8))
         if section in sections and not key.startswith(_NAMESPACE) and (is_typo or namespace == pulumi.get_project()):
             # A program of the user's own may have its own `tags` or `network`.
-            severity: Literal["error", "warning"] = "error" if is_typo or section in ("pools", "jobs") else "warning"
+            severity: Literal["error", "warning"] = (
+                "error" if is_typo or section in ("pools", "jobs", "schedules") else "warning"
+            )
             message, fix = "batchyard reads only its own namespace.", f"Did you mean {_NAMESPACE}{section}?"
             yield Finding("wrong-namespace", key, message, fix, severity=severity)

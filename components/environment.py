@@ -53,6 +53,16 @@ class Environment:
             for name, pool in sorted(spec.pools.items())
         }
         self.jobs = {name: self.pools[job.pool].add_job(name, job) for name, job in sorted(spec.jobs.items())}
+        self.schedules = {
+            name: self.pools[schedule.pool].add_schedule(name, schedule)
+            for name, schedule in sorted(spec.schedules.items())
+        }
+        self.users = {
+            name: {pool: self.pools[pool].add_user(name, user) for pool in sorted(set(user.pools))}
+            for name, user in sorted(spec.users.items())
+        }
+        if any(pool.job_access.local_files for pool in spec.pools.values()):
+            account.principals.grant_submitters("batch.files", Role.BLOB_CONTRIBUTOR, account.files.id, account)
         if spec.nextflow and self.storage:
             # Nextflow signs URLs for its tasks, which takes a role on the whole account.
             account.principals.grant_submitters("storage", Role.BLOB_CONTRIBUTOR, self.storage.id, self.storage)
@@ -77,6 +87,13 @@ class Environment:
                 for name, pool in self.pools.items()
             },
             "jobs": {name: {"id": job.id, "poolId": job.pool_id} for name, job in self.jobs.items()},
+            "schedules": {name: {"id": each.id, "poolId": each.pool_id} for name, each in self.schedules.items()},
+            "users": {
+                name: user.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"password"})
+                | ({"passwordSecret": user.password.secret} if user.password else {})
+                for name, user in self.spec.users.items()
+            },
+            "jobAccess": {name: pool.job_access for name, pool in self.pools.items()},
             "certificates": self.certificates.details if self.certificates else {},
         }
         if storage:

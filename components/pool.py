@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import pulumi
 from pulumi_azure_native import authorization, batch
@@ -15,16 +16,21 @@ from batchyard.components.overrides import arguments, require_valid
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
 from batchyard.components.supplies import Supplies
-from batchyard.dynamic import Job, PoolDrain, PoolGuard, PoolReady, UploadedFile
+from batchyard.dynamic import Job, NodeUser, PoolDrain, PoolGuard, PoolReady, Schedule, UploadedFile
+from batchyard.dynamic.work import Work
 from batchyard.plan.grants import Grant, fewest
 from batchyard.plan.job import job_grants, job_places
 from batchyard.plan.late import Late, fill, stand_ins
 from batchyard.plan.pool import HASH_TAG, PoolPlan, plan_pool
 from batchyard.plan.resource_files import blob_name
+from batchyard.plan.roles import Role
 from batchyard.plan.start_task import Upload
 from batchyard.plan.surroundings import Surroundings
 from batchyard.plan.task_body import files_folder
-from batchyard.spec import JobSpec, PoolSpec, RegistrySpec
+from batchyard.spec import JobSpec, PoolSpec, RegistrySpec, ScheduleSpec, UserSpec
+from batchyard.spec.job import WorkSpec
+
+W = TypeVar("W", bound=Work)
 
 
 class Pool(pulumi.ComponentResource):
@@ -93,6 +99,7 @@ class Pool(pulumi.ComponentResource):
             secrets=self.secrets,
             opts=child,
         )
+        self._ready_at = ready.ready_at
         self.id, self.startup_seconds = ready.pool_id, ready.startup_seconds
         self.resource_id = pulumi.Output.concat(account.id, "/pools/", ready.pool_id)
         self.identity_client_id = self._identity.client_id
@@ -100,6 +107,42 @@ class Pool(pulumi.ComponentResource):
 
     def add_job(self, name: str, spec: JobSpec) -> Job:
         """A job on this pool, with the roles that the pool's identity needs for the job's files."""
+        return self._add(Job, name, spec)
+
+    def add_schedule(self, name: str, spec: ScheduleSpec) -> Schedule:
+        """The same for a job schedule."""
+        return self._add(Schedule, name, spec)
+
+    def add_user(self, name: str, spec: UserSpec) -> NodeUser:
+        """An account on each node of this pool, whatever `spec.pools` says."""
+        with self._naming_what_is_missing():
+            password = self._resolve(Late("secret", spec.password.secret)) if spec.password else None
+        return NodeUser(
+            f"{self._label}.{name}",
+            name,
+            spec,
+            account=self._account.access,
+            pool_id=self.id,
+            pool=self.spec,
+            ready_at=self._ready_at,
+            password=password,
+        )
+
+    @property
+    def job_access(self) -> dict[str, Any]:
+        """What jobs from outside the stack may use: the stack's containers, and where local files go."""
+        containers = self._around.storage.containers
+        granted = {
+            role: [key for key in sorted(containers) if self._has(role, self._around.container_id(None, key))]
+            for role in (Role.BLOB_READER, Role.BLOB_CONTRIBUTOR)
+        }
+        files = {"filesUrl": self._account.files.url} if self._has(Role.BLOB_READER, Late("files")) else {}
+        return {"read": granted[Role.BLOB_READER], "write": granted[Role.BLOB_CONTRIBUTOR], **files}
+
+    def _has(self, role: Role, scope: str | Late) -> bool:
+        return Grant(role, scope).label in self._assignments
+
+    def _add(self, kind: type[W], name: str, spec: WorkSpec) -> W:
         own = fewest(job_grants(spec, self._around))
         with self._naming_what_is_missing():
             needed = fewest([*self._plan.grants, *own])
@@ -107,7 +150,7 @@ class Pool(pulumi.ComponentResource):
             places = {str(place): self._resolve(value) for place, value in job_places(spec, self._around).items()}
             secrets = {key: self._resolve(Late("secret", key)) for key in spec.secret_names}
         uploads = {file.digest: Upload(file.digest, path=file.path) for file in spec.local_files()}
-        return Job(
+        return kind(
             name,
             spec,
             account=self._account.access,

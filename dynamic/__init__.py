@@ -2,11 +2,13 @@
 
 from batchyard.dynamic.account import AccountAccess, DataPlaneProvider
 from batchyard.dynamic.job import Job
+from batchyard.dynamic.node_user import NodeUser
 from batchyard.dynamic.nonce import Nonce
 from batchyard.dynamic.pool_drain import PoolDrain
 from batchyard.dynamic.pool_guard import PoolGuard
 from batchyard.dynamic.pool_ready import PoolReady
 from batchyard.dynamic.provider import load_provider
+from batchyard.dynamic.schedule import Schedule
 from batchyard.dynamic.uploads import ApplicationPackage, UploadedFile
 
 __all__ = [
@@ -14,10 +16,12 @@ __all__ = [
     "ApplicationPackage",
     "DataPlaneProvider",
     "Job",
+    "NodeUser",
     "Nonce",
     "PoolDrain",
     "PoolGuard",
     "PoolReady",
+    "Schedule",
     "UploadedFile",
     "load_provider",
 ]

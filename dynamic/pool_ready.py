@@ -1,7 +1,7 @@
 """Succeeds only when a pool's nodes work."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pulumi
 from pulumi import dynamic
@@ -34,6 +34,12 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
     def startup_seconds(self) -> pulumi.Output[float | None]:
         """From the pool's creation to its first usable node."""
         output: pulumi.Output[float | None] = vars(self)["startupSeconds"]
+        return output
+
+    @property
+    def ready_at(self) -> pulumi.Output[str]:
+        """Changes with every wait, after which the pool may have new nodes."""
+        output: pulumi.Output[str] = vars(self)["readyAt"]
         return output
 
     def __init__(
@@ -76,6 +82,7 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
             "grantedAt": list(granted_at),
             "secrets": dict(secrets or {}),
             "startupSeconds": None,
+            "readyAt": None,
         }
         opts = with_provider(opts, account)
         super().__init__(_ReadyProvider(), name, inputs, opts)
@@ -90,15 +97,15 @@ class _ReadyProvider(Provider, kind="poolReady"):
         wait = self._wait(props)
         empty_failed_attempts(wait, props["owner"], None, todays_policy(props))
         startup = commission(wait, props["probe"].get("task"), probe_on_spot=props["probe"]["spot"])
-        return dynamic.CreateResult(props["pool"], {**props, "startupSeconds": startup})
+        return dynamic.CreateResult(props["pool"], _ready(props, startup))
 
     def update(self, id_: str, olds: Props, news: Props) -> dynamic.UpdateResult:
         # The old outputs stay, so the old pool stays exported. Even a reverted config is then waited for again.
         with saved_on_failure(id_, olds):
             if changed(olds, news, ("poolId", "token")) or is_another_account(olds, news):
-                return dynamic.UpdateResult({**news, "startupSeconds": self._roll(olds, news)})
+                return dynamic.UpdateResult(_ready(news, self._roll(olds, news)))
             self._wait(news).run()
-        return dynamic.UpdateResult({**news, "startupSeconds": olds.get("startupSeconds")})
+        return dynamic.UpdateResult(_ready(news, olds.get("startupSeconds")))
 
     def _roll(self, olds: Props, news: Props) -> float | None:
         wait, probe, on_spot = self._wait(news), news["probe"].get("task"), news["probe"]["spot"]
@@ -133,6 +140,10 @@ class _ReadyProvider(Provider, kind="poolReady"):
             roles_settle_at=roles_settle_at(props),
             secrets=list(props.get("secrets", {}).values()),
         )
+
+
+def _ready(props: Props, startup: float | None) -> Props:
+    return {**props, "startupSeconds": startup, "readyAt": datetime.now(UTC).isoformat()}
 
 
 def _goal(props: Props) -> Goal:

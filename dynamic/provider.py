@@ -23,6 +23,7 @@ from batchyard.errors import BatchyardError
 if TYPE_CHECKING:
     from azure.batch import BatchClient
 
+    from batchyard.dataplane.sign_in import SignIn
     from batchyard.dataplane.uploads import Uploader
 
 Props = dict[str, Any]
@@ -63,15 +64,18 @@ class Provider(dynamic.ResourceProvider):
         values = ((key, req.config.get(f"azure-native:{key}")) for key in VARIABLES)
         self._settings = tuple((key, _as_text(value)) for key, value in values if value is not None)
 
-    def uploader(self, props: Props) -> "Uploader":
+    def sign_in(self) -> "SignIn":
         from batchyard.dataplane.sign_in import SignIn
+
+        return SignIn(dict(self._settings), os.environ)
+
+    def uploader(self, props: Props) -> "Uploader":
         from batchyard.dataplane.uploads import Uploader
 
-        timeout = timedelta(seconds=props["account"]["accessSeconds"])
-        return Uploader(props["account"]["url"], SignIn(dict(self._settings), os.environ), timeout, _log())
+        return Uploader(props["account"]["url"], self.sign_in(), access_timeout(props), _log())
 
     def batch(self, props: Props, *, to_read: bool = False) -> Batch:
-        url, timeout = props["account"]["url"], timedelta(seconds=props["account"]["accessSeconds"])
+        url, timeout = props["account"]["url"], access_timeout(props)
         return Batch(
             url, _client(url, self._settings), min(timeout, _READ_ACCESS_TIMEOUT) if to_read else timeout, _log()
         )
@@ -122,10 +126,21 @@ def saved_on_failure(resource_id: str, outputs: Props) -> Iterator[None]:
         raise
 
 
+def drifted(resource_id: str, props: Props, differences: list[str] | None) -> dynamic.ReadResult:
+    """With None, the resource is gone."""
+    if differences is None:
+        return dynamic.ReadResult("", {})
+    return dynamic.ReadResult(resource_id, {**props, "drift": "; ".join(differences) or None})
+
+
+def access_timeout(props: Props) -> timedelta:
+    return timedelta(seconds=props["account"]["accessSeconds"])
+
+
 def roles_settle_at(props: Props) -> datetime | None:
     """When the newest of the resource's roles should be working."""
     granted = [datetime.fromisoformat(time) for time in props.get("grantedAt", []) if time]
-    return max(granted) + timedelta(seconds=props["account"]["accessSeconds"]) if granted else None
+    return max(granted) + access_timeout(props) if granted else None
 
 
 def is_known(value: Any) -> bool:

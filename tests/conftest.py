@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from batchyard.sandbox import tools
 from tests.harness import Cloud, Project
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -17,11 +18,25 @@ def _no_real_credentials(monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
+def _trust(project, monkeypatch):
+    environment = project.sandbox.environment()
+    for name in ("REQUESTS_CA_BUNDLE", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"):
+        monkeypatch.setenv(name, environment[name])
+
+
+@pytest.fixture
+def node_programs():
+    """For tests that run OpenSSH or Open MPI on nodes."""
+    if not all(map(tools.node_program, ("sshd", "ssh", "mpirun"))):
+        stop = pytest.fail if os.environ.get("BATCHYARD_TESTS_NEED_PROGRAMS") else pytest.skip
+        stop("nodes lack OpenSSH or Open MPI: run `batchyard sandbox setup --node-programs`")
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """A Pulumi project with a running sandbox."""
     with Project(tmp_path / "project") as made:
-        monkeypatch.setenv("REQUESTS_CA_BUNDLE", made.sandbox.environment()["REQUESTS_CA_BUNDLE"])
+        _trust(made, monkeypatch)
         yield made
 
 
@@ -34,6 +49,6 @@ def _shared_project(tmp_path_factory):
 @pytest.fixture
 def cloud(_shared_project, monkeypatch):
     """A fresh Batch account in the sandbox, without Pulumi."""
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", _shared_project.sandbox.environment()["REQUESTS_CA_BUNDLE"])
+    _trust(_shared_project, monkeypatch)
     with Cloud(_shared_project) as made:
         yield made

@@ -1,7 +1,9 @@
 """Projects and accounts for tests to work in."""
 
+import base64
 import json
 import os
+import pickletools
 import re
 import shutil
 import subprocess
@@ -14,11 +16,14 @@ from pathlib import Path
 import pytest
 import yaml
 from azure.batch import BatchClient
+from azure.core.rest import HttpRequest
 from azure.identity import ClientSecretCredential
 
 from batchyard.checks import check_config
 from batchyard.dataplane.client import Batch
-from batchyard.dataplane.sign_in import SignIn, connect
+from batchyard.dataplane.sign_in import SignIn, connect, signed_pipeline
+from batchyard.dataplane.task_secrets import new_ssh_key
+from batchyard.plan.clouds import PUBLIC
 from batchyard.plan.roles import Role
 from batchyard.sandbox import tools
 from batchyard.sandbox.faults import Faults
@@ -29,6 +34,9 @@ ROOT = Path(__file__).parent.parent
 BATCHYARD = str(Path(sys.executable).with_name("batchyard"))
 ELSEWHERE = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/shared/providers"
 SIZE = "Standard_D2ds_v5"
+VAULT = "https://outside.vault.azure.net/secrets"
+"""Served by the sandbox, through its proxy."""
+SSH = {"backendPort": 22, "frontendPorts": "15000-15099", "allowFrom": "203.0.113.0/24"}
 
 
 def shared(name):
@@ -59,6 +67,21 @@ def assert_golden(name, value):
     if os.environ.get("UPDATE_GOLDEN"):
         file.write_text(text)
     assert text == file.read_text()
+
+
+def shape_of(state):
+    """What later releases must keep: URNs, and the dynamic resources' properties and pickled providers."""
+    shape = {}
+    for resource in state:
+        inputs = resource.get("inputs", {})
+        shape[resource["urn"]] = sorted(inputs)
+        if "__provider" in inputs:
+            pickled = pickletools.genops(base64.b64decode(inputs["__provider"]))
+            shape[resource["urn"]] = {
+                "provider": [text for _, text, _ in pickled if isinstance(text, str)],
+                "outputs": sorted(resource["outputs"]),
+            }
+    return shape
 
 
 class Project:
@@ -155,6 +178,14 @@ class Project:
         client = connect(url, SignIn({}, self.sandbox.environment(principal)))
         return Batch(url, client, timedelta(seconds=access_seconds), progress)
 
+    def batchyard(self, *arguments, status=0, principal=None):
+        env = self.sandbox.environment(principal)
+        result = subprocess.run(
+            [BATCHYARD, *arguments], cwd=self.directory, env=env, capture_output=True, text=True, timeout=300
+        )
+        assert result.returncode == status and "Traceback" not in result.stderr, result
+        return result
+
     def stdout(self, job, task):
         return b"".join(self.sdk_client().download_task_file(job, task, "stdout.txt")).decode()
 
@@ -221,6 +252,23 @@ class Cloud:
     def pool(self, *arguments, **inputs):
         return self.create("batch:Pool", **self.pool_inputs(*arguments, **inputs))
 
+    def login_pool(self, dedicated=1, port=22, **inputs):
+        rule = {"name": "login", "protocol": "TCP", "backendPort": port}
+        rule |= {"frontendPortRangeStart": 15000, "frontendPortRangeEnd": 15099}
+        self.pool(
+            dedicated=dedicated, networkConfiguration={"endpointConfiguration": {"inboundNatPools": [rule]}}, **inputs
+        )
+        return self.idle_nodes(dedicated)
+
+    def idle_nodes(self, count, pool="cpu"):
+        """Their ids, oldest first."""
+
+        def ids():
+            idle = [node["id"] for node in self.batch.list(f"/pools/{pool}/nodes", where="state eq 'idle'")]
+            return len(idle) == count and self.batch.get(f"/pools/{pool}")["allocationState"] == "steady" and idle
+
+        return eventually(ids)
+
     def journal(self, kind):
         return [entry for entry in self.project.journal(kind) if entry["time"] >= self._started]
 
@@ -250,3 +298,20 @@ HOLD = 'until [ -e "$AZ_BATCH_NODE_SHARED_DIR/go" ]; do sleep 0.05; done'
 def release_tasks(project):
     for directory in project.sandbox.directory.glob("nodes/*/mnt/batch/tasks/shared"):
         (directory / "go").touch()
+
+
+def set_vault_secret(project, name, value):
+    """None deletes it."""
+    env, url = project.sandbox.environment(), VAULT.removesuffix("/secrets")
+    assert os.environ["HTTPS_PROXY"] == env["HTTPS_PROXY"]
+    pipeline = signed_pipeline(url, SignIn({}, env).credential(PUBLIC), "https://vault.azure.net")
+    request = HttpRequest("DELETE" if value is None else "PUT", f"{VAULT}/{name}", json={"value": value})
+    pipeline.send_request(request).raise_for_status()
+
+
+def key_pair(folder, name="key"):
+    """The private key's file, and the public key."""
+    private, public = new_ssh_key()
+    (file := folder / name).touch(mode=0o600)
+    file.write_text(private)
+    return str(file), public

@@ -37,3 +37,6 @@ config:
       tasks:
         solve:
           command: sh "$AZ_BATCH_NODE_SHARED_DIR/applications/solver/solve.sh" /scratch
+        ranks:
+          mpi: {runtime: openmpi, nodes: pool, processesPerNode: 2, setup: module load mpi/openmpi}
+          command: echo "rank $OMPI_COMM_WORLD_RANK of $OMPI_COMM_WORLD_SIZE"

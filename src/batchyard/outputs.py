@@ -52,6 +52,21 @@ class JobOutput(_Output):
     pool_id: str
 
 
+class JobAccessOutput(_Output):
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    files_url: str | None = None
+
+
+class UserOutput(_Output):
+    pools: tuple[str, ...] = ()
+    admin: bool = False
+    expires: datetime | None = None
+    ssh_public_key: str | None = None
+    password_secret: str | None = None
+    """The secret's name."""
+
+
 class CertificateOutput(_Output):
     thumbprint: str
     expires: datetime
@@ -65,6 +80,10 @@ class StackOutputs(_Output):
     storage: StorageOutput | None = None
     pools: dict[str, PoolOutput] = {}
     jobs: dict[str, JobOutput] = {}
+    schedules: dict[str, JobOutput] = {}
+    users: dict[str, UserOutput] = {}
+    job_access: dict[str, JobAccessOutput] = {}
+    """By pool: the storage that its identity may use."""
     certificates: dict[str, CertificateOutput] = {}
     nextflow_config: str | None = None
 

@@ -37,6 +37,7 @@ _REFERENCE = {
     "required": ["stack", "output"],
     "additionalProperties": False,
 }
+_FORMATS = {"duration": "duration", "date-time": "date and time"}
 _WORDS = {"string": "text", "integer": "number", "number": "number", "boolean": "true or false", "object": "map"}
 
 
@@ -110,7 +111,7 @@ def _section(path: str, model: Schema, definitions: Schema, seen: set[str]) -> I
     yield ""
     for key, schema in model["properties"].items():
         for step, name in _nested(schema):
-            if name not in seen and name != "SecretRef" and definitions[name]["properties"]:
+            if name not in seen and not name.endswith("SecretRef") and definitions[name]["properties"]:
                 seen.add(name)
                 yield from _section(f"{path}.{key}{step}".lstrip("."), definitions[name], definitions, seen)
 
@@ -140,7 +141,7 @@ def _kind(schema: Schema) -> str:
         return f"list of {_kind(schema['items'])}"
     if isinstance(schema.get("additionalProperties"), dict) and schema["additionalProperties"]:
         return "map by name"
-    return "duration" if schema.get("format") == "duration" else _WORDS[schema.get("type", "object")]
+    return _FORMATS.get(schema.get("format", "")) or _WORDS[schema.get("type", "object")]
 
 
 def _default(schema: Schema) -> str:

@@ -1,9 +1,11 @@
 import pytest
 
 from batchyard.checks import check_config
+from batchyard.dataplane.task_secrets import new_ssh_key
 from tests.harness import ELSEWHERE, ROOT, SIZE
 
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
 SOMEONE = {"principalId": "00000000-0000-0000-0000-000000000001"}
 
 
@@ -17,6 +19,18 @@ def tasks(job=None, on=None, **entries):
 
 def sweep(command, **product):
     return {"command": command, "sweep": {"product": product}}
+
+
+def mpi(settings=None, **keys):
+    return tasks(on={"interNode": True, "nodes": {"dedicated": 2}, **keys}, a={"command": "id", "mpi": settings})
+
+
+def schedule(**keys):
+    return {**pool(), "schedules": {"s": {"pool": "cpu", "every": "24h", "task": {"command": "id"}, **keys}}}
+
+
+def user(on=None, **keys):
+    return {**pool(**(on or {})), "users": {"ops": {"sshPublicKey": KEY, "pools": "cpu", **keys}}}
 
 
 def subnets(**ranges):
@@ -304,9 +318,60 @@ CASES = [
     (
         "container-mismatch",
         "jobs.j.prepare.image",
+        tasks({"prepare": {"command": "id", "image": "busybox"}}),
         tasks({"prepare": {"command": "id"}}, {"containers": {}}),
-        tasks({"prepare": {"command": "id", "image": "busybox"}}, {"containers": {}}),
     ),
+    (
+        "container-mismatch",
+        "jobs.j.tasks.a.apptainer",
+        tasks(a={"command": "id", "apptainer": "a.sif"}),
+        tasks(on={"apptainer": True}, a={"command": "id", "apptainer": "a.sif"}),
+    ),
+    (
+        "conflicting-keys",
+        "jobs.j.tasks.a.expectFiles",
+        tasks(on={"containers": {}}, a={"command": ["--out"], "image": "tool", "expectFiles": "x"}),
+        tasks(on={"containers": {}}, a={"command": ["tool", "--out"], "image": "tool", "expectFiles": "x"}),
+    ),
+    ("mpi-pool", "jobs.j.tasks.a.mpi", mpi(interNode=False), mpi()),
+    ("mpi-pool", "jobs.j.tasks.a.mpi", mpi(taskSlots=2), mpi()),
+    ("mpi-pool", "jobs.j.tasks.a.mpi", mpi(image="windows-2022"), mpi({"coordination": "smpd"}, image="windows-2022")),
+    ("mpi-too-few-nodes", "jobs.j.tasks.a.mpi.nodes", mpi({"nodes": 3}), mpi({"nodes": "2"})),
+    (
+        "mpi-too-few-nodes",
+        "jobs.j.tasks.a.mpi.nodes",
+        mpi({"nodes": 2}, nodes=None, autoscale={"maxNodes": 4}),
+        mpi({"nodes": 2}, nodes=None, autoscale={"maxNodes": 4, "minNodes": 2}),
+    ),
+    (
+        "mpi-too-few-nodes",
+        "jobs.j.tasks.a.mpi.nodes",
+        mpi(nodes=None, autoscale={"formula": "$TargetDedicatedNodes = 2"}),
+        mpi({"nodes": 2}, nodes=None, autoscale={"formula": "$TargetDedicatedNodes = 2"}),
+    ),
+    ("unknown-parameter", "jobs.j.tasks.a.mpi.setup", mpi({"setup": "load {{v}}"}), mpi({"setup": "load v"})),
+    (
+        "invalid-value",
+        "jobs.j.env.A.vaultSecret",
+        tasks({"env": {"A": {"vaultSecret": "https://vault.example.org/secrets/a"}}}),
+        tasks({"env": {"A": {"vaultSecret": "https://Mine.vault.azure.net/secrets/a/ "}}}),
+    ),
+    ("name-clash", "schedules.s", {**schedule(), "jobs": {"S": {"pool": "cpu"}}}, schedule()),
+    ("invalid-value", "schedules.s.every", schedule(every="30s"), schedule(every="1m")),
+    ("missing-key", "schedules.s.every", schedule(every=None), schedule(every=None, start="2030-01-01 02:00")),
+    (
+        "invalid-value",
+        "schedules.s.end",
+        schedule(start="2030-01-01T00:30:00Z", end="2030-01-01T01:00+01:00"),
+        schedule(start="2030-01-01", end="2030-01-01T01:00"),
+    ),
+    ("container-mismatch", "schedules.s.task.image", schedule(task={"command": "id", "image": "a"}), schedule()),
+    ("user-credential", "users.ops.password", user(on={"image": "windows-2022"}), user()),
+    ("user-credential", "users.ops.sshPublicKey", user(sshPublicKey=None, password={"secret": "s"}), user()),
+    ("invalid-value", "users.ops.sshPublicKey", user(sshPublicKey=KEY[:-9]), user(sshPublicKey=f" {KEY}  a b\r\n")),
+    ("invalid-value", "users.ops.sshPublicKey", user(sshPublicKey=f"{KEY}\n{KEY}"), user()),
+    ("invalid-value", "users.ops.expires", user(expires="30d"), user(expires="2030-06-30")),
+    ("name-clash", "users.ops", user(on={"userAccounts": {"Ops": {"password": {"secret": "s"}}}}), user()),
     (
         "invalid-value",
         "jobs.j.autoComplete",
@@ -326,3 +391,8 @@ CASES = [
 def test_rule(rule, path, failing, passing):
     assert [(finding.rule, finding.path) for finding in check_config(failing, ["s"], ROOT)[1]] == [(rule, path)]
     assert check_config(passing, ["s"], ROOT)[1] == []
+
+
+def test_a_private_key_in_place_of_the_public_one_is_refused_without_being_shown():
+    (finding,) = check_config(user(sshPublicKey=new_ssh_key()[0]), [], ROOT)[1]
+    assert "This is a private key" in finding.message and finding.value is None

@@ -1,39 +1,20 @@
 import shlex
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
 
 from batchyard.dataplane import service
 from batchyard.dataplane.client import metadata_of
 from batchyard.dataplane.drain import Drain
-from batchyard.dataplane.job_wait import wait_for_tasks
 from batchyard.dataplane.jobs import ManagedJob
 from batchyard.dataplane.pool_state import Target, observe
 from batchyard.dataplane.scale import Scale, set_scale
-from batchyard.dataplane.task_sync import sync_job
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
-from batchyard.plan.task_body import JobContext
-from batchyard.spec import JobSpec
+from tests.dataplane.declaring import HASTY, PATIENT, declare, until_running
 from tests.harness import HOLD, eventually
 
-PATIENT = DrainPolicy(timedelta(seconds=60), requeue=False)
-HASTY = DrainPolicy(timedelta(seconds=0.5), requeue=False)
 HELD = f"sh -c {shlex.quote(HOLD)}"
-
-
-def declare(cloud, tasks, pool="cpu", wait=True, policy=PATIENT, owner="me", **keys):
-    entries = {key: {"command": task} if isinstance(task, str) else task for key, task in tasks.items()}
-    spec, job = JobSpec.model_validate({"pool": "cpu", "tasks": entries, **keys}), ManagedJob(cloud.batch, "j", owner)
-    sync_job(job, spec, JobContext("j"), pool, policy)
-    if wait:
-        wait_for_tasks(cloud.batch, "j", spec.wait_timeout)
-    return job
-
-
-def until_running(cloud, task, job="j"):
-    eventually(lambda: cloud.task(job, task)["state"] == "running")
 
 
 def job_state(cloud):

@@ -1,14 +1,12 @@
 """The unmodified program under the real Pulumi engine."""
 
-import base64
 import json
-import pickletools
 import re
 import uuid
 
 from batchyard.outputs import StackOutputs
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
-from tests.harness import ROOT, SIZE, assert_golden, shared
+from tests.harness import ROOT, SIZE, assert_golden, shape_of, shared
 
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
 
@@ -30,7 +28,7 @@ def test_the_life_of_the_example_stack(project):
     assert outputs.jobs["primes"].pool_id == outputs.pools["cpu"].id
     assert outputs.pools["cpu"].resource_id == project.resources("batch:Pool")[0]["id"]
     assert outputs.pools["cpu"].startup_seconds > 0
-    assert_golden("state", _shape(project.state()))
+    assert_golden("state", shape_of(project.state()))
 
     requests = len(project.journal("request"))
     project.pulumi("preview", "--expect-no-changes", principal=str(uuid.uuid4()))
@@ -48,21 +46,6 @@ def test_the_life_of_the_example_stack(project):
     project.up()
     project.destroy()
     assert (project.resources(), project.state()) == ([], [])
-
-
-def _shape(state):
-    """What later releases must keep: URNs, and the dynamic resources' properties and pickled providers."""
-    shape = {}
-    for resource in state:
-        inputs = resource.get("inputs", {})
-        shape[resource["urn"]] = sorted(inputs)
-        if "__provider" in inputs:
-            pickled = pickletools.genops(base64.b64decode(inputs["__provider"]))
-            shape[resource["urn"]] = {
-                "provider": [text for _, text, _ in pickled if isinstance(text, str)],
-                "outputs": sorted(resource["outputs"]),
-            }
-    return shape
 
 
 def test_a_failed_start_task_fails_the_deploy_until_it_is_fixed_and_no_secret_shows(project):

@@ -3,12 +3,12 @@
 import json
 
 from tests.e2e.killing import kill_when
-from tests.harness import SIZE
+from tests.harness import SIZE, set_vault_secret
 
 JOB = """
 pool: cpu
 wait: true
-env: {SHARED: {secret: shared}}
+env: {SHARED: {secret: shared}, VAULTED: {vaultSecret: "https://outside.vault.azure.net/secrets/s"}}
 logs: {container: logs}
 tasks:
   greet:
@@ -22,7 +22,7 @@ tasks:
     command: cat greetings/*/out.txt
   sign:
     env: {KEY: {secret: key}}
-    command: test -n "$KEY" -a -n "$SHARED"
+    command: test -n "$KEY" -a -n "$SHARED" -a "$(echo "$VAULTED" | rev)" = tluav-morf
 """
 
 
@@ -38,8 +38,10 @@ def test_files_and_secrets_reach_tasks_and_a_change_reruns_only_what_uses_it(pro
         pools={"cpu": {"vmSize": SIZE, "nodes": {"dedicated": 1}}},
         jobs={"j": {"file": "job.yaml"}},
     )
+    set_vault_secret(project, "s", "from-vault")
     project.up()
     assert project.stdout("j", "collect") == "Hello Ada $(id)\n"
+    assert "from-vault" not in project.sandbox.pulumi("stack", "export", "--show-secrets")
     (log,) = project.sandbox.directory.glob("storage/*/logs/j/greet-*/stdout.txt")
     assert log.read_text() == "logged\n" and "Throwaway" not in json.dumps(project.state())
     grants = sorted(
@@ -68,7 +70,13 @@ def test_a_hundred_thousand_tasks_survive_a_kill_and_do_not_grow_the_state(proje
     frames = {"command": "render {{f}}", "sweep": {"product": {"f": {"from": 1, "to": 100_000}}}}
     project.configure(
         pools={"cpu": {"vmSize": SIZE, "readiness": {"probe": False}}},
-        jobs={"j": {"pool": "cpu", "tasks": {"frame": frames, "movie": {"command": "join", "dependsOn": "frame"}}}},
+        jobs={
+            "j": {
+                "pool": "cpu",
+                "autoComplete": True,
+                "tasks": {"frame": frames, "movie": {"command": "join", "dependsOn": "frame"}},
+            }
+        },
     )
     kill_when(project, lambda: any("addtaskcollection" in each["path"] for each in project.journal("request")))
     assert 0 < project.batch().get("/jobs/j/taskcounts")["taskCounts"]["active"] < 100_000
@@ -77,3 +85,5 @@ def test_a_hundred_thousand_tasks_survive_a_kill_and_do_not_grow_the_state(proje
     assert project.batch().get("/jobs/j/taskcounts")["taskCounts"]["active"] == 100_001 + len(gates)
     (job,) = (resource for resource in project.state() if resource["type"].endswith(":Job"))
     assert len(json.dumps(job)) < 10_000
+    project.sandbox.pulumi("config", "set", "--path", "batchyard:jobs.j.autoComplete", "false")
+    assert "switching autoComplete off" in project.pulumi("preview", fails=True)

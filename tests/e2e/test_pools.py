@@ -50,8 +50,10 @@ def test_the_genomics_example_exports_a_nextflow_config(project):
     assert {("48e5e92e", "batchAccounts"), ("ba92f5b4", "storageAccounts")} <= set(roles(project))
 
 
-def test_the_mpi_example_runs_its_package_on_its_disk_and_share(project):
+def test_the_mpi_example_runs_its_ranks_and_its_package_on_its_disk_and_share(project, node_programs):
     share = deploy_example(project, "mpi").storage.shares["home"]
+    ranks = [line for line in project.stdout("smoke-test", "ranks").splitlines() if line.startswith("rank")]
+    assert sorted(ranks) == [f"rank {n} of 4" for n in range(4)]
     assert (project.sandbox.directory / f"storage{share.path}/result").read_text() == "pi is 3.141593\n"
     (group,) = project.resources("network:NetworkSecurityGroup")
     assert [rule["destinationPortRange"] for rule in group["inputs"]["securityRules"]] == ["443", "22"]
@@ -77,19 +79,30 @@ def test_the_minimal_reference_stack_settles(project):
     project.assert_settled()
 
 
-def test_the_pools_of_the_full_reference_stack_settle_with_the_least_roles(project):
+def test_the_full_reference_stack_settles_with_the_least_roles(project):
     document = yaml.safe_load(shared("stacks/everything.yaml").read_text())
-    for section in ("users", "jobs", "schedules", "slurm", "checks"):
+    for section in ("slurm", "checks"):
         del document["config"][f"batchyard:{section}"]
     (project.directory / "stack.yaml").write_text(yaml.safe_dump(document))
     for name in ("scripts/prepare-node.sh", "apps/solver/solver"):
         (project.directory / name).parent.mkdir(parents=True)
         (project.directory / name).write_text("test -r /etc/batchyard/certificates/licence.pem\n")
+    (project.directory / "jobs").mkdir()
+    (project.directory / "jobs/backfill.yaml").write_text("pool: cpu\ntasks: [{image: busybox, command: id}]\n")
     project.sandbox.configure(project.directory / "stack.yaml")
     project.up()
     project.assert_settled()
+    batch = project.batch()
+    sizes = {job["id"]: len(list(batch.list(f"/jobs/{job['id']}/tasks"))) for job in batch.list("/jobs")}
+    assert sizes == {"intake": 0, "calibrate": 302, "solve": 1, "backfill": 1, "nightly:job-1": 1}
+    assert batch.get("/jobs/solve/tasks/run")["multiInstanceSettings"]["numberOfInstances"] == 4
+    nightly = batch.get("/jobschedules/nightly")
+    assert nightly["schedule"] == {"recurrenceInterval": "P1D"}
+    assert nightly["jobSpecification"]["jobManagerTask"]["commandLine"] == "report --nightly"
+    assert sum(each["method"] == "POST" and each["path"].endswith("/users") for each in project.journal("request")) == 4
     assert roles(project) == [
         ("11076f67", "batchAccounts"),
+        ("2a2b9908", "containers"),
         ("2a2b9908", "storageAccounts"),
         *[("4633458b", "secrets")] * 2,
         ("48e5e92e", "batchAccounts"),

@@ -64,6 +64,8 @@ CHANGES = {
         "nas": {"nfs": "10.0.0.4:/data", "options": "-o vers=3"},
         "office": {"cifs": "//host/name", "username": "me", "password": SECRET},
     },
+    "apptainer": True,
+    "job_access": {"read": "data", "write": "more", "localFiles": True},
     "certificates": ["own", "theirs"],
     "applications": ["solver"],
     "user_accounts": {"ops": {"password": SECRET, "admin": True, "sshPrivateKey": SECRET}},
@@ -89,7 +91,8 @@ CHANGES = {
     "autoscale": {"maxNodes": 9, "spotPercent": 50, "initialNodes": 1, "dedicatedFallback": 2},
     "windows": {"automaticUpdates": True, "licenseType": "server"},
 }
-FULL = {config_key(field): value for field, value in CHANGES.items() if field not in ("autoscale", "windows")}
+_APART = ("autoscale", "windows", "apptainer", "job_access")
+FULL = {config_key(field): value for field, value in CHANGES.items() if field not in _APART}
 POOLS = {
     "smallest": {},
     "full": FULL,
@@ -98,6 +101,7 @@ POOLS = {
         "autoscale": CHANGES["autoscale"],
         "startTask": {"packages": ["jq"], "commands": ["echo 'a'"]},
     },
+    "apptainer": {"apptainer": True, "dataDisks": CHANGES["data_disks"], "jobAccess": CHANGES["job_access"]},
     "windows": {
         "image": "windows-2022",
         "windows": CHANGES["windows"],

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchyard.plan import tasks as planning
+from batchyard.plan.job import fixed_settings
 from batchyard.plan.sweep import task_id
 from batchyard.plan.task_body import JobContext
 from batchyard.plan.task_host import TaskHost
@@ -100,3 +101,16 @@ def test_on_windows_a_value_never_stands_where_cmd_would_parse_it():
     assert plain["commandLine"] == 'cmd /d /s /v:off /c "render 7"'
     assert awkward["commandLine"] == 'cmd /d /s /v:on /c "render !BATCHYARD_PARAM_v!"'
     assert awkward["environmentSettings"] == [{"name": "BATCHYARD_PARAM_v", "value": "a & del *"}]
+
+
+def test_a_task_with_limits_of_its_own_still_gets_the_jobs_retries():
+    spec = JobSpec.model_validate({"pool": "cpu", "retries": 3, "tasks": {"a": {"command": "id", "timeout": "1h"}}})
+    assert next(plan_tasks(spec))["constraints"] == {"maxTaskRetryCount": 3, "maxWallClockTime": "PT1H"}
+
+
+def test_the_prepare_task_that_a_release_needs_runs_outside_its_image():
+    spec = JobSpec.model_validate({"pool": "cpu", "release": {"command": ["--clean"], "image": "tool"}})
+    settings = fixed_settings(spec, JobContext("j"))
+    assert (
+        "containerSettings" not in settings["jobPreparationTask"] and "containerSettings" in settings["jobReleaseTask"]
+    )

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from batchyard.checks import account, jobs, network, node_setup, pools
+from batchyard.checks import account, jobs, mpi, network, node_setup, pools, users
 from batchyard.findings import Finding
 from batchyard.spec import StackSpec
 from batchyard.spec.parse import parse_config
 
-_RULES = (*account.RULES, *network.RULES, *pools.RULES, *node_setup.RULES, *jobs.RULES)
+_RULES = (*account.RULES, *network.RULES, *pools.RULES, *node_setup.RULES, *jobs.RULES, *mpi.RULES, *users.RULES)
 
 
 def check_config(
@@ -24,4 +24,9 @@ def check_config(
     return parsed.spec, findings
 
 
-__all__ = ["check_config"]
+def check_jobs(spec: StackSpec) -> list[Finding]:
+    """For jobs on pools that are deployed already."""
+    return [finding for rule in (*jobs.RULES, *mpi.RULES) for finding in rule.apply(spec)]
+
+
+__all__ = ["check_config", "check_jobs"]

@@ -10,20 +10,23 @@ from batchyard.plan.tasks import MAX_TASKS, dependency_order
 from batchyard.plan.template import ShellTemplate, Template
 from batchyard.spec import JobSpec, StackSpec, TaskSpec
 from batchyard.spec.base import suggest
+from batchyard.spec.job import WorkSpec
 from batchyard.spec.sweep import RangeSpec
 from batchyard.spec.task import CommandSpec, IdRangeSpec
 
 
-def _tasks(spec: StackSpec) -> Iterator[tuple[str, JobSpec, TaskSpec]]:
-    for job_id, job in spec.jobs.items():
-        for key, task in job.tasks.items():
-            yield f"jobs.{job_id}.tasks.{key}", job, task
+def tasks_of(spec: StackSpec) -> Iterator[tuple[str, WorkSpec, TaskSpec]]:
+    for place, work in spec.work.items():
+        yield from ((f"{place}.{path}", work, task) for path, task in work.tasks_by_path.items())
 
 
-def _commands(spec: StackSpec) -> Iterator[tuple[str, JobSpec, CommandSpec]]:
-    for job_id, job in spec.jobs.items():
-        for path, command in job.commands.items():
-            yield f"jobs.{job_id}.{path}", job, command
+def _job_tasks(spec: StackSpec) -> Iterator[tuple[str, JobSpec, TaskSpec]]:
+    return ((path, job, task) for path, job, task in tasks_of(spec) if isinstance(job, JobSpec))
+
+
+def _commands(spec: StackSpec) -> Iterator[tuple[str, WorkSpec, CommandSpec]]:
+    for place, work in spec.work.items():
+        yield from ((f"{place}.{path}", work, command) for path, command in work.commands.items())
 
 
 def _too_many_tasks(spec: StackSpec) -> Iterator[Problem]:
@@ -34,7 +37,7 @@ def _too_many_tasks(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _unknown_dependencies(spec: StackSpec) -> Iterator[Problem]:
-    for path, job, task in _tasks(spec):
+    for path, job, task in _job_tasks(spec):
         for name in task.depends_on:
             if isinstance(name, IdRangeSpec):
                 numbers = {int(key) for key in job.tasks if key.isdecimal()}
@@ -56,14 +59,26 @@ def _cycles(spec: StackSpec) -> Iterator[Problem]:
             yield Problem(f"jobs.{job_id}.tasks.{cycle[0]}.dependsOn", cycle[1], message, "Remove one dependency.")
 
 
-def _templates(job: JobSpec, command: CommandSpec) -> Iterator[tuple[str, str | None]]:
-    yield from (
-        ("command", word) for word in ([command.command] if isinstance(command.command, str) else command.command)
-    )
-    yield "image", command.image
+def _commands_in(task: CommandSpec) -> Iterator[tuple[str, str | tuple[str, ...]]]:
+    yield "command", task.command
+    if isinstance(task, TaskSpec) and task.mpi:
+        parts = {
+            "mpi.setup": task.mpi.setup,
+            "mpi.coordination": task.mpi.coordination,
+            "mpi.options": task.mpi.options,
+        }
+        yield from ((key, part) for key, part in parts.items() if part)
+
+
+def _templates(job: WorkSpec, command: CommandSpec) -> Iterator[tuple[str, str | None]]:
+    for key, text in _commands_in(command):
+        yield from ((key, word) for word in ([text] if isinstance(text, str) else text))
+    yield from (("image", command.image), ("apptainer", command.apptainer))
     yield from (("containerOptions", word) for word in command.container_options)
     yield from ((f"env.{name}", value) for name, value in command.env.items() if isinstance(value, str))
-    yield from (("inputs", text) for each in command.inputs for text in (each.blob, each.prefix, each.path, each.url))
+    yield from (
+        ("inputs", text) for each in command.all_inputs for text in (each.blob, each.prefix, each.path, each.url)
+    )
     if isinstance(command, TaskSpec):
         yield from (("outputs", text) for each in command.outputs for text in (each.files, each.prefix))
         yield from (("expectFiles", text) for text in command.expect_files)
@@ -81,10 +96,11 @@ def _placeholders(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _misplaced_values(spec: StackSpec) -> Iterator[Problem]:
-    for path, job, task in _tasks(spec):
-        if not (sweep := task.sweep) or not isinstance(task.command, str) or job.size > MAX_TASKS:
+    for path, job, task in _job_tasks(spec):
+        if not (sweep := task.sweep) or job.size > MAX_TASKS:
             continue
-        for name, quoting in dict.fromkeys(ShellTemplate(task.command).places):
+        scripts = (text for _, text in _commands_in(task) if isinstance(text, str))
+        for name, quoting in dict.fromkeys(place for script in scripts for place in ShellTemplate(script).places):
             if name not in sweep.names or ShellTemplate.fits(" ", quoting):
                 continue
             listed = sweep.parameters.get(name.partition(".")[0])
@@ -98,6 +114,12 @@ def _misplaced_values(spec: StackSpec) -> Iterator[Problem]:
 
 def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
     yield from case_clashes("jobs", spec.jobs)
+    yield from case_clashes("schedules", spec.schedules)
+    for name in spec.schedules:
+        if name.lower() in map(str.lower, spec.jobs):
+            yield Problem(
+                f"schedules.{name}", None, "A job has this id, and Batch keeps them in one list.", "Rename it."
+            )
     for job_id, job in spec.jobs.items():
         section = f"jobs.{job_id}.tasks"
         yield from case_clashes(section, job.tasks)
@@ -115,7 +137,7 @@ def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _too_many_slots(spec: StackSpec) -> Iterator[Problem]:
-    for path, job, task in _tasks(spec):
+    for path, job, task in tasks_of(spec):
         if (pool := spec.pools.get(job.pool)) and task.slots > pool.slots:
             message = f"A node of {job.pool} has {pool.slots} task slot(s), so this would never run."
             yield Problem(f"{path}.slots", task.slots, message, f"Lower it, or raise pools.{job.pool}.taskSlots.")
@@ -131,13 +153,18 @@ def _waits_on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
 
 def _container_mismatches(spec: StackSpec) -> Iterator[Problem]:
     for path, job, task in _commands(spec):
-        if (pool := spec.pools.get(job.pool)) and pool.containers and not task.image:
+        # Batch runs these two on the node itself unless they name an image.
+        may_be_plain = not isinstance(task, TaskSpec) and not task.apptainer
+        if (pool := spec.pools.get(job.pool)) and pool.containers and not task.image and not may_be_plain:
             yield Problem(
                 f"{path}.image", None, f"Every task on the container pool {job.pool} needs an image.", "Add it."
             )
         if pool and task.image and pool.containers is None:
             fix = f"Remove it, or add `containers: {{}}` to pools.{job.pool}."
             yield Problem(f"{path}.image", task.image, f"{job.pool} is not a container pool.", fix)
+        if pool and task.apptainer and not pool.apptainer and pool.containers is None:
+            fix = f"Add `apptainer: true` to pools.{job.pool}."
+            yield Problem(f"{path}.apptainer", task.apptainer, f"The nodes of {job.pool} have no Apptainer.", fix)
 
 
 def _unknown_users(spec: StackSpec) -> Iterator[Problem]:

@@ -53,6 +53,8 @@ def _system(pool: PoolSpec) -> Iterator[Problem]:
     if pool.certificates and not any(system in agent for system in ("windows", "ubuntu", "azurelinux", "mariner")):
         message = "The Key Vault VM extension supports only Ubuntu, Azure Linux and Windows."
         yield Problem("certificates", None, message, "Choose one of those images.")
+    if pool.apptainer and "ubuntu" not in agent and "node.el " not in agent:
+        yield Problem("apptainer", True, "It has packages for Ubuntu and Enterprise Linux.", "Choose such an image.")
     for name, user in pool.user_accounts.items():
         if user.ssh_private_key and pool.is_windows:
             yield Problem(f"userAccounts.{name}.sshPrivateKey", None, "Batch ignores this on Windows.", "Remove it.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from batchyard.autoscale.evaluator import History, evaluate
 from batchyard.autoscale.parser import FormulaError
-from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool
+from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
 from batchyard.spec import PoolSpec, StackSpec, catalogue
 
 _MAX_INTER_NODE = 100
@@ -76,12 +76,9 @@ def _gpu_driver(pool: PoolSpec) -> Iterator[Problem]:
 
 def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
     yield from case_clashes("pools", spec.pools)
-    first: dict[str, str] = {}
-    for name, pool in sorted(spec.pools.items()):
-        if pool.pool_id and (other := first.setdefault(pool.pool_id.lower(), name)) != name:
-            yield Problem(
-                f"pools.{name}.poolId", pool.pool_id, f"The pool {other} has this id too.", "Change one of them."
-            )
+    yield from repeats(
+        {f"pools.{name}.poolId": pool.pool_id.lower() for name, pool in spec.pools.items() if pool.pool_id}
+    )
 
 
 def _nextflow(spec: StackSpec) -> Iterator[Problem]:

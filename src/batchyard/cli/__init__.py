@@ -1,25 +1,41 @@
 """The `batchyard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 
 import typer
 
-from batchyard.cli import new, sandbox
+from batchyard.cli import job, login, new, node, pool, sandbox, status, task
+from batchyard.cli.text import printable
 from batchyard.errors import BatchyardError
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Azure Batch environments as one Pulumi stack config.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(new.new)
-app.add_typer(sandbox.app, name="sandbox")
+app.command()(status.status)
+app.command()(status.images)
+app.command(cls=login.WithRemoteCommand)(login.ssh)
+app.command()(login.tunnel)
+for name, group in {"pool": pool, "node": node, "job": job, "task": task, "sandbox": sandbox}.items():
+    app.add_typer(group.app, name=name)
 
 
 def main() -> None:
     try:
         app()
     except BatchyardError as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(f"error: {printable(str(error))}", err=True)
         sys.exit(1)
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            # A normal exit would wait for every request that is under way.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

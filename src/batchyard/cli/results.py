@@ -9,9 +9,9 @@ from typing import Any
 import typer
 
 from batchyard.dataplane.client import Batch, any_of, path
-from batchyard.dataplane.job_wait import task_counts
 from batchyard.dataplane.logs import log_tail
 from batchyard.dataplane.sign_in import SignIn, connect
+from batchyard.dataplane.tasks import task_counts
 from batchyard.outputs import StackOutputs
 
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +23,14 @@ NoIsolation = Annotated[
 
 def _notify(message: str) -> None:
     typer.echo(message, err=True)
+
+
+def _try_to(install: Callable[[Callable[[str], None]], object]) -> None:
+    """For a tool that not every use needs."""
+    try:
+        install(_notify)
+    except BatchyardError as error:
+        _notify(f"warning: {error}")
 
 
 def _sandbox() -> "Sandbox":
@@ -72,17 +81,19 @@ def _read_faults(file: Path) -> "Faults":
 
 
 @app.command()
-def setup() -> None:
+def setup(
+    node_programs: Annotated[
+        bool, typer.Option("--node-programs", help="Also OpenSSH and Open MPI for nodes.")
+    ] = False,
+) -> None:
     """Install what the sandbox needs: the Pulumi CLI and bubblewrap. `up` does this too."""
     from batchyard.sandbox import tools
 
     tools.ensure_packages(_notify)
     tools.ensure_pulumi(_notify)
-    try:
-        tools.ensure_bubblewrap(_notify)
-    except BatchyardError as error:
-        # A deployment to Azure does without it.
-        _notify(f"warning: {error}")
+    _try_to(tools.ensure_bubblewrap)
+    if node_programs:
+        _try_to(tools.ensure_node_programs)
 
 
 @app.command()
@@ -93,13 +104,16 @@ def up(
 ) -> None:
     """Deploy a stack config to the sandbox, and show its jobs' results."""
     sandbox = _sandbox()
+    from batchyard.sandbox import tools
     from batchyard.sandbox.faults import Faults
     from batchyard.sandbox.stack_file import for_sandbox
 
     source = file or sandbox.project / "Pulumi.dev.yaml"
     script = _read_faults(faults) if faults else Faults()
     # An unreadable file should not leave a server running.
-    for_sandbox(source, None)
+    config = for_sandbox(source, None, sandbox.project)
+    if config.needs_ssh and not no_isolation:
+        _try_to(tools.ensure_node_programs)
     _start(sandbox, no_isolation=no_isolation)
     sandbox.configure(source)
     sandbox.set_faults(script)

@@ -7,14 +7,21 @@ from urllib.parse import quote
 from batchyard.dataplane.service import Service, ServiceError, ignoring
 from batchyard.plan.wire import Body
 
+_CHUNK_BYTES = 4 * 2**20
+
 
 def path(*parts: str) -> str:
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
+def literal(text: str) -> str:
+    """As it stands in an OData filter."""
+    return "'" + text.replace("'", "''") + "'"
+
+
 def any_of(field: str, *values: str) -> str:
     """An OData filter. Batch documents only `eq` for states."""
-    return " or ".join(f"{field} eq '{value.replace(chr(39), chr(39) * 2)}'" for value in values)
+    return " or ".join(f"{field} eq {literal(value)}" for value in values)
 
 
 def metadata_of(resource: Body) -> dict[str, str]:
@@ -45,7 +52,7 @@ class Batch(Service):
         return body
 
     def find(self, resource: str, select: str | None = None) -> Body | None:
-        with ignoring("PoolNotFound", "NodeNotFound", "JobNotFound", "TaskNotFound"):
+        with ignoring("PoolNotFound", "NodeNotFound", "JobNotFound", "JobScheduleNotFound", "TaskNotFound"):
             return self.get(resource, select)
         return None
 
@@ -57,21 +64,40 @@ class Batch(Service):
         where: str | None = None,
         limit: int | None = None,
         page_size: int | None = None,
+        recursive: bool = False,
     ) -> Iterator[Body]:
         """Fetches a page only when it is needed."""
-        query = {"$select": select, "$filter": where, "maxresults": page_size or limit}
+        query = {"$select": select, "$filter": where, "maxresults": page_size or (limit and min(limit, 1000))}
+        query |= {"recursive": "true"} if recursive else {}
         return itertools.islice(self._pages(collection, query), limit)
 
-    def tail(self, file: str, size: int) -> str:
-        """The end of a node's or task's file, or nothing if Batch no longer has it."""
+    def size_of(self, file: str) -> int | None:
+        """Of a node's or task's file. None if Batch does not have it yet, or any more."""
         try:
-            length = int(self.send("HEAD", file).headers["Content-Length"])
-            wanted = {"ocp-range": f"bytes={max(0, length - size)}-{length - 1}"}
-            return self.send("GET", file, headers=wanted).content.decode(errors="replace") if length else ""
+            return int(self.send("HEAD", file).headers["Content-Length"])
         except ServiceError as error:
-            if error.status in (404, 409, 416):
-                return ""
-            raise
+            if error.status not in (404, 409):
+                raise
+            return None
+
+    def read(self, file: str, start: int, stop: int) -> bytes:
+        """Empty if the file has gone, or has shrunk."""
+        try:
+            return self.send("GET", file, headers={"ocp-range": f"bytes={start}-{stop - 1}"}).content
+        except ServiceError as error:
+            if error.status not in (404, 409, 416):
+                raise
+            return b""
+
+    def chunks(self, file: str, start: int, stop: int) -> Iterator[bytes]:
+        """By ranged reads, so that memory is constant and a retry repeats little."""
+        while start < stop and (chunk := self.read(file, start, min(stop, start + _CHUNK_BYTES))):
+            yield chunk
+            start += len(chunk)
+
+    def tail(self, file: str, size: int) -> str:
+        length = self.size_of(file)
+        return self.read(file, max(0, length - size), length).decode(errors="replace") if length else ""
 
     def post_if_allowed(self, resource: str, body: Body | None = None) -> bool:
         """For a pool or node that may have moved on since it was observed. The next poll will show that."""

@@ -1,163 +1,168 @@
-"""Waits for a job's declared tasks, and says why they will not finish."""
+"""Waits for a job's tasks, and says why they will not finish."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from batchyard.dataplane.client import Batch, any_of, path
 from batchyard.dataplane.jobs import UNFINISHED
 from batchyard.dataplane.logs import quoted_output
 from batchyard.dataplane.pool_state import FAULTY, observe
-from batchyard.dataplane.service import describe_error, ignoring
+from batchyard.dataplane.service import describe_error
+from batchyard.dataplane.tasks import FAILED, TaskCounts, describe_failure, is_accepted, reactivate, task_counts
 from batchyard.dataplane.verdict import remedy, summary
 from batchyard.dataplane.waiting import polls
 from batchyard.errors import BatchyardError
-from batchyard.plan.task_host import MISSING_FILE, MISSING_FILE_STATUS
 from batchyard.plan.tasks import version_of
 from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
 _FAILURES_SHOWN = 3
-_FAILED = f"{any_of('state', 'completed')} and {any_of('executionInfo/result', 'failure')}"
+_JOB_FIELDS = "state,executionInfo,jobPreparationTask,onAllTasksComplete"
 
 
-def task_counts(batch: Batch, job_id: str) -> str:
-    """Such as `8/11 succeeded, 2 running`. Batch's counts lag, so decide nothing by them."""
-    counts = batch.get(path("jobs", job_id, "taskcounts"))["taskCounts"]
-    total = counts["active"] + counts["running"] + counts["completed"]
-    labels = {"failed": "failed", "running": "running", "active": "queued"}
-    others = [f"{counts[key]} {label}" for key, label in labels.items() if counts[key]]
-    return ", ".join([f"{counts['succeeded']}/{total} succeeded", *others])
+@dataclass(frozen=True)
+class JobWait:
+    batch: Batch
+    job_id: str
+    secrets: Sequence[str] = ()
+    in_deploy: bool = True
+    """A deploy waits only for the tasks that it declared."""
+    on_counts: Callable[[TaskCounts], None] | None = None
+    """Takes the place of a line of progress."""
 
+    def retry_failures_of_other_pools(self, pool_id: str) -> None:
+        """The roll may have been made to fix them, and a wait could never succeed otherwise."""
+        for task in list(self._failures()):
+            if (task.get("nodeInfo") or {}).get("poolId", pool_id).lower() != pool_id.lower():
+                reactivate(self.batch, self.job_id, task["id"])
 
-def retry_failures_of_other_pools(batch: Batch, job_id: str, pool_id: str) -> None:
-    """The roll may have been made to fix them, and a wait could never succeed otherwise."""
-    for task in list(_declared(batch, job_id, _FAILED)):
-        if (task.get("nodeInfo") or {}).get("poolId", pool_id).lower() != pool_id.lower() and not _is_accepted(task):
-            _reactivate(batch, job_id, task)
+    def until_done(self, timeout: timedelta, roles_settle_at: datetime | None = None) -> None:
+        """Until `roles_settle_at`, a task that storage refused is run again."""
+        batch, job_id = self.batch, self.job_id
+        for _ in polls(timeout):
+            # In this order, so that a task that fails between two requests is still seen.
+            job = batch.get(path("jobs", job_id), _JOB_FIELDS)
+            unfinished = next(self._tasks(UNFINISHED), None)
+            failed: Iterable[Body] = self._failures()
+            if roles_settle_at and datetime.now(UTC) < roles_settle_at:
+                tasks = list(failed)
+                failed = itertools.filterfalse(_was_refused, tasks)
+                for task in filter(_was_refused, tasks):
+                    reactivate(batch, job_id, task["id"])
+                    unfinished = unfinished or task
+            failures = list(itertools.islice(failed, _FAILURES_SHOWN))
+            counts = task_counts(batch, job_id)
+            self.on_counts(counts) if self.on_counts else batch.progress(f"job {job_id}: {counts}")
+            if failures:
+                raise self._task_failure(job, str(counts), failures)
+            if unfinished is None:
+                return
+            self._require_progress(job, unfinished["id"])
+        advice = f"Run `pulumi up` to wait again, or raise jobs.{job_id}.waitTimeout."
+        raise BatchyardError(
+            f"The job {job_id} did not finish within {format_duration(timeout)} ({counts}), and keeps running. "
+            + (advice if self.in_deploy else "Wait again, or raise --timeout.")
+        )
 
+    def require_startable(self, task: Body) -> None:
+        """Raises where Batch would leave that queued task waiting in silence."""
+        self._require_progress(self.batch.get(path("jobs", self.job_id), _JOB_FIELDS), task["id"])
+        for failed in itertools.islice(self._failures(), 100) if task.get("dependsOn") else ():
+            if _waits_for(task, {failed["id"].lower()}):
+                raise BatchyardError(f"The task {task['id']} is blocked by a failed dependency, {failed['id']}.")
 
-def wait_for_tasks(
-    batch: Batch, job_id: str, timeout: timedelta, secrets: Sequence[str] = (), roles_settle_at: datetime | None = None
-) -> None:
-    """Until `roles_settle_at`, a task that storage refused is run again."""
-    for _ in polls(timeout):
-        # In this order, so that a task that fails between two requests is still seen.
-        job = batch.get(path("jobs", job_id), "state,executionInfo,jobPreparationTask")
-        unfinished = next(_declared(batch, job_id, UNFINISHED), None)
-        failed: Iterable[Body] = (task for task in _declared(batch, job_id, _FAILED) if not _is_accepted(task))
-        if roles_settle_at and datetime.now(UTC) < roles_settle_at:
-            tasks = list(failed)
-            failed = itertools.filterfalse(_was_refused, tasks)
-            for task in filter(_was_refused, tasks):
-                _reactivate(batch, job_id, task)
-                unfinished = unfinished or task
-        failures = list(itertools.islice(failed, _FAILURES_SHOWN))
-        batch.progress(f"job {job_id}: {(counts := task_counts(batch, job_id))}")
-        if failures:
-            raise _task_failure(batch, job_id, counts, failures, secrets)
-        if unfinished is None:
-            return
+    def _require_progress(self, job: Body, task_id: str) -> None:
         if (state := job["state"].lower()) not in ("active", "enabling", "disabling"):
             reason = job["executionInfo"].get("terminateReason")
-            why = f" ({reason})" if reason else ""
+            why, counts = f" ({reason})" if reason else "", task_counts(self.batch, self.job_id)
             raise BatchyardError(
-                f"The job {job_id} is {state}{why}, so its task {unfinished['id']} will not run ({counts})."
+                f"The job {self.job_id} is {state}{why}, so its task {task_id} will not run ({counts})."
             )
-        _require_working_pool(batch, job_id, job["executionInfo"]["poolId"])
-        if job.get("jobPreparationTask"):
-            _require_preparation(batch, job_id, job["executionInfo"]["poolId"], secrets)
-    raise BatchyardError(
-        f"The job {job_id} did not finish within {format_duration(timeout)} ({counts}), and keeps running. "
-        f"Run `pulumi up` to wait again, or raise jobs.{job_id}.waitTimeout."
-    )
+        # A job that makes its own pool has none at first.
+        if pool_id := job["executionInfo"].get("poolId"):
+            self._require_working_pool(pool_id)
+            if job.get("jobPreparationTask"):
+                self._require_preparation(pool_id)
 
+    def _tasks(self, where: str) -> Iterator[Body]:
+        fields = "id,displayName,executionInfo,nodeInfo,exitConditions"
+        tasks = self.batch.list(path("jobs", self.job_id, "tasks"), select=fields, where=where, page_size=20)
+        return (task for task in tasks if version_of(task) or not self.in_deploy)
 
-def _reactivate(batch: Batch, job_id: str, task: Body) -> None:
-    with ignoring("TaskNotCompleted", "TaskSucceeded", "JobCompleted", "JobBeingTerminated"):
-        batch.send("POST", path("jobs", job_id, "tasks", task["id"], "reactivate"))
+    def _failures(self) -> Iterator[Body]:
+        return itertools.filterfalse(is_accepted, self._tasks(FAILED))
+
+    def _queued(self, fields: str) -> Iterator[Body]:
+        tasks = path("jobs", self.job_id, "tasks")
+        return self.batch.list(tasks, select=fields, where=any_of("state", "active"), limit=1000)
+
+    def _task_failure(self, job: Body, counts: str, failures: list[Body]) -> BatchyardError:
+        job_id = self.job_id
+        lines = [f"A task of the job {job_id} failed ({counts})."]
+        lines += (
+            f"  Task {task['id']} {describe_failure(self.batch, job_id, task, self.secrets)}" for task in failures
+        )
+        failed_ids = {task["id"].lower() for task in failures}
+        if blocked := [task["id"] for task in self._queued("id,dependsOn") if _waits_for(task, failed_ids)]:
+            more = " and more" * (len(blocked) > 5)
+            lines.append(f"  Blocked by a failed dependency: {', '.join(blocked[:5])}{more}.")
+        if job.get("onAllTasksComplete", "").lower() == "terminatejob":
+            again = f"jobs.{job_id}.recreate" if self.in_deploy else "`job submit --recreate`"
+            lines.append(f"The job ends with its last task. After that, tasks run again only with {again}.")
+        else:
+            changes = "change it or roll its pool" if self.in_deploy else "change it"
+            lines.append(f"A failed task runs again with `batchyard job retry {job_id}`, or when you {changes}.")
+        lines += ["Until the deploy succeeds, retired pools are kept and billed."] * self.in_deploy
+        return BatchyardError("\n".join(lines))
+
+    def _require_preparation(self, pool_id: str) -> None:
+        """Batch schedules nothing on a node where it failed, and reports that nowhere else."""
+        where = f"{any_of('poolId', pool_id)} and {any_of('jobPreparationTaskExecutionInfo/state', 'completed')}"
+        for entry in self.batch.list(path("jobs", self.job_id, "jobpreparationandreleasetaskstatus"), where=where):
+            info = entry["jobPreparationTaskExecutionInfo"]
+            if info.get("result", "").lower() == "failure":
+                directory = info.get("taskRootDirectory", "").replace("\\", "/")
+                files = path("pools", pool_id, "nodes", entry["nodeId"], "files")
+                raise BatchyardError(
+                    f"The tasks of {self.job_id} cannot be scheduled on {entry['nodeId']}: the job's prepare task "
+                    f"failed with exit code {info.get('exitCode')}.\n    {describe_error(info.get('failureInfo'))}\n"
+                    + quoted_output(self.batch, files, self.secrets, directory)
+                )
+
+    def _require_working_pool(self, pool_id: str) -> None:
+        job_id, pool = self.job_id, observe(self.batch, pool_id)
+        if pool is None or pool.deleting:
+            raise BatchyardError(f"The job {job_id} cannot run: its pool {pool_id} is gone. Run `pulumi up --refresh`.")
+        if not pool.steady:
+            return
+        if not pool.autoscale and not sum(pool.target):
+            raise BatchyardError(
+                f"The tasks of {job_id} cannot be scheduled: its pool {pool_id} is fixed at zero nodes."
+            )
+        sound = pool.nodes.total() - pool.count(*FAULTY)
+        if not sound and (pool.count(*FAULTY) or any(remedy(error.code) for error in pool.resize_errors)):
+            causes = {node.description for node in pool.faulty} | {error.description for error in pool.resize_errors}
+            raise BatchyardError(
+                f"The job {job_id} cannot run: its pool {pool_id} has failed ({summary(pool)}). "
+                f"{' '.join(sorted(causes))}\nRun `pulumi up --refresh` to repair the pool."
+            )
+        # Batch's counts lag, so a pool that has only just grown shows too few.
+        is_settled = pool.nodes.total() == sum(pool.target) or pool.resize_errors
+        for task in self._queued("id,multiInstanceSettings") if pool.inter_node and not pool.autoscale else ():
+            if is_settled and (needed := (task.get("multiInstanceSettings") or {}).get("numberOfInstances", 0)) > sound:
+                raise BatchyardError(
+                    f"The task {task['id']} of {job_id} cannot be scheduled: it needs {needed} nodes, and {pool_id} "
+                    f"has {sound} that can work ({summary(pool)}). Repair or grow the pool, or lower mpi.nodes."
+                )
 
 
 def _was_refused(task: Body) -> bool:
     return "AccessDenied" in task["executionInfo"].get("failureInfo", {}).get("code", "")
 
 
-def _is_accepted(task: Body) -> bool:
-    """Whether an `onExit` rule lets the task's dependents run."""
-    conditions, code = task.get("exitConditions") or {}, task["executionInfo"].get("exitCode")
-    spans = conditions.get("exitCodeRanges") or []
-    matching = (span["exitOptions"] for span in spans if code is not None and span["start"] <= code <= span["end"])
-    return str(next(matching, conditions.get("default") or {}).get("dependencyAction")).lower() == "satisfy"
-
-
-def _task_failure(
-    batch: Batch, job_id: str, counts: str, failures: list[Body], secrets: Sequence[str]
-) -> BatchyardError:
-    lines = [f"A task of the job {job_id} failed ({counts})."]
-    lines += (f"  Task {task['id']} {describe_failure(batch, job_id, task, secrets)}" for task in failures)
-    failed_ids = {task["id"].lower() for task in failures}
-    queued = batch.list(
-        path("jobs", job_id, "tasks"), select="id,dependsOn", where=any_of("state", "active"), limit=1000
-    )
-    blocked = [
-        task["id"]
-        for task in queued
-        if failed_ids & set(map(str.lower, (task.get("dependsOn") or {}).get("taskIds", [])))
-    ]
-    if blocked:
-        lines.append(f"  Blocked by a failed dependency: {', '.join(blocked[:5])}{' and more' * (len(blocked) > 5)}.")
-    lines.append(
-        "A failed task runs again when you change it, roll its pool, or use `az batch task reactivate`. "
-        "Until the deploy succeeds, retired pools are kept and billed."
-    )
-    return BatchyardError("\n".join(lines))
-
-
-def _require_preparation(batch: Batch, job_id: str, pool_id: str, secrets: Sequence[str]) -> None:
-    """Batch schedules nothing on a node where it failed, and reports that nowhere else."""
-    where = f"{any_of('poolId', pool_id)} and {any_of('jobPreparationTaskExecutionInfo/state', 'completed')}"
-    for entry in batch.list(path("jobs", job_id, "jobpreparationandreleasetaskstatus"), where=where):
-        info = entry["jobPreparationTaskExecutionInfo"]
-        if info.get("result", "").lower() == "failure":
-            directory = info.get("taskRootDirectory", "").replace("\\", "/")
-            files = path("pools", pool_id, "nodes", entry["nodeId"], "files")
-            raise BatchyardError(
-                f"The tasks of {job_id} cannot be scheduled on {entry['nodeId']}: the job's prepare task failed "
-                f"with exit code {info.get('exitCode')}.\n    {describe_error(info.get('failureInfo'))}\n"
-                + quoted_output(batch, files, secrets, directory)
-            )
-
-
-def _declared(batch: Batch, job_id: str, where: str) -> Iterator[Body]:
-    tasks = batch.list(
-        path("jobs", job_id, "tasks"),
-        select="id,displayName,executionInfo,nodeInfo,exitConditions",
-        where=where,
-        page_size=20,
-    )
-    return (task for task in tasks if version_of(task))
-
-
-def describe_failure(batch: Batch, job_id: str, task: Body, secrets: Sequence[str]) -> str:
-    info = task["executionInfo"]
-    ending = f" with exit code {info['exitCode']}" if info.get("exitCode") is not None else ""
-    output = quoted_output(batch, path("jobs", job_id, "tasks", task["id"], "files"), secrets)
-    if info.get("exitCode") == MISSING_FILE_STATUS and MISSING_FILE in output:
-        return f"did not write its expected output.\n{output}"
-    return f"failed{ending}.\n    {describe_error(info.get('failureInfo'))}\n{output}"
-
-
-def _require_working_pool(batch: Batch, job_id: str, pool_id: str) -> None:
-    """Batch would leave the job waiting in silence."""
-    pool = observe(batch, pool_id)
-    if pool is None or pool.deleting:
-        raise BatchyardError(f"The job {job_id} cannot run: its pool {pool_id} is gone. Run `pulumi up --refresh`.")
-    if pool.steady and not pool.autoscale and not sum(pool.target):
-        raise BatchyardError(f"The tasks of {job_id} cannot be scheduled: its pool {pool_id} is fixed at zero nodes.")
-    is_broken = pool.count(*FAULTY) or any(remedy(error.code) for error in pool.resize_errors)
-    if pool.steady and is_broken and pool.nodes.total() == pool.count(*FAULTY):
-        causes = {node.description for node in pool.faulty} | {error.description for error in pool.resize_errors}
-        raise BatchyardError(
-            f"The job {job_id} cannot run: its pool {pool_id} has failed ({summary(pool)}). "
-            f"{' '.join(sorted(causes))}\nRun `pulumi up --refresh` to repair the pool."
-        )
+def _waits_for(task: Body, ids: set[str]) -> bool:
+    wanted, numbers = task.get("dependsOn") or {}, [int(each) for each in ids if each.isdecimal()]
+    in_range = any(span["start"] <= n <= span["end"] for span in wanted.get("taskIdRanges") or [] for n in numbers)
+    return in_range or not ids.isdisjoint(map(str.lower, wanted.get("taskIds") or []))

@@ -19,8 +19,8 @@ ENDED = ("terminating", "completed")
 
 _PAUSED_KEY = "batchyard.paused"
 """Set while batchyard has the job disabled, to tell that from a user's own pause."""
-_RELEASED_KEY = "batchyard.released"
-"""Set when the job has left the config."""
+RELEASED_KEY = "batchyard.released"
+"""Set when a job or schedule has left the config."""
 _FIXED_KEY = "batchyard.fixed"
 """The version of the settings that Batch cannot change."""
 _HAS_ENDED = ("JobCompleted", "JobBeingTerminated")
@@ -28,11 +28,22 @@ _FIELDS = "id,state,priority,poolInfo,metadata,onAllTasksComplete"
 _SETTLE_TIMEOUT = timedelta(minutes=30)
 
 
-def cannot_change(job_id: str) -> BatchyardError:
+def cannot_change(job_id: str, how_to_recreate: str = "") -> BatchyardError:
     return BatchyardError(
         f"Batch cannot make this change to the job {job_id}: env, prepare, release, whether any onExit rule acts on "
-        "the job, and switching autoComplete off. "
-        f"Set jobs.{job_id}.recreate to true to delete it and run it again."
+        f"the job, and switching autoComplete off. {recreating(job_id, how_to_recreate)} to delete it and run it again."
+    )
+
+
+def recreating(job_id: str, how: str) -> str:
+    return how or f"Set jobs.{job_id}.recreate to true"
+
+
+def taken(kind: str, resource_id: str, found: Body) -> BatchyardError:
+    creator = metadata_of(found).get(OWNER_KEY, "someone else")
+    return BatchyardError(
+        f"The account already has a {kind} {resource_id}, made by {creator}. It was left as it is. "
+        f"Give yours another id, or delete that {kind}."
     )
 
 
@@ -43,6 +54,8 @@ class ManagedJob:
     owner: str
     former_owners: Collection[str] = ()
     """What the stack was called when it made the job."""
+    how_to_recreate: str = ""
+    """For errors, where it is not by the stack's config."""
 
     @property
     def _path(self) -> str:
@@ -63,7 +76,7 @@ class ManagedJob:
         completes = job.get("onAllTasksComplete", "").lower() == "terminatejob"
         if metadata_of(job).get(_FIXED_KEY) != marks[_FIXED_KEY] or (completes and not spec.auto_complete):
             if not spec.recreate:
-                raise cannot_change(self.id)
+                raise cannot_change(self.id, self.how_to_recreate)
             delete_job(self.batch, self.id)
             job = self._find_or_create(body)
         if job["state"] in ENDED:
@@ -75,12 +88,21 @@ class ManagedJob:
                 self._path,
                 {**settings, "metadata": pairs({**marks, **({_PAUSED_KEY: "true"} if was_paused else {})})},
             )
+        return self._move(job, pool_id, policy)
+
+    def follow(self, pool_id: str, policy: DrainPolicy) -> None:
+        """For a schedule's job, whose other settings stay as they were when it started."""
+        if (job := self._read()) and job["state"] not in (*ENDED, "deleting"):
+            self._move(job, pool_id, policy)
+
+    def _move(self, job: Body, pool_id: str, policy: DrainPolicy) -> Body:
         if job["poolInfo"].get("poolId", "").lower() != pool_id.lower():
             job = self._pause(policy, f"to move to {pool_id}")
             if job["state"] in ENDED:
                 return job
-            self.batch.send("PATCH", self._path, {"poolInfo": {"poolId": pool_id}})
-        elif not was_paused:
+            with ignoring(*_HAS_ENDED):
+                self.batch.send("PATCH", self._path, {"poolInfo": {"poolId": pool_id}})
+        elif _PAUSED_KEY not in metadata_of(job):
             return job
         return self._resume(policy)
 
@@ -99,7 +121,7 @@ class ManagedJob:
         differences = {
             f"its priority is {job.get('priority', 0)}": job.get("priority", 0) != priority,
             "it is on another pool": job["poolInfo"].get("poolId", "").lower() != pool_id.lower(),
-            "a move or removal was interrupted": not metadata_of(job).keys().isdisjoint((_PAUSED_KEY, _RELEASED_KEY)),
+            "a move or removal was interrupted": not metadata_of(job).keys().isdisjoint((_PAUSED_KEY, RELEASED_KEY)),
         }
         return [text for text, differs in differences.items() if differs]
 
@@ -113,7 +135,7 @@ class ManagedJob:
         if how == "drain" and job["state"] not in ENDED:
             job = self._pause(policy, "to be terminated")
         if job["state"] not in ENDED:
-            self._mark(job, {_RELEASED_KEY: "true"})
+            self._mark(job, {RELEASED_KEY: "true"})
             if how != "retain":
                 with ignoring(*_HAS_ENDED):
                     self.batch.send("POST", f"{self._path}/terminate", {"terminateReason": "RemovedFromStack"})
@@ -133,7 +155,7 @@ class ManagedJob:
     def _find_or_create(self, body: Body) -> Body:
         job = self._read()
         if job and self._is_ours(job):
-            was_removed = job["state"] in ENDED and _RELEASED_KEY in metadata_of(job)
+            was_removed = job["state"] in ENDED and RELEASED_KEY in metadata_of(job)
             if not was_removed and job["state"] != "deleting":
                 return job
             delete_job(self.batch, self.id)
@@ -143,11 +165,7 @@ class ManagedJob:
                 self.batch.send("POST", "/jobs", body)
             job = self._require()
         if not self._is_ours(job):
-            creator = metadata_of(job).get(OWNER_KEY, "someone else")
-            raise BatchyardError(
-                f"The account already has a job {self.id}, made by {creator}. It was left as it is. "
-                f"Rename jobs.{self.id}, or delete that job."
-            )
+            raise taken("job", self.id, job)
         return job
 
     def _mark(self, job: Body, marks: dict[str, str | None]) -> None:
@@ -187,7 +205,7 @@ class ManagedJob:
         if job["state"] == "disabling":
             job = self._pause(policy, "to be enabled again")
         if job["state"] == "disabled":
-            with ignoring("OperationInvalidForCurrentState"):
+            with ignoring("OperationInvalidForCurrentState", *_HAS_ENDED):
                 self.batch.send("POST", f"{self._path}/enable")
             job = self._await_state(lambda state: state not in ("disabled", "enabling"), _SETTLE_TIMEOUT) or job
         if job["state"] == "disabled":
@@ -199,12 +217,12 @@ class ManagedJob:
         return next((job for _ in polls(timeout) if accept((job := self._require())["state"])), None)
 
 
-def delete_job(batch: Batch, job_id: str) -> None:
-    """Waits, because the id stays taken until the job is gone."""
-    with ignoring("JobNotFound", "JobBeingDeleted"):
-        batch.send("DELETE", path("jobs", job_id))
-    if not any(batch.find(path("jobs", job_id), "id") is None for _ in polls(_SETTLE_TIMEOUT)):
-        raise BatchyardError(f"Batch is still deleting the job {job_id}. Run the command again later.")
+def delete_job(batch: Batch, job_id: str, collection: str = "jobs") -> None:
+    """Or a schedule. Waits, because the id stays taken until it is gone."""
+    with ignoring("JobNotFound", "JobBeingDeleted", "JobScheduleNotFound", "JobScheduleBeingDeleted"):
+        batch.send("DELETE", path(collection, job_id))
+    if not any(batch.find(path(collection, job_id), "id") is None for _ in polls(_SETTLE_TIMEOUT)):
+        raise BatchyardError(f"Batch is still deleting {job_id}. Run the command again later.")
 
 
 def _is_still(state: str) -> bool:

@@ -14,7 +14,7 @@ USABLE = ("idle", "running")
 FAULTY = ("starttaskfailed", "unusable")
 MAX_NODES_A_CALL = 100
 
-_POOL_FIELDS = (
+POOL_FIELDS = (
     "id,state,creationTime,allocationState,resizeErrors,vmSize,enableAutoScale,enableInterNodeCommunication,"
     "targetDedicatedNodes,targetLowPriorityNodes,autoScaleRun"
 )
@@ -107,7 +107,7 @@ def _by_state(counts: Body | None) -> dict[str, int]:
 
 
 def observe(batch: Batch, pool_id: str) -> PoolState | None:
-    if (pool := batch.find(path("pools", pool_id), _POOL_FIELDS)) is None:
+    if (pool := batch.find(path("pools", pool_id), POOL_FIELDS)) is None:
         return None
     counts = next(batch.list("/nodecounts", where=any_of("poolId", pool_id)), {})
     state = PoolState.read(pool, counts)

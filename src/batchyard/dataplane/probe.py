@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from batchyard.dataplane.client import Batch, path
-from batchyard.dataplane.job_wait import describe_failure
 from batchyard.dataplane.jobs import delete_job
 from batchyard.dataplane.service import ignoring
+from batchyard.dataplane.tasks import describe_failure
 from batchyard.dataplane.waiting import polls
 from batchyard.errors import BatchyardError
 from batchyard.plan.names import digest

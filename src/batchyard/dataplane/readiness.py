@@ -1,7 +1,7 @@
 """The loop around the verdict: observe, judge, repair, and explain a failure."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -30,6 +30,9 @@ class ReadinessWait:
     quota_advice: str = ""
     keeps_nodes: bool = True
     """Whether the nodes stay, and go on billing, after a failure."""
+    only_watches: bool = False
+    """Changes nothing, and fails where it would have repaired."""
+    on_state: Callable[[PoolState], None] = lambda _: None
     _tried: Tried = field(default_factory=Tried, init=False)
     _faults: dict[str, FaultyNode] = field(default_factory=dict, init=False)
     _output: dict[FaultyNode, str] = field(default_factory=dict, init=False)
@@ -41,22 +44,23 @@ class ReadinessWait:
             if (pool := observe(self.batch, self.pool_id)) is None:
                 raise BatchyardError(f"The pool {self.pool_id} does not exist. Run `pulumi refresh`, then `pulumi up`.")
             self.batch.progress(f"{self.name}: {summary(pool)}")
+            self.on_state(pool)
             if startup is None and pool.count(*USABLE):
                 startup = startup_seconds(self.batch, pool)
             self._faults.update({node.id: node for node in pool.faulty})
             roles_are_new = self.roles_settle_at is not None and datetime.now(UTC) < self.roles_settle_at
             match judge(pool, self.goal, self._tried, roles_are_new=roles_are_new):
-                case Ready():
+                case Ready() if pool.steady or not self.only_watches:
                     return startup
                 case Failed(reason, is_quota):
                     raise self._failure(pool, f"{reason} {self.quota_advice * is_quota}".strip(), pool.faulty)
+                case Repair() if self.only_watches:
+                    raise self._failure(pool, "`pulumi up --refresh` tries to repair it.", pool.faulty)
                 case Repair() as repair:
                     self._repair(pool, repair)
         assert pool is not None
-        reason = (
-            f"It was not ready within {format_duration(self.timeout)}. "
-            f"If it is only slow, raise pools.{self.name}.readiness.timeout."
-        )
+        limit = "--timeout" if self.only_watches else f"pools.{self.name}.readiness.timeout"
+        reason = f"It was not ready within {format_duration(self.timeout)}. If it is only slow, raise {limit}."
         raise self._failure(pool, reason, list(self._faults.values()))
 
     def _repair(self, pool: PoolState, repair: Repair) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 from urllib.parse import quote
 
 import tenacity
@@ -28,7 +28,12 @@ class ServiceError(BatchyardError):
         body = body.get("error", body) if isinstance(body, dict) else body
         self.code: str = body.get("code", "") if isinstance(body, dict) else ""
         self.retry_after = float(retry_after) if retry_after and retry_after.isdigit() else 0.0
-        super().__init__(f"Azure answered {request} with {status} {describe_error(body)}".strip())
+        self.description = describe_error(body)
+        super().__init__(f"Azure answered {request} with {status} {self.description}".strip())
+
+
+class Refused(BatchyardError):
+    """The caller lacks a role."""
 
 
 class Unreachable(BatchyardError):
@@ -74,6 +79,10 @@ class Service:
         """How often the service has said that it is busy."""
         self._pipeline, self._access_timeout = pipeline, access_timeout
 
+    def without_waiting(self) -> Self:
+        """For a request that the caller may well have no role for."""
+        return type(self)(self.url, self._pipeline, timedelta(0), self.progress)
+
     def awaits_role(self, error: ServiceError) -> bool:
         return error.status in (401, 403)
 
@@ -109,11 +118,10 @@ class Service:
                 if not self.awaits_role(error):
                     raise
                 refusal = error
-            self.progress(f"waiting for access to {self.url}; a new role takes minutes to work")
-        raise BatchyardError(
-            f"{self.url} still refuses after {format_duration(self._access_timeout)}. {refusal}\n"
-            + self.missing_role(refusal, method)
-        )
+            if self._access_timeout:
+                self.progress(f"waiting for access to {self.url}; a new role takes minutes to work")
+        verb = f"still refuses after {format_duration(self._access_timeout)}" if self._access_timeout else "refuses"
+        raise Refused(f"{self.url} {verb}. {refusal}\n{self.missing_role(refusal, method)}")
 
     def _send_once(self, request: HttpRequest, summary: str) -> HttpResponse:
         response: Any

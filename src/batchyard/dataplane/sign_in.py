@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 import requests
 from azure import identity
 from azure.batch import BatchClient
+from azure.core import PipelineClient
 from azure.core.credentials import AccessToken, TokenCredential
 from azure.core.exceptions import AzureError
+from azure.core.pipeline import policies
 from azure.core.pipeline.transport import RequestsTransport
 
 from batchyard.dataplane.settings import VARIABLES
@@ -117,6 +119,12 @@ def pooled_transport(url: str) -> RequestsTransport:
     return RequestsTransport(
         session=session, connection_verify=settings["verify"], connection_timeout=15, read_timeout=90
     )
+
+
+def signed_pipeline(url: str, credential: TokenCredential, audience: str) -> "PipelineClient[Any, Any]":
+    """For the few calls to Resource Manager and Key Vault."""
+    bearer = policies.BearerTokenCredentialPolicy(credential, f"{audience}/.default")
+    return PipelineClient(url, policies=[bearer, policies.CustomHookPolicy()], transport=pooled_transport(url))
 
 
 def connect(url: str, sign_in: SignIn) -> BatchClient:

@@ -1,22 +1,18 @@
 """Adds tasks in collections. The SDK's own bulk helper can lose tasks, and retries without end."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import pydantic_core
 
 from batchyard.dataplane.client import Batch, path
+from batchyard.dataplane.concurrency import WORKERS, concurrently
 from batchyard.dataplane.service import describe_error
 from batchyard.errors import BatchyardError
 from batchyard.plan.wire import Body
 
-T = TypeVar("T")
-
 _MAX_TASKS_A_REQUEST = 100
 _MAX_REQUEST_BYTES = 990_000
-_WORKERS = 32
 _ATTEMPTS = 8
 
 
@@ -26,25 +22,9 @@ def submit(batch: Batch, job_id: str, tasks: Iterable[Body]) -> None:
 
     def workers() -> int:
         """Halved for every four times that Batch has said it is busy."""
-        return max(2, _WORKERS >> (batch.throttles - calm) // 4)
+        return max(2, WORKERS >> (batch.throttles - calm) // 4)
 
     concurrently(lambda collection: _add(batch, job_id, collection), _collections(tasks), workers)
-
-
-def concurrently(
-    action: Callable[[T], None], items: Iterable[T], workers: Callable[[], int] = lambda: _WORKERS
-) -> None:
-    """Takes from `items` only as workers come free, and stops at the first failure."""
-    with ThreadPoolExecutor(_WORKERS) as executor:
-        pending: set[Future[None]] = set()
-        for item in items:
-            while len(pending) >= workers():
-                done, pending = wait(pending, return_when=FIRST_COMPLETED)
-                for future in done:
-                    future.result()
-            pending.add(executor.submit(action, item))
-        for future in pending:
-            future.result()
 
 
 def _collections(tasks: Iterable[Body]) -> Iterator[dict[str, bytes]]:

@@ -10,12 +10,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 
-from azure.core import PipelineClient
 from azure.core.exceptions import AzureError, HttpResponseError, ResourceNotFoundError
-from azure.core.pipeline import policies
 from azure.storage.blob import BlobClient
 
-from batchyard.dataplane.service import Service, ServiceError
+from batchyard.dataplane.management import resource_manager
+from batchyard.dataplane.service import ServiceError
 from batchyard.dataplane.sign_in import SignIn
 from batchyard.dataplane.waiting import Progress, polls
 from batchyard.errors import BatchyardError
@@ -60,10 +59,7 @@ class Uploader:
     def __init__(self, account_url: str, sign_in: SignIn, access_timeout: timedelta, progress: Progress) -> None:
         cloud = sign_in.cloud(account_url)
         self._credential, self._timeout, self._progress = sign_in.credential(cloud), access_timeout, progress
-        bearer = policies.BearerTokenCredentialPolicy(self._credential, f"{cloud.resource_manager}/.default")
-        url = sign_in.resource_manager(cloud)
-        pipeline: PipelineClient[Any, Any] = PipelineClient(url, policies=[bearer, policies.CustomHookPolicy()])
-        self._arm = _BatchManagement(url, pipeline, access_timeout, progress)
+        self._arm = resource_manager(sign_in, cloud, self._credential, access_timeout, progress)
 
     def put_file(self, container_url: str, name: str, content: IO[bytes]) -> None:
         self._upload(self._blob(container_url, name), content, "This principal")
@@ -124,18 +120,4 @@ class Uploader:
         raise BatchyardError(
             f"Storage still refuses {place} after {format_duration(self._timeout)}. "
             f"{who} needs the role Storage Blob Data Contributor on it."
-        )
-
-
-class _BatchManagement(Service):
-    api_version = "2025-06-01"
-
-    def awaits_role(self, error: ServiceError) -> bool:
-        """Batch signs the URL as the account's own identity, whose role may be as new as the account."""
-        return super().awaits_role(error) or ("AutoStorage" in error.code and "NotEnabled" not in error.code)
-
-    def missing_role(self, error: ServiceError, method: str) -> str:
-        return (
-            "This principal needs the role Azure Batch Data Contributor on the account, and the account's identity "
-            "needs Storage Blob Data Contributor on its auto-storage."
         )

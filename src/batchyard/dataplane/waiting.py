@@ -18,7 +18,7 @@ class DrainPolicy:
     """At the deadline, go on and let Batch requeue the tasks, instead of failing."""
 
 
-def polls(timeout: timedelta) -> Iterator[None]:
+def polls(timeout: timedelta, longest_pause: float = 60) -> Iterator[None]:
     """Yields at once, then at growing intervals, and a last time at the deadline.
 
     An interval is 4% of the time waited so far, so long waits make few requests and overshoot by little.
@@ -26,5 +26,5 @@ def polls(timeout: timedelta) -> Iterator[None]:
     start = time.monotonic()
     yield
     while (left := timeout.total_seconds() - (waited := time.monotonic() - start)) > 0:
-        time.sleep(min(max(0.25, 0.04 * waited), 60, left))
+        time.sleep(min(max(0.25, 0.04 * waited), longest_pause, left))
         yield

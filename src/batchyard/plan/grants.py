@@ -46,7 +46,9 @@ def _needs(pool: PoolSpec, around: Surroundings, uploads_files: bool) -> Iterato
     for source in pool.start_task.inputs:
         if source.container:
             yield Grant(Role.BLOB_READER, around.container_id(source.account, source.container))
-    if uploads_files:
+    for role, containers in ((Role.BLOB_READER, pool.job_access.read), (Role.BLOB_CONTRIBUTOR, pool.job_access.write)):
+        yield from (Grant(role, around.container_id(None, container)) for container in containers)
+    if uploads_files or pool.job_access.local_files:
         yield Grant(Role.BLOB_READER, Late("files"))
     for registry in around.registries(pool):
         if registry.resource_id:

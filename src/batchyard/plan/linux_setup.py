@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from batchyard.plan import shell
+from batchyard.plan import apptainer, shell
 from batchyard.plan.machine import CERTIFICATE_INBOX
 from batchyard.plan.surroundings import Surroundings
 from batchyard.spec.local import Script
@@ -39,11 +39,13 @@ def linux_script(pool: PoolSpec, around: Surroundings, *, script_is_uploaded: bo
     """Empty if there is nothing to do."""
     task = pool.start_task
     disks = sorted((disk.lun, disk.path) for disk in pool.data_disks.values() if disk.path)
-    steps = [_PERSEVERE] if disks or task.packages or pool.certificates else []
+    steps = [_PERSEVERE] if disks or task.packages or pool.certificates or pool.apptainer else []
     if disks:
         steps += [_MOUNT_DISK, *(f"mount_disk {lun} {shlex.quote(path)}" for lun, path in disks)]
     if task.packages:
         steps += _install(sorted(set(task.packages)), pool.chosen_image.agent)
+    if pool.apptainer:
+        steps.append(apptainer.installation(pool.chosen_image.agent))
     if pool.certificates:
         steps += _publish_certificates(sorted(set(pool.certificates)))
     for name in sorted(set(pool.applications)):

@@ -11,6 +11,7 @@ from batchyard.plan.mounts import mount_body
 from batchyard.plan.names import digest
 from batchyard.plan.start_task import Upload, plan_start_task
 from batchyard.plan.surroundings import Surroundings
+from batchyard.plan.task_host import host_metadata
 from batchyard.plan.wire import OWNER_KEY, POOL_KEY, Body, compact, iso_duration, merge_patch, pairs
 from batchyard.spec.pool import NodesSpec, PoolSpec
 
@@ -18,12 +19,12 @@ LIVE_INPUTS = frozenset({"scaleSettings", "metadata", "tags"})
 """What Batch changes on a pool that has nodes. Every other input is hashed, so a change to it makes a new pool."""
 
 UPDATE_POLICY = {
-    **dict.fromkeys(("nodes", "autoscale", "resize_timeout", "metadata", "readiness"), "live"),
+    **dict.fromkeys(("nodes", "autoscale", "resize_timeout", "metadata", "readiness", "job_access"), "live"),
     **dict.fromkeys(
         (
             *("vm_size", "pool_id", "image", "windows", "subnet", "task_slots", "fill", "inter_node", "zones"),
             *("display_name", "os_disk_gib", "data_disks", "containers", "mounts", "certificates", "applications"),
-            *("user_accounts", "start_task", "gpu_driver", "extensions", "public_ips", "inbound_nat"),
+            *("user_accounts", "start_task", "gpu_driver", "extensions", "public_ips", "inbound_nat", "apptainer"),
         ),
         "roll",
     ),
@@ -72,7 +73,7 @@ def plan_pool(name: str, pool: PoolSpec, around: Surroundings) -> PoolPlan:
             "userAccounts": _user_accounts(pool),
             "startTask": start_task,
             "scaleSettings": _scale(pool),
-            "metadata": pairs({**pool.metadata, OWNER_KEY: around.owner, POOL_KEY: name}),
+            "metadata": pairs({**pool.metadata, OWNER_KEY: around.owner, POOL_KEY: name, **host_metadata(pool)}),
             "tags": around.stack.tags,
         }
     )

@@ -47,6 +47,7 @@ def _linux_checks(pool: PoolSpec) -> list[str]:
         *(f"(cd {path})" for path in mounts.values()),
         *(f"{{ test -w {path} || {{ echo {path} is not writable >&2; false; }}; }}" for path in writable),
         *(f"ls -dL {path} >/dev/null" for path in present),
+        *(["apptainer --version"] if pool.apptainer else []),
     ]
 
 

@@ -30,6 +30,7 @@ def needs_admin(pool: PoolSpec) -> list[str]:
     needs = {
         "startTask.packages": pool.start_task.packages,
         "dataDisks": any(disk.path for disk in pool.data_disks.values()),
+        "apptainer": pool.apptainer,
         "certificates": pool.certificates and not pool.is_windows,
     }
     return [key for key, needed in needs.items() if needed]

@@ -5,12 +5,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from batchyard.plan import apptainer, mpi
 from batchyard.plan.late import Late, fill
 from batchyard.plan.resource_files import resource_file
 from batchyard.plan.task_host import TaskHost
-from batchyard.plan.template import Template
+from batchyard.plan.template import ShellTemplate, Template
 from batchyard.plan.wire import Body, compact, iso_duration, pairs
-from batchyard.spec import JobSpec, TaskSpec
+from batchyard.spec import TaskSpec
+from batchyard.spec.environment import MERGED, Setting, VaultSecretRef
+from batchyard.spec.job import WorkSpec
+from batchyard.spec.mpi import MpiSpec
 from batchyard.spec.start_task import InputSpec
 from batchyard.spec.task import CommandSpec, ExitRuleSpec, LogsSpec
 from batchyard.spec.values import SecretRef
@@ -30,11 +34,27 @@ class JobContext:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     secret_revisions: Mapping[str, int] = field(default_factory=dict)
     """Count each secret's changes, and stand for it in hashes."""
+    vault_values: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By URL."""
+    vault_maps: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    mpi_key: str = field(default="", repr=False)
+    """A private key, for SSH between the nodes of an MPI task."""
 
-    def environment(self, env: Mapping[str, str | SecretRef]) -> dict[str, str]:
-        return {
-            name: self.secrets[value.secret] if isinstance(value, SecretRef) else value for name, value in env.items()
-        }
+    def environment(self, env: Mapping[str, Setting]) -> dict[str, str]:
+        merged = env.get(MERGED)
+        variables = dict(self.vault_maps[merged.vault_secret]) if isinstance(merged, VaultSecretRef) else {}
+        return variables | {name: self._value(setting) for name, setting in env.items() if name != MERGED}
+
+    def _value(self, setting: Setting) -> str:
+        if isinstance(setting, VaultSecretRef):
+            return self.vault_values[setting.vault_secret]
+        return self.secrets[setting.secret] if isinstance(setting, SecretRef) else setting
+
+    @property
+    def hidden(self) -> list[str]:
+        """What to mask in a task's output. A map also holds settings such as `1`, which would hide too much."""
+        merged = (value for variables in self.vault_maps.values() for value in variables.values() if len(value) >= 6)
+        return [*self.secrets.values(), *self.vault_values.values(), *merged, self.mpi_key]
 
 
 def container_place(user: InputSpec | LogsSpec) -> Late:
@@ -45,26 +65,40 @@ def files_folder(job_id: str) -> str:
     return f"jobs/{job_id}"
 
 
-def command_builder(spec: CommandSpec, context: JobContext, expected: tuple[str, ...] = ()) -> Callable[[Values], Body]:
+def node_count(spec: MpiSpec, host: TaskHost) -> int:
+    return host.nodes if spec.nodes == "pool" else spec.nodes
+
+
+def command_builder(spec: CommandSpec, context: JobContext) -> Callable[[Values], Body]:
     """For what a task has in common with a job's preparation and release tasks."""
-    host, elevated = context.host, {"scope": "pool", "elevationLevel": "admin"} if spec.admin else None
+    host = context.host
+    expected, parallel = (spec.expect_files, spec.mpi) if isinstance(spec, TaskSpec) else ((), None)
+    # Batch's other users have no name inside a container, and SSH needs one.
+    is_admin = spec.admin or (spec.image and parallel and parallel.uses_ssh)
+    elevated = {"scope": "pool", "elevationLevel": "admin"} if is_admin else None
     shared = compact({"userIdentity": compact({"username": spec.user, "autoUser": elevated})})
     texts = {name: Template.parse(value) for name, value in spec.env.items() if isinstance(value, str)}
     secrets = context.environment({name: value for name, value in spec.env.items() if name not in texts})
-    render = host.renderer(spec.command, in_container=bool(spec.image))
+    render = host.renderer(spec.command, in_container=bool(spec.image or spec.apptainer))
 
     def build(values: Values) -> Body:
         command_line, variables = render(values)
+        body: Body = {}
+        if spec.image or spec.apptainer:
+            options = [_render(word, values) for word in spec.container_options]
+            if spec.apptainer:
+                options = [*host.apptainer_options, *options]
+                command_line = apptainer.in_image(command_line, spec.apptainer, values, options)
+            body |= host.container(spec.image and _render(spec.image, values), options)
+        if parallel:
+            command_line, body["multiInstanceSettings"], more = _spread(spec, parallel, command_line, values, context)
+            variables |= more
         if expected:
             command_line = host.expecting(command_line, [_render(file, values) for file in expected])
-        body: Body = {"commandLine": command_line}
-        if spec.image:
-            body |= host.container(
-                _render(spec.image, values), [_render(word, values) for word in spec.container_options]
-            )
+        body["commandLine"] = command_line
         if variables or spec.env:
             rendered = {name: text.render(values) for name, text in texts.items()}
-            body["environmentSettings"] = pairs({**rendered, **secrets, **variables})
+            body["environmentSettings"] = pairs({**secrets, **rendered, **variables})
         if spec.inputs:
             body["resourceFiles"] = [_input(source, values, context) for source in spec.inputs]
         return body | shared
@@ -72,12 +106,33 @@ def command_builder(spec: CommandSpec, context: JobContext, expected: tuple[str,
     return build
 
 
-def task_builder(task: TaskSpec, job: JobSpec, context: JobContext) -> Callable[[str, Values], Body]:
+def _spread(
+    task: CommandSpec, spec: MpiSpec, command_line: str, values: Values, context: JobContext
+) -> tuple[str, Body, dict[str, str]]:
+    """The first node's command line, the multi-instance settings, and the variables that they need."""
+    coordination, variables, nodes = None, dict[str, str](), node_count(spec, context.host)
+    if spec.coordination:
+        coordination, variables = context.host.renderer(spec.coordination, in_container=bool(task.image))(values)
+    if spec.uses_ssh:
+        setup, more = ShellTemplate(spec.setup or "").render(values)
+        coordination = mpi.coordination_line(coordination, setup)
+        options = [_render(word, values) for word in spec.options]
+        command_line = mpi.launch_line(spec, nodes, command_line, setup, options)
+        variables |= {**more, mpi.KEY_VARIABLE: context.mpi_key}
+    files = [_input(source, values, context) for source in spec.inputs]
+    settings = {"numberOfInstances": nodes, "coordinationCommandLine": coordination, "commonResourceFiles": files}
+    return command_line, compact(settings), variables
+
+
+def task_builder(task: TaskSpec, job: WorkSpec, context: JobContext) -> Callable[[str, Values], Body]:
     constraints = {
         "maxTaskRetryCount": task.retries,
         "maxWallClockTime": task.timeout and iso_duration(task.timeout),
         "retentionTime": job.retention and iso_duration(job.retention),
     }
+    if task.retries is None and job.retries and compact(constraints):
+        # Batch documents that a task takes its job's retries only if it has no constraints at all.
+        constraints["maxTaskRetryCount"] = job.retries
     shared = compact(
         {
             "constraints": compact(constraints),
@@ -87,7 +142,7 @@ def task_builder(task: TaskSpec, job: JobSpec, context: JobContext) -> Callable[
     )
     uploads: list[tuple[str, LogsSpec, str]] = [(output.files, output, "success") for output in task.outputs]
     uploads += [("../std*.txt", logs, "always") for logs in filter(None, [task.logs or job.logs])]
-    build_command = command_builder(task, context, task.expect_files)
+    build_command = command_builder(task, context)
 
     def build(task_id: str, values: Values) -> Body:
         body = build_command(values)
@@ -99,7 +154,7 @@ def task_builder(task: TaskSpec, job: JobSpec, context: JobContext) -> Callable[
     return build
 
 
-def exit_conditions(rules: tuple[ExitRuleSpec, ...], job: JobSpec) -> Body:
+def exit_conditions(rules: tuple[ExitRuleSpec, ...], job: WorkSpec) -> Body:
     """Once a job takes any action on failure, Batch's default for every other failure is to terminate it."""
     acts = job.acts_on_job
 

@@ -15,25 +15,45 @@ from batchyard.spec import PoolSpec
 MISSING_FILE = "batchyard: an expected file is missing:"
 MISSING_FILE_STATUS = 86
 
+VOLUMES_KEY = "batchyard.volumes"
+APPTAINER_KEY = "batchyard.apptainer"
+
 Render = Callable[[Mapping[str, str]], tuple[str, dict[str, str]]]
+
+
+def host_metadata(pool: PoolSpec) -> dict[str, str]:
+    """What a job from outside the stack must know of the pool, and Batch does not show."""
+    volumes = _volumes(pool) if pool.containers is not None or pool.apptainer else ()
+    marks = {VOLUMES_KEY: ",".join(volumes), APPTAINER_KEY: "true" if pool.apptainer else ""}
+    return {key: value for key, value in marks.items() if value}
+
+
+def _volumes(pool: PoolSpec) -> list[str]:
+    """Batch passes only its own directories into a container."""
+    disks = sorted(f"{disk.path}:{disk.path}" for disk in pool.data_disks.values() if disk.path)
+    return [] if pool.is_windows else disks + [f"{CERTIFICATES}:{CERTIFICATES}:ro"] * bool(pool.certificates)
 
 
 @dataclass(frozen=True)
 class TaskHost:
     windows: bool = False
     container_options: str = "--rm"
+    apptainer_options: Sequence[str] = ()
+    nodes: int = 0
+    """What `mpi.nodes: pool` stands for."""
 
     @classmethod
-    def of(cls, pool: PoolSpec) -> "TaskHost":
-        # Batch leaves finished containers behind until the disk is full. It passes in its own directories only.
-        options = ["--rm"]
-        if not pool.is_windows:
-            options += sorted(f"-v {disk.path}:{disk.path}" for disk in pool.data_disks.values() if disk.path)
-            options += [f"-v {CERTIFICATES}:{CERTIFICATES}:ro"] if pool.certificates else []
+    def of(cls, pool: PoolSpec, volumes: Sequence[str] | None = None) -> "TaskHost":
+        volumes = _volumes(pool) if volumes is None else volumes
+        # Batch leaves finished containers behind until the disk is full.
+        docker = ["--rm", *(f"-v {volume}" for volume in volumes)]
         if not pool.is_windows and pool.size and pool.size.rdma:
-            # Batch passes GPUs in by itself, but not InfiniBand.
-            options += ["--device=/dev/infiniband", "--cap-add=IPC_LOCK", "--ulimit=memlock=-1"] * pool.inter_node
-        return cls(pool.is_windows, " ".join(options))
+            # Batch passes GPUs in by itself, but not InfiniBand. Apptainer shares the node's devices.
+            docker += ["--device=/dev/infiniband", "--cap-add=IPC_LOCK", "--ulimit=memlock=-1"] * pool.inter_node
+        has_amd_gpus = pool.gpu_driver == "amd" or bool(re.search("MI300|V620|V710|NV.*as_v4", pool.vm_size))
+        apptainer = [f"--bind={volume}" for volume in volumes] + ["--rocm" if has_amd_gpus else "--nv"] * pool.has_gpus
+        nodes = (pool.max_nodes or 0) if pool.inter_node else 0
+        return cls(pool.is_windows, " ".join(docker), tuple(apptainer) if pool.apptainer else (), nodes)
 
     def container(self, image: str | None, options: Sequence[str] = ()) -> Body:
         """A part of a task's body."""

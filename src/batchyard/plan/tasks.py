@@ -12,7 +12,7 @@ from batchyard.plan.task_body import JobContext, exit_conditions, task_builder
 from batchyard.plan.template import Template
 from batchyard.plan.wire import Body, compact
 from batchyard.spec import JobSpec, TaskSpec
-from batchyard.spec.job import secrets_in
+from batchyard.spec.environment import secrets_in
 from batchyard.spec.task import IdRangeSpec
 
 MAX_TASKS = 1_000_000
@@ -81,7 +81,7 @@ def _seed(task: TaskSpec, context: JobContext, upstream_version: str) -> str:
     settings = task.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"sweep", "depends_on"})
     secrets = {name: context.secret_revisions.get(name, 0) for name in secrets_in(task.env)}
     return digest(
-        [settings, secrets, [source.file.digest for source in task.inputs if source.file], upstream_version], 16
+        [settings, secrets, [source.file.digest for source in task.all_inputs if source.file], upstream_version], 16
     )
 
 

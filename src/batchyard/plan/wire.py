@@ -1,13 +1,15 @@
 """Shapes that several Batch request bodies share."""
 
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 Body = dict[str, Any]
 
 OWNER_KEY = "batchyard.owner"
 """Metadata on a pool or job: the stack that made it."""
+SUBMITTED_SUFFIX = " (job submit)"
+"""After the owner of its pool, on a job that came from the command and not from the stack."""
 POOL_KEY = "batchyard.pool"
 """Metadata on a pool: its name in the config."""
 
@@ -26,6 +28,10 @@ def iso_duration(value: timedelta) -> str:
     hours, rest = divmod(value.seconds, 3600)
     time = "".join(f"{n}{unit}" for n, unit in zip((hours, *divmod(rest, 60)), "HMS", strict=True) if n)
     return "P" + (f"{value.days}D" if value.days else "") + (f"T{time or '0S'}" if time or not value.days else "")
+
+
+def iso_time(value: datetime) -> str:
+    return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def merge_patch(target: Any, patch: Any) -> Any:

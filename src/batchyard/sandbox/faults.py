@@ -43,6 +43,8 @@ class Faults(Model):
     boot_seconds: Seconds = 0.2
     autoscale_speed: Annotated[float, Field(gt=0, le=3000)] = 60
     """How much faster than Batch's the autoscale clock runs."""
+    schedule_speed: Annotated[float, Field(gt=0, le=100_000)] = 1
+    """The same for the intervals of job schedules."""
     role_delay_seconds: Seconds = 0
     """How long a new role assignment takes to work."""
     token_seconds: Count = 3600

@@ -23,6 +23,7 @@ from batchyard.sandbox.tools import search_path
 
 STACK = "sandbox"
 _USERS_OWN_SETTINGS = ("ARM_", "AZURE_", "PULUMI_", "IDENTITY_", "MSI_", "IMDS_", "ACTIONS_ID_TOKEN_")
+_DIRECT = "127.0.0.1,localhost"
 _START_SECONDS = 60
 
 
@@ -121,7 +122,6 @@ class Sandbox:
             "CLIENT_SECRET": server.secret,
             "AUTHORITY_HOST": f"https://{server.address}",
         }
-        no_proxy = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy"), os.environ.get("NO_PROXY")]))
         return {
             **{name: value for name, value in os.environ.items() if not name.startswith(_USERS_OWN_SETTINGS)},
             **{f"{prefix}_{name}": value for prefix in ("ARM", "AZURE") for name, value in sign_in.items()},
@@ -129,8 +129,11 @@ class Sandbox:
             "ARM_RESOURCE_MANAGER_ENDPOINT": f"https://{server.address}",
             "AZURE_CONFIG_DIR": str(self.directory / "azure"),
             "REQUESTS_CA_BUNDLE": str(self.directory / CA_FILE),
-            "NO_PROXY": no_proxy,
-            "no_proxy": no_proxy,
+            "HTTPS_PROXY": server.proxy,
+            "https_proxy": server.proxy,
+            "XDG_STATE_HOME": str(self.directory / "user"),
+            "NO_PROXY": _DIRECT,
+            "no_proxy": _DIRECT,
             "PATH": search_path(),
             "PULUMI_HOME": str(self.directory / "home"),
             "PULUMI_BACKEND_URL": f"file://{self.directory / 'state'}",

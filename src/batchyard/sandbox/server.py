@@ -16,6 +16,7 @@ from aiohttp import web
 
 from batchyard.sandbox.arm.packages import package_routes
 from batchyard.sandbox.arm.provider import Provider
+from batchyard.sandbox.arm.quotas import quota_routes
 from batchyard.sandbox.arm.types import ArmError
 from batchyard.sandbox.batch.api import data_plane
 from batchyard.sandbox.batch.wire import BatchError
@@ -23,6 +24,7 @@ from batchyard.sandbox.blob import blob_routes
 from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.faults import Faults
 from batchyard.sandbox.settings import CA_FILE, Server
+from batchyard.sandbox.vault import SUFFIXES, start_proxy, vault_routes
 from batchyard.sandbox.world import World
 
 
@@ -36,6 +38,9 @@ def _control(world: World) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def stop_work(_: Any) -> None:
         world.set_faults(Faults())
         for account in world.accounts.values():
+            for schedule in account.schedules.values():
+                if schedule.state == "active":
+                    schedule.switch("disabled")
             for job in account.jobs.values():
                 job.terminate("SandboxDown")
 
@@ -71,7 +76,7 @@ def _tls(directory: Path) -> ssl.SSLContext:
     authority = trustme.CA()
     authority.cert_pem.write_to_path(directory / CA_FILE)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.issue_cert("127.0.0.1", *(f"*.{suffix}" for suffix in SUFFIXES)).configure_cert(context)
     return context
 
 
@@ -85,6 +90,8 @@ async def serve(directory: Path, bubblewrap: str | None) -> None:
             *entra.routes,
             *blob_routes(world, entra),
             *package_routes(world, entra),
+            *quota_routes(world, entra),
+            *vault_routes(world, entra),
         ]
     )
     app.add_subapp("/batch/", data_plane(world, entra))
@@ -93,9 +100,11 @@ async def serve(directory: Path, bubblewrap: str | None) -> None:
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=_tls(directory)).start()
     world.address = f"127.0.0.1:{runner.addresses[0][1]}"
 
+    proxy = f"http://127.0.0.1:{(await start_proxy(runner.addresses[0][1])).sockets[0].getsockname()[1]}"
+
     stopped = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
-    Server(str(directory), world.address, world.secret, os.getpid(), bubblewrap is not None).write()
+    Server(str(directory), world.address, world.secret, os.getpid(), bubblewrap is not None, proxy).write()
     # With its directory gone, as after `git clean`, nothing could find this process to stop it.
     while (directory / CA_FILE).exists() and not stopped.is_set():
         with contextlib.suppress(TimeoutError):

@@ -27,6 +27,7 @@ class Server:
     secret: str
     pid: int
     isolated: bool
+    proxy: str = ""
 
     @classmethod
     def read(cls, directory: Path) -> "Server":

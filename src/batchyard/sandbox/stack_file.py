@@ -27,6 +27,7 @@ class SandboxConfig:
     deployer: str | None
     subscription: str | None
     """Of an existing account, in which alone its pools can be made."""
+    needs_ssh: bool
 
 
 class _Dumper(yaml.SafeDumper):
@@ -126,7 +127,8 @@ def for_sandbox(source: Path, previous: Path | None, project: Path | None = None
     account = _child(config, "batchyard:account", "existing")
     subscription = re.match("/subscriptions/([^/]+)/", account.value) if isinstance(account, yaml.ScalarNode) else None
     principal = deployer.value.lower() if isinstance(deployer, yaml.ScalarNode) else None
-    return SandboxConfig(text, throwaways, principal, subscription[1] if subscription else None)
+    needs_ssh = any(path and path[-1] in ("mpi", "inboundNat") for path, _ in maps)
+    return SandboxConfig(text, throwaways, principal, subscription[1] if subscription else None, needs_ssh)
 
 
 def _text(value: str) -> yaml.ScalarNode:

@@ -14,6 +14,8 @@ from batchyard.errors import BatchyardError
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 _TOOLS = Path(sys.prefix, "share", "batchyard")
+NODE_PROGRAMS = _TOOLS / "openssh"
+"""Nodes have these after this machine's own."""
 _INSTALL_SECONDS = 1200
 
 Notify = Callable[[str], None]
@@ -60,7 +62,7 @@ def _link(programs: Path, pattern: str) -> None:
 def ensure_packages(notify: Notify) -> None:
     """The `sandbox` extra."""
     extra = [line.partition(";")[0] for line in importlib.metadata.requires("batchyard") or [] if '"sandbox"' in line]
-    if not all(importlib.util.find_spec(name) for name in ("aiohttp", "psutil", "trustme")):
+    if not all(importlib.util.find_spec(name) for name in ("aiohttp", "psutil", "pyroute2", "trustme")):
         _install(", ".join(extra), [sys.executable, "-m", "pip", "install", *extra], notify)
         importlib.invalidate_caches()
 
@@ -97,3 +99,19 @@ def ensure_bubblewrap(notify: Notify) -> str:
             f"It needs unprivileged user namespaces, which containers and AppArmor may forbid. {way_out}"
         )
     return bubblewrap
+
+
+def node_program(name: str) -> str | None:
+    return shutil.which(name, path=f"/usr/sbin:/usr/bin:{NODE_PROGRAMS}/bin")
+
+
+def ensure_node_programs(notify: Notify) -> None:
+    """For MPI tasks and logins. Not by apt, whose SSH server would start on this machine."""
+    is_complete = all(map(node_program, ("sshd", "ssh", "mpirun")))
+    if not is_complete and not _from_conda_forge("OpenSSH and Open MPI", ["openssh", "openmpi"], notify):
+        raise BatchyardError(
+            "MPI tasks and logins on sandbox nodes need sshd, ssh and mpirun. Install OpenSSH and Open MPI, or "
+            "micromamba, with which batchyard installs them for the nodes alone."
+        )
+    if not _find("ssh"):
+        _link(NODE_PROGRAMS / "bin", "ssh")

@@ -21,6 +21,15 @@ class Invalid(ValueError):
         self.message, self.fix, self.at, self.rule, self.hide = message, fix, at, rule, hide
 
 
+class _EveryName(frozenset[str]):
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+EVERY_NAME: Collection[str] = _EveryName()
+"""For a section of a `Source` whose names are checked later."""
+
+
 @dataclass(frozen=True)
 class Source:
     """What validators know of the whole config, so that a dangling name is reported beside every other problem."""

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -12,6 +13,7 @@ import yaml
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from batchyard.spec.base import Invalid, Model
+from batchyard.spec.environment import Environment, secrets_in
 from batchyard.spec.local import LocalContent, root_of
 from batchyard.spec.pool import MetadataName
 from batchyard.spec.task import CommandSpec, LogsSpec, TaskSpec
@@ -20,11 +22,8 @@ from batchyard.spec.values import (
     Integer,
     Name,
     Retries,
-    SecretRef,
     Text,
-    TextOrSecret,
     Timeout,
-    VariableName,
     any_case,
     declared_in,
 )
@@ -55,23 +54,21 @@ def _with_ids(tasks: Any) -> Any:
     return by_id
 
 
-class JobSpec(Model):
+class WorkSpec(Model):
+    """What a job and a schedule have in common."""
+
     pool: Annotated[Text, declared_in("pools")]
-    """The pool that runs it. The job follows the pool through a roll."""
-    tasks: Annotated[
-        dict[BatchId, TaskSpec], BeforeValidator(_with_ids, json_schema_input_type=dict[str, TaskSpec] | list[Any])
-    ] = {}
-    """By task id, or a list in which `id` is optional. With none, the job is a queue that other systems fill."""
+    """The pool that runs it. It follows the pool through a roll."""
     priority: Annotated[Integer, Field(ge=-1000, le=1000)] = 0
     """Jobs with a higher priority are scheduled first."""
     retries: Retries = 0
     """For each task that is added from now on; -1 for no limit."""
     timeout: Timeout | None = None
-    """Batch terminates the job this long after it was created."""
+    """Batch terminates a job this long after it was created."""
     retention: Timeout | None = None
     """How long a finished task's files stay on its node. Batch's default is seven days."""
-    env: dict[VariableName, TextOrSecret] = {}
-    """Environment variables of every task, also of those that others add. Batch cannot change them."""
+    env: Environment = {}
+    """Environment variables of every task, also of those that others add."""
     metadata: dict[MetadataName, Text] = {}
     """Your own notes."""
     labels: dict[Name, Text] = {}
@@ -79,54 +76,73 @@ class JobSpec(Model):
     logs: LogsSpec | None = None
     """Where each task's stdout and stderr are uploaded."""
     prepare: CommandSpec | None = None
-    """Runs on a node before the job's first task there. Batch cannot change it."""
+    """Runs on a node before a job's first task there."""
     release: CommandSpec | None = None
-    """Runs on those nodes when the job ends, for 15 minutes at most. Batch cannot change it."""
+    """Runs on those nodes when the job ends, for 15 minutes at most."""
+    recreate: bool = False
+    """Allow a change that kills running tasks, or that needs it to be deleted and made again."""
+    on_delete: OnDelete = "drain"
+    """When it leaves the config: `drain` lets running tasks finish and then terminates it, `terminate` and
+    `delete` stop them at once, and `retain` leaves it running."""
+
+    @model_validator(mode="after")
+    def _releases_in_time(self) -> Self:
+        if self.release and self.release.timeout and self.release.timeout > timedelta(minutes=15):
+            raise Invalid("Batch allows a release task 15 minutes.", "Lower it.", at=("release", "timeout"))
+        return self
+
+    @property
+    @abstractmethod
+    def tasks_by_path(self) -> Mapping[str, TaskSpec]: ...
+
+    @cached_property
+    def acts_on_job(self) -> bool:
+        """Whether any task's failure does. Cached, since every task's body depends on it."""
+        return any(rule.job != "continue" for task in self.tasks_by_path.values() for rule in task.on_exit)
+
+    @property
+    def commands(self) -> dict[str, CommandSpec]:
+        """Everything that runs, by its path inside the job."""
+        around = {key: each for key, each in (("prepare", self.prepare), ("release", self.release)) if each}
+        return {**around, **self.tasks_by_path}
+
+    @property
+    def environments(self) -> list[Environment]:
+        return [self.env, *(each.env for each in self.commands.values())]
+
+    @property
+    def secret_names(self) -> set[str]:
+        return {name for env in self.environments for name in secrets_in(env)}
+
+    def local_files(self) -> Iterator[LocalContent]:
+        yield from (source.file for each in self.commands.values() for source in each.all_inputs if source.file)
+
+
+class JobSpec(WorkSpec):
+    tasks: Annotated[
+        dict[BatchId, TaskSpec], BeforeValidator(_with_ids, json_schema_input_type=dict[str, TaskSpec] | list[Any])
+    ] = {}
+    """By task id, or a list in which `id` is optional. With none, the job is a queue that other systems fill."""
     auto_complete: bool = False
     """End the job when its tasks have, which frees its place in the quota. Batch cannot switch it off."""
     wait: bool = False
     """Make `pulumi up` wait for the tasks, and fail if one fails."""
     wait_timeout: Timeout = timedelta(hours=2)
     """How long it waits."""
-    recreate: bool = False
-    """Allow a change that kills running tasks, or that needs the job to be deleted and run again."""
-    on_delete: OnDelete = "drain"
-    """When the job leaves the config: `drain` lets running tasks finish and then terminates it, `terminate` and
-    `delete` stop them at once, and `retain` leaves it running."""
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _has_tasks_to_complete(self) -> Self:
         if self.auto_complete and not self.tasks:
             raise Invalid("A job without tasks would end at once.", "Remove it.", at=("autoComplete",))
-        if self.release and self.release.timeout and self.release.timeout > timedelta(minutes=15):
-            raise Invalid("Batch allows a release task 15 minutes.", "Lower it.", at=("release", "timeout"))
         return self
 
     @property
     def size(self) -> int:
         return sum(task.size for task in self.tasks.values())
 
-    @cached_property
-    def acts_on_job(self) -> bool:
-        """Whether any task's failure does. Cached, since every task's body depends on it."""
-        return any(rule.job != "continue" for task in self.tasks.values() for rule in task.on_exit)
-
     @property
-    def commands(self) -> dict[str, CommandSpec]:
-        """Everything that runs, by its path inside the job."""
-        around = {key: each for key, each in (("prepare", self.prepare), ("release", self.release)) if each}
-        return {**around, **{f"tasks.{key}": task for key, task in self.tasks.items()}}
-
-    @property
-    def secret_names(self) -> set[str]:
-        return secrets_in(self.env).union(*(secrets_in(each.env) for each in self.commands.values()))
-
-    def local_files(self) -> Iterator[LocalContent]:
-        yield from (source.file for each in self.commands.values() for source in each.inputs if source.file)
-
-
-def secrets_in(env: dict[str, str | SecretRef]) -> set[str]:
-    return {value.secret for value in env.values() if isinstance(value, SecretRef)}
+    def tasks_by_path(self) -> Mapping[str, TaskSpec]:
+        return {f"tasks.{key}": task for key, task in self.tasks.items()}
 
 
 def _from_file(job: Any, info: ValidationInfo) -> Any:

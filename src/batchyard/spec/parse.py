@@ -16,7 +16,8 @@ from batchyard.spec.stack import StackSpec
 
 M = TypeVar("M", bound=Model)
 
-_NAMED_SECTIONS = ("pools", "jobs")
+_UNION_TAGS = ("[key]", "<map>", "<list>", "<scalar>", "<word>", "<vault>")
+_NAMED_SECTIONS = ("pools", "jobs", "schedules", "users")
 _SEPARABLE = ("priority", "retries", "timeout", "retention", "metadata", "labels", "wait", "waitTimeout", "onDelete")
 """Keys of a job without which the rest of it can still be checked."""
 _REFERABLE = (
@@ -81,10 +82,10 @@ def parse_config(
     return Parsed(_validate(sound, source), [_finding(problem) for problem in problems], broken)
 
 
-def parse_model(model: type[M], raw: Any, file: Path) -> M:
-    """For a file that refers to nothing in a stack's config."""
+def parse_model(model: type[M], raw: Any, file: Path, source: Source | None = None) -> M:
+    """For a file apart from the stack's config. `source` has the names that it may refer to."""
     try:
-        return model.model_validate(raw, context=Source({}, file.parent), by_name=False)
+        return model.model_validate(raw, context=source or Source({}, file.parent), by_name=False)
     except ValidationError as error:
         raise ConfigError(map(_finding, error.errors()), str(file)) from None
 
@@ -100,7 +101,7 @@ def _names_in(raw: Any, section: str) -> list[str]:
 
 
 def _finding(problem: ErrorDetails) -> Finding:
-    location = [part for part in problem["loc"] if part not in ("[key]", "<map>", "<list>", "<scalar>", "<word>")]
+    location = [part for part in problem["loc"] if part not in _UNION_TAGS]
     value, cause = problem["input"], problem.get("ctx", {}).get("error")
     if isinstance(cause, Invalid):
         for step in cause.at:

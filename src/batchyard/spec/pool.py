@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -29,6 +29,7 @@ from batchyard.spec.values import (
     between,
     declared_in,
     matching,
+    word_or_number,
 )
 
 
@@ -39,14 +40,10 @@ def _vm_size(value: str) -> str:
     return f"Standard_{size[1].upper()}{size[2]}" + re.sub(r"_V(\d+)$", r"_v\1", size[3].upper())
 
 
-def _is_word(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().isalpha()
-
-
 TaskSlots = Annotated[
     Annotated[Integer, Field(ge=1, le=256), Tag("<scalar>")]
     | Annotated[Literal["cores"], BeforeValidator(lambda _: "cores"), any_case("cores", "perCore"), Tag("<word>")],
-    Discriminator(lambda value: "<word>" if _is_word(value) else "<scalar>"),
+    Discriminator(word_or_number),
 ]
 MetadataName = Annotated[Text, matching(r"(?!batchyard\.).+", "a name that does not start with batchyard.")]
 ImageName = Annotated[Text, matching(r"[A-Za-z0-9][\w./:@-]*", "an image reference, such as python:3.12-slim")]
@@ -65,6 +62,15 @@ class ContainersSpec(Model):
     """Pulled when a node starts."""
     registries: Many[Annotated[Text, declared_in("registries")]] = ()
     """Registries that tasks pull from. Those that hold the `images` need not be listed."""
+
+
+class JobAccessSpec(Model):
+    read: Many[Annotated[Text, declared_in("storage.containers")]] = ()
+    """Containers that such jobs take inputs from."""
+    write: Many[Annotated[Text, declared_in("storage.containers")]] = ()
+    """Containers that they also upload outputs and logs to."""
+    local_files: bool = False
+    """They have local files as inputs. This lets `account.submitters` upload files for the stack's nodes."""
 
 
 class WindowsSpec(Model):
@@ -137,6 +143,10 @@ class PoolSpec(Model):
     """Empty disks that live as long as their node."""
     containers: ContainersSpec | None = None
     """Makes it a container pool, on which every task names an image."""
+    apptainer: bool = False
+    """Installs Apptainer unless the image has it, for tasks that name an `apptainer` image."""
+    job_access: JobAccessSpec = JobAccessSpec()
+    """Storage for jobs from `batchyard job submit`. The roles for the stack's own jobs are derived."""
     mounts: Annotated[dict[Name, MountSpec], Field(max_length=10)] = {}
     """Each appears at `$AZ_BATCH_NODE_MOUNTS_DIR/NAME`, or on Windows at its drive letter."""
     certificates: Many[Annotated[Text, declared_in("certificates")]] = ()
@@ -171,6 +181,8 @@ class PoolSpec(Model):
             raise Invalid(f"The cores of {self.vm_size} are not known.", "Give a number.", at=("taskSlots",))
         if not self.is_windows:
             self.forbid(["windows"], "on Linux")
+        if self.is_windows or self.containers is not None:
+            self.forbid(["apptainer"], "on Windows, or with containers")
         if self.autoscale:
             self.forbid(["resize_timeout"], "with autoscale")
         return self

@@ -6,11 +6,13 @@ from pydantic import Field
 
 from batchyard.spec.account import AccountSpec, ResourceGroupSpec
 from batchyard.spec.base import Model
-from batchyard.spec.job import Job
+from batchyard.spec.job import Job, WorkSpec
 from batchyard.spec.network import NetworkSpec
-from batchyard.spec.pool import PoolSpec
+from batchyard.spec.pool import PoolSpec, UserName
+from batchyard.spec.schedule import ScheduleSpec
 from batchyard.spec.software import ApplicationSpec, CertificateSpec, RegistrySpec
 from batchyard.spec.storage import StorageSpec
+from batchyard.spec.user import UserSpec
 from batchyard.spec.values import BatchId, Name, Text, declared_in, matching
 
 # Storage accounts have the tightest limits on tags.
@@ -47,7 +49,17 @@ class StackSpec(Model):
     """Application packages."""
     pools: dict[Name, PoolSpec] = {}
     """Pools, by name."""
+    users: dict[UserName, UserSpec] = {}
+    """People who log in to nodes, by user name."""
     jobs: dict[BatchId, Job] = {}
     """Jobs, by Batch job id. `{file: jobs/a.yaml}` takes a job's keys from that file."""
+    schedules: dict[BatchId, ScheduleSpec] = {}
+    """Job schedules, by Batch id. Their jobs are called `ID:job-1`, `ID:job-2` and so on."""
     nextflow: NextflowSpec | None = None
     """Exports `nextflowConfig`, and lets `account.submitters` use the storage as Nextflow does."""
+
+    @property
+    def work(self) -> dict[str, WorkSpec]:
+        """Jobs and schedules, by config path."""
+        jobs = {f"jobs.{name}": job for name, job in self.jobs.items()}
+        return {**jobs, **{f"schedules.{name}": schedule for name, schedule in self.schedules.items()}}

@@ -2,11 +2,13 @@
 
 import itertools
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
 
 from batchyard.spec.base import Invalid, Model
+from batchyard.spec.environment import Environment
+from batchyard.spec.mpi import MpiSpec
 from batchyard.spec.resource_ids import StorageAccountId
 from batchyard.spec.start_task import InputSpec
 from batchyard.spec.storage import StorageName
@@ -18,10 +20,9 @@ from batchyard.spec.values import (
     Many,
     Retries,
     Text,
-    TextOrSecret,
     Timeout,
-    VariableName,
     any_case,
+    matching,
     require_declared,
     scalar_or_map,
 )
@@ -88,13 +89,15 @@ class CommandSpec(Model):
     """A string runs under the shell, and a list is argv."""
     image: Text | None = None
     """The container image, on a container pool. The container is removed afterwards."""
+    apptainer: Annotated[Text, matching(r"[^\s-].*", "an image's URI or path")] | None = None
+    """An Apptainer image: a URI such as `docker://python:3.12`, or the path of a SIF file on the node."""
     container_options: Many[Text] = ()
-    """More arguments for `docker create`, one word each."""
+    """More arguments for `docker create` or `apptainer exec`, one word each."""
     admin: bool = False
     """Run as root or Administrator."""
     user: Text | None = None
     """Run as this one of the pool's `userAccounts`."""
-    env: dict[VariableName, TextOrSecret] = {}
+    env: Environment = {}
     """Environment variables, which override the job's."""
     inputs: Many[InputSpec] = ()
     """Files to put in the working directory."""
@@ -105,16 +108,17 @@ class CommandSpec(Model):
     def _is_consistent(self) -> Self:
         if self.user:
             self.forbid(["admin"], "with user")
-        if not self.image:
+        self.require_one_of("image", "apptainer", optional=True)
+        if not self.image and not self.apptainer:
             self.forbid(["container_options"], "without image")
         return self
 
+    @property
+    def all_inputs(self) -> tuple[InputSpec, ...]:
+        return self.inputs
 
-class TaskSpec(CommandSpec):
-    depends_on: Many[Dependency] = ()
-    """Tasks that must succeed first: a task, a whole sweep by its key, or a range of numeric ids."""
-    sweep: SweepSpec | None = None
-    """Makes one task for each set of values. `{{name}}` stands for one in the command, image, env and file keys."""
+
+class SingleTaskSpec(CommandSpec):
     slots: Annotated[Integer, Field(ge=1, le=256)] = 1
     """How many of a node's task slots it takes."""
     retries: Retries | None = None
@@ -125,8 +129,40 @@ class TaskSpec(CommandSpec):
     """Where its stdout and stderr are uploaded. By default the job's."""
     expect_files: Many[Text] = ()
     """It fails unless these exist afterwards, in its working directory. `*` matches."""
+
+    @model_validator(mode="after")
+    def _can_be_wrapped(self) -> Self:
+        options = [word for word in self.container_options if word.startswith("--entrypoint")]
+        is_for_entrypoint = self.command[0].startswith("-") or set(options) - {"--entrypoint="}
+        if self.image and self.expect_files and is_for_entrypoint:
+            raise Invalid(
+                "The files are checked by a shell around the command, which the entrypoint would get as arguments.",
+                "Start the command with its program, and set `containerOptions: [--entrypoint=]`.",
+                at=("expectFiles",),
+                rule="conflicting-keys",
+            )
+        return self
+
+
+class TaskSpec(SingleTaskSpec):
+    depends_on: Many[Dependency] = ()
+    """Tasks that must succeed first: a task, a whole sweep by its key, or a range of numeric ids."""
+    sweep: SweepSpec | None = None
+    """Makes one task for each set of values. `{{name}}` stands for one in the command, image, env and file keys."""
+    mpi: MpiSpec | None = None
+    """Runs it on several nodes at once."""
     on_exit: Many[ExitRuleSpec] = ()
     """What a failure leads to."""
+
+    on_when_empty: ClassVar[tuple[str, ...]] = ("mpi",)
+
+    @model_validator(mode="after")
+    def _suits_mpi(self) -> Self:
+        if self.mpi:
+            self.forbid(["slots"], "with mpi, which takes whole nodes")
+        if self.mpi and self.mpi.uses_ssh and self.image:
+            self.forbid(["user"], "with mpi in a container, where SSH works only for root")
+        return self
 
     @model_validator(mode="after")
     def _has_one_rule_a_code(self) -> Self:
@@ -138,3 +174,7 @@ class TaskSpec(CommandSpec):
     @property
     def size(self) -> int:
         return self.sweep.size if self.sweep else 1
+
+    @property
+    def all_inputs(self) -> tuple[InputSpec, ...]:
+        return (*self.inputs, *(self.mpi.inputs if self.mpi else ()))

@@ -9,7 +9,7 @@ import yaml
 from batchyard.findings import Finding
 
 _ALTERED = re.compile(r"[-+]?(0\d+|0[xob][0-9a-fA-F]+|\d+\.\d*0|[\d.]+[eE][-+]?\d+|\d+(_\d+)+)")
-_TEXT_KEYS = {"env", "sweep", "command", "metadata", "tags"}
+_TEXT_KEYS = {"env", "sweep", "command", "metadata", "labels", "options", "tags"}
 
 
 def altered_numbers(stack_file: Path) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 import uuid
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, TypeVar
 
 import isodate
@@ -123,6 +123,14 @@ def format_duration(value: timedelta) -> str:
     return "".join(parts) or "0s"
 
 
+def _moment(value: Any) -> datetime:
+    try:
+        moment = datetime.fromisoformat(str(value if isinstance(value, str | date) else "").strip().upper())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise Invalid("This is not a date.", 'Write it like "2030-06-30" or "2030-06-30T02:00:00+01:00".') from None
+
+
 def _guid(value: str) -> str:
     try:
         return str(uuid.UUID(value.strip()))
@@ -149,6 +157,8 @@ Count = Annotated[Integer, Field(ge=0)]
 Retries = Annotated[Integer, Field(ge=-1, le=2**31 - 1)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Timeout = Annotated[Duration, between("1s", "180d")]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+"""In UTC, unless it says otherwise."""
 Guid = Annotated[str, AfterValidator(_guid)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
@@ -187,6 +197,10 @@ def by_shape(value: Any) -> str:
 
 def scalar_or_map(value: Any) -> str:
     return "<map>" if by_shape(value) == "<map>" else "<scalar>"
+
+
+def word_or_number(value: Any) -> str:
+    return "<word>" if isinstance(value, str) and value.strip().isalpha() else "<scalar>"
 
 
 TextOrSecret = Annotated[

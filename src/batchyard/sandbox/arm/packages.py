@@ -1,4 +1,4 @@
-"""Application packages: the one part of Resource Manager that the product calls without azure-native."""
+"""Application packages, which the product uploads and activates without azure-native."""
 
 import re
 import time
@@ -11,49 +11,49 @@ from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.world import Resource, World
 
 PACKAGE = "batch:ApplicationPackage"
-_SCOPE = "https://management.azure.com/.default"
+SCOPE = "https://management.azure.com/.default"
 
 
-def _error(status: int, code: str, message: str) -> web.Response:
+def arm_error(status: int, code: str, message: str) -> web.Response:
     return web.json_response({"error": {"code": code, "message": message}}, status=status)
 
 
 def package_routes(world: World, entra: Entra) -> list[web.RouteDef]:
     async def handle(request: web.Request) -> web.Response:
-        if entra.principal(request, _SCOPE) is None:
-            return _error(401, "InvalidAuthenticationToken", "The access token is invalid.")
+        if entra.principal(request, SCOPE) is None:
+            return arm_error(401, "InvalidAuthenticationToken", "The access token is invalid.")
         account_id, name, version = (
             f"/{request.match_info['account']}",
             request.match_info["name"],
             request.match_info["version"],
         )
         if world.find(application_id := f"{account_id}/applications/{name}") is None:
-            return _error(404, "ApplicationNotFound", "The specified application does not exist.")
+            return arm_error(404, "ApplicationNotFound", "The specified application does not exist.")
         account, package_id = world.resources[account_id.lower()].inputs, f"{application_id}/versions/{version}"
         place = (account["autoStorage"]["storageAccountId"].rpartition("/")[2], f"app-{name.lower()}")
         package = world.find(package_id)
         if request.method == "PUT":
             if not re.fullmatch(r"[\w-][\w.-]{0,63}", version):
-                return _error(400, "InvalidUri", "The version is not valid.")
+                return arm_error(400, "InvalidUri", "The version is not valid.")
             identities = account.get("identity", {}).get("userAssignedIdentities", [])
             if not all(identity_may_use(world, {"resourceId": id_}, "blobs/write", *place) for id_ in identities):
-                return _error(409, "AutoStorageNoPermission", "The account's identity cannot use its auto-storage.")
+                return arm_error(409, "AutoStorageNoPermission", "The account's identity cannot use its auto-storage.")
             package = package or Resource(package_id, PACKAGE, {}, {"name": version, "state": "Pending"}, time.time())
             world.resources[package_id.lower()] = package
         elif package is None:
-            return _error(404, "ApplicationPackageNotFound", "The specified application package does not exist.")
+            return arm_error(404, "ApplicationPackageNotFound", "The specified application package does not exist.")
         elif request.method == "DELETE":
             references = (
                 used for pool in world.of_type("batch:Pool") for used in pool.inputs.get("applicationPackages", [])
             )
             if {"id": application_id, "version": version} in references:
-                return _error(409, "ApplicationPackageInUse", "A pool refers to the package.")
+                return arm_error(409, "ApplicationPackageInUse", "A pool refers to the package.")
             del world.resources[package_id.lower()]
             world.storage_directory(*place, version).unlink(missing_ok=True)
             return web.Response()
         elif request.method == "POST":
             if not zipfile.is_zipfile(world.storage_directory(*place, version)):
-                return _error(409, "ApplicationPackageBlobNotFound", "No zip file has been uploaded.")
+                return arm_error(409, "ApplicationPackageBlobNotFound", "No zip file has been uploaded.")
             package.outputs["state"] = "Active"
         properties = {"state": package.outputs["state"], "storageUrl": signed_url(world, *place, version)}
         return web.json_response({"id": package_id, "name": version, "properties": properties})

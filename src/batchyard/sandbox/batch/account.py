@@ -1,10 +1,12 @@
 """A Batch account: its quota, and the scheduler that puts tasks on nodes."""
 
 import asyncio
+import itertools
 from collections import deque
 
 from batchyard.sandbox.batch.job import Job
 from batchyard.sandbox.batch.pool import Pool, cores_of
+from batchyard.sandbox.batch.schedule import Schedule
 from batchyard.sandbox.world import World
 
 
@@ -13,8 +15,9 @@ class Account:
         self.world, self.name, self.resource_id = world, name, resource_id
         self.url = f"https://{world.address}/batch/{name}"
         self.pools: dict[str, Pool] = {}
-        """By lower-case id, as are the jobs."""
+        """By lower-case id, as are the jobs and schedules."""
         self.jobs: dict[str, Job] = {}
+        self.schedules: dict[str, Schedule] = {}
         self._is_awake = False
 
     def free_cores(self, *, dedicated: bool) -> int:
@@ -50,11 +53,14 @@ def _fill(pool: Pool, job: Job) -> None:
         task = job.queue.popleft()
         if task.state != "active":
             continue
-        if (node := next((node for node in nodes if node.free_slots >= task.slots), None)) is None:
+        chosen = list(itertools.islice((node for node in nodes if node.free_slots >= task.slots), task.instances))
+        is_unsuited = "multiInstanceSettings" in task.body and (pool.slots > 1 or not pool.is_inter_node)
+        if is_unsuited or len(chosen) < task.instances:
             too_large.append(task)
             continue
-        task.start(node)
-        nodes.remove(node)
-        if node.free_slots:
-            nodes.appendleft(node) if packs else nodes.append(node)
+        task.start(*chosen)
+        for node in chosen:
+            nodes.remove(node)
+            if node.free_slots:
+                nodes.appendleft(node) if packs else nodes.append(node)
     job.queue.extendleft(reversed(too_large))

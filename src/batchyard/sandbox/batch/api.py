@@ -3,7 +3,7 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from batchyard.sandbox.batch import file_routes, job_routes, pool_routes
+from batchyard.sandbox.batch import file_routes, job_routes, login_routes, pool_routes, schedule_routes
 from batchyard.sandbox.batch.lookup import WORLD, account_of
 from batchyard.sandbox.batch.wire import BatchError
 from batchyard.sandbox.entra import Entra
@@ -51,6 +51,6 @@ def data_plane(world: World, entra: Entra) -> web.Application:
 
     app = web.Application(middlewares=[gate])
     app[WORLD] = world
-    for module in (pool_routes, job_routes, file_routes):
+    for module in (pool_routes, job_routes, schedule_routes, login_routes, file_routes):
         app.add_routes(module.routes)
     return app

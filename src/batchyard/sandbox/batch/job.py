@@ -30,16 +30,21 @@ _FIXED = (
     "onTaskFailure",
     "jobPreparationTask",
     "jobReleaseTask",
+    "jobManagerTask",
 )
+SPECIFICATION = (*CHANGEABLE, *_FIXED)
 _CLOSED = {"completed": "JobCompleted", "terminating": "JobBeingTerminated", "deleting": "JobBeingDeleted"}
 _TRANSITION_SECONDS = 0.05
 
 
 class Job(Stateful):
-    def __init__(self, account: "Account", body: Any) -> None:
+    def __init__(self, account: "Account", body: Any, number: int = 0) -> None:
+        """With a `number`, it is that job of the schedule with this id."""
         super().__init__("active")
-        body = fields(body, required=("id", "poolInfo"), optional=(*CHANGEABLE, *_FIXED))
-        self.account, self.id = account, batch_id(body["id"])
+        body = fields(body, required=("id", "poolInfo"), optional=SPECIFICATION)
+        self.folder = f"workitems/{batch_id(body['id'])}/job-{number or 1}"
+        body["id"] += f":job-{number}" if number else ""
+        self.account, self.id = account, body["id"]
         self.body: Json = {"priority": 0, "usesTaskDependencies": False, "onAllTasksComplete": "noaction"}
         self.tasks: dict[str, Task] = {}
         self.running: set[Task] = set()
@@ -51,6 +56,14 @@ class Job(Stateful):
         self.preparations = Preparations(self)
         self._deadline: asyncio.TimerHandle | None = None
         self._born = asyncio.get_running_loop().time()
+        self._ends_with: Task | None = None
+        self.body["onTaskFailure"] = body.get("onTaskFailure", "noaction")
+        if manager := dict(body.get("jobManagerTask", {})):
+            ends_job = manager.pop("killJobOnCompletion", True)
+            # Taken, but not modelled: the node stays open to other tasks.
+            manager.pop("runExclusive", None)
+            task = self.add(manager)
+            self._ends_with = task if ends_job else None
         self._set(body)
 
     @property
@@ -131,6 +144,8 @@ class Job(Stateful):
         for waiter in self._waiting_for.pop(task.id.lower(), []) if task.satisfies_dependents else ():
             waiter.unmet.discard(task.id.lower())
             self.offer(waiter)
+        if task is self._ends_with:
+            self.terminate("JMComplete")
         if self.acts_on_failure and not task.has_succeeded and self.state == "active":
             action = task.exit_options.get("jobAction", "terminate")
             if action != "none":
@@ -206,6 +221,5 @@ class Job(Stateful):
             "constraints": self.constraints,
             "maxParallelTasks": -1,
             "allowTaskPreemption": False,
-            "onTaskFailure": self.body.get("onTaskFailure", "noaction"),
             "executionInfo": {"startTime": self.created, "poolId": self.pool_id, **self._ending},
         }

@@ -27,6 +27,8 @@ async def create_job(request: web.Request) -> web.Response:
     if existing := account.jobs.get(job.id.lower()):
         code = "JobBeingDeleted" if existing.state == "deleting" else "JobExists"
         raise BatchError(409, code, "The specified job already exists.")
+    if job.id.lower() in account.schedules:
+        raise BatchError(409, "JobScheduleWithSameIdExists", "A job schedule with the specified id already exists.")
     account.jobs[job.id.lower()] = job
     return web.Response(status=201)
 
@@ -126,6 +128,11 @@ async def add_task_collection(request: web.Request) -> web.Response:
 @routes.get(TASK)
 async def get_task(request: web.Request) -> web.Response:
     return one(request, task_of(request))
+
+
+@routes.get(TASK + "/subtasksinfo")
+async def list_subtasks(request: web.Request) -> web.Response:
+    return page(request, task_of(request).subtasks, (), view=dict)
 
 
 @routes.delete(TASK)

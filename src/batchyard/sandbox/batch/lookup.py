@@ -10,6 +10,7 @@ from batchyard.sandbox.batch.account import Account
 from batchyard.sandbox.batch.job import Job
 from batchyard.sandbox.batch.node import Node
 from batchyard.sandbox.batch.pool import Pool
+from batchyard.sandbox.batch.schedule import Schedule
 from batchyard.sandbox.batch.task import Task
 from batchyard.sandbox.batch.wire import BatchError
 from batchyard.sandbox.world import World
@@ -21,7 +22,7 @@ _MAX_BODY_BYTES = 2**20
 
 def _named(request: web.Request, kind: str, items: Mapping[str, T]) -> T:
     if (item := items.get(request.match_info[kind].lower())) is None:
-        raise BatchError(404, f"{kind.capitalize()}NotFound", f"The specified {kind} does not exist.")
+        raise BatchError(404, f"{kind[0].upper()}{kind[1:]}NotFound", f"The specified {kind} does not exist.")
     return item
 
 
@@ -42,6 +43,12 @@ def job_of(request: web.Request) -> Job:
     if "task" not in request.match_info:
         job.require_match(request)
     return job
+
+
+def schedule_of(request: web.Request) -> Schedule:
+    schedule = _named(request, "jobSchedule", account_of(request).schedules)
+    schedule.require_match(request)
+    return schedule
 
 
 def task_of(request: web.Request) -> Task:

@@ -6,17 +6,20 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from batchyard.sandbox.tools import NODE_PROGRAMS
+
 _BATCH_ROOT = "mnt/batch/tasks"
 _HOST_PROGRAMS = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
-_HOST_SETTINGS = ("alternatives", "ld.so.cache", "localtime", "os-release", "ssl/certs")
+_HOST_SETTINGS = ("alternatives", "ld.so.cache", "localtime", "openmpi", "os-release", "ssl/certs")
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_PRETENDED = ("apt-get", "dnf", "tdnf", "mkfs.ext4", "mount")
-"""They need a network or a real disk."""
+_PRETENDED = ("apt-get", "dnf", "tdnf", "mkfs.ext4", "mount", "module", "apptainer")
+"""They need a network, a real disk, or what only Azure's images have."""
 _USERS = "root:x:0:0::/root:/bin/bash\n_azbatch:x:1000:1000::/home/_azbatch:/bin/bash\n"
 
 
@@ -32,14 +35,23 @@ class ProgramNotFound(Exception):
     pass
 
 
+def kill(process: asyncio.subprocess.Process) -> None:
+    """With all that it started."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 class Machine:
-    """Under bubblewrap a command sees this directory as `/`, the host's programs read-only, and no network."""
+    """Under bubblewrap a command sees this directory as `/`, the host's programs read-only, and its pool's network
+    at most."""
 
     def __init__(self, directory: Path, bubblewrap: str | None) -> None:
         self.directory, self._bubblewrap = directory, bubblewrap
         self.batch_root = directory / _BATCH_ROOT
         self.mounts: Sequence[Mount] = ()
         self._luns: Sequence[int] = ()
+        self.entrance: Sequence[str] = ()
+        """The way into its network namespace, if it has one."""
 
     def seen_as(self, path: Path) -> str:
         return f"/{path.relative_to(self.directory)}" if self._bubblewrap else str(path)
@@ -50,19 +62,35 @@ class Machine:
         file.write_text(text, encoding="utf-8")
         file.chmod(mode)
 
-    def prepare(self, mounts: Sequence[Mount], luns: Sequence[int]) -> None:
+    def prepare(self, mounts: Sequence[Mount], luns: Sequence[int], address: str) -> None:
         self.mounts, self._luns = mounts, luns
         for program in _PRETENDED:
             self.write(f"local/sbin/{program}", f'#!/bin/sh\necho "sandbox: not really run: {program} $*"\n', 0o755)
+        with (self.directory / "local/sbin/apptainer").open("a") as script:
+            script.write('if [ "$1" = pull ]; then shift $(($# - 2)); touch "$1"; fi\n')
         for name in ("applications", "fsmounts", "shared", "startup", "volatile", "workitems"):
             (self.batch_root / name).mkdir(parents=True, exist_ok=True)
-        for name in ("dev", "proc", "etc/ssl", "opt", "root", "run", "var/lib", "var/log", "local/bin", "local/sbin"):
+        for name in (
+            "dev",
+            "proc",
+            "etc/ssl",
+            "opt",
+            "root",
+            "run",
+            "var/lib",
+            "var/log",
+            "local/bin",
+            "sys/class/net",
+        ):
             (self.directory / name).mkdir(parents=True, exist_ok=True)
         for name in ("tmp", "var/tmp", "home/_azbatch"):
             (self.directory / name).mkdir(parents=True, exist_ok=True)
             (self.directory / name).chmod(0o1777)
         (self.directory / "etc/passwd").write_text(_USERS)
         (self.directory / "etc/group").write_text("root:x:0:\n_azbatchgrp:x:1000:\n")
+        (self.directory / "etc/hosts").write_text(f"127.0.0.1 localhost\n{address} {self.directory.name}\n")
+        if not (self.directory / "var/run").is_symlink():
+            (self.directory / "var/run").symlink_to("../run")
         for mount in mounts:
             point = self.batch_root / "fsmounts" / mount.name
             if self._bubblewrap:
@@ -71,36 +99,73 @@ class Machine:
                 point.symlink_to(mount.directory)
         for source in self._host_paths():
             point = self.directory / source.relative_to("/")
-            point.mkdir(exist_ok=True) if source.is_dir() else point.touch()
+            point.mkdir(parents=True, exist_ok=True) if source.is_dir() else point.touch()
 
     def wipe(self) -> None:
         shutil.rmtree(self.directory, ignore_errors=True)
 
-    async def run(self, command_line: str, task_directory: Path, env: Mapping[str, str], *, admin: bool) -> int:
-        """Output goes where Batch puts it. Cancelling kills the command and all that it started."""
-        workdir = task_directory / "wd"
-        argv = shlex.split(command_line)
-        search_path = _PATH if self._bubblewrap else f"{self.directory}/local/sbin:{_PATH}"
-        env = {"PATH": search_path, "HOME": self.seen_as(workdir), "LANG": "C.UTF-8", **env}
-        with (
-            (task_directory / "stdout.txt").open("wb") as stdout,
-            (task_directory / "stderr.txt").open("wb") as stderr,
-            contextlib.ExitStack() as cleanup,
-        ):
-            descriptors = []
-            if self._bubblewrap:
+    @property
+    def search_path(self) -> str:
+        return f"{_PATH}:{NODE_PROGRAMS}/bin" if self._bubblewrap else f"{self.directory}/local/sbin:{_PATH}"
+
+    async def run(
+        self,
+        command_line: str,
+        task_directory: Path,
+        env: Mapping[str, str],
+        *,
+        admin: bool,
+        lingering: contextlib.ExitStack | None = None,
+        keeps_uid: bool = False,
+    ) -> int:
+        """Output goes where Batch puts it. What the command started ends with it, or else with `lingering`."""
+        workdir, argv = task_directory / "wd", shlex.split(command_line)
+        env = {"PATH": self.search_path, "HOME": self.seen_as(workdir), "LANG": "C.UTF-8", **env}
+        with contextlib.ExitStack() as cleanup:
+            stdout, stderr = (
+                cleanup.enter_context((task_directory / f"std{n}.txt").open("ab")) for n in ("out", "err")
+            )
+            ours, theirs = map(cleanup.enter_context, socket.socketpair())
+            if lingering:
+                report = f'"$@" {theirs.fileno()}>&-; echo $? >&{theirs.fileno()}; exec sleep infinity'
+                argv = ["/bin/bash", "-c", report, "bash", *argv]
+            options = self.options(workdir, env, admin=admin, uid=0 if admin and not keeps_uid else 1000)
+            streams = (asyncio.subprocess.DEVNULL, stdout.fileno(), stderr.fileno())
+            process = await self.spawn(argv, options, streams, [theirs.fileno()] * bool(lingering), workdir, env)
+            (lingering or cleanup).callback(kill, process)
+            if lingering:
+                theirs.close()
+                ours.setblocking(False)
+                return int(await asyncio.get_running_loop().sock_recv(ours, 16) or 1)
+            status = await process.wait()
+        with (task_directory / "stderr.txt").open(errors="replace") as errors:
+            if status == 1 and (first_line := errors.readline(500)).startswith("bwrap: execvp"):
+                raise ProgramNotFound(first_line.removeprefix("bwrap: execvp").strip())
+        return status
+
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        options: Iterable[str],
+        streams: tuple[int, int, int | None],
+        descriptors: Sequence[int] = (),
+        workdir: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> asyncio.subprocess.Process:
+        """`options` are bubblewrap's. `workdir` and `env` count only without it."""
+        with os.fdopen(os.memfd_create("options"), "w+b") if self._bubblewrap else contextlib.nullcontext() as file:
+            if self._bubblewrap and file:
                 # Through a descriptor, so that secrets are on no command line and variables cannot affect bubblewrap.
-                options = cleanup.enter_context(os.fdopen(os.memfd_create("options"), "w+b"))
-                options.write("".join(f"{word}\0" for word in self._options(workdir, env, admin)).encode())
-                options.seek(0)
-                descriptors = [options.fileno()]
-                argv, env = [self._bubblewrap, "--args", str(options.fileno()), *argv], {}
+                file.write("".join(f"{word}\0" for word in options).encode())
+                file.seek(0)
+                descriptors = [*descriptors, file.fileno()]
+                argv, env = [*self.entrance, self._bubblewrap, "--args", str(file.fileno()), *argv], {"PATH": _PATH}
             try:
-                process = await asyncio.create_subprocess_exec(
+                return await asyncio.create_subprocess_exec(
                     *argv,
-                    stdin=asyncio.subprocess.DEVNULL,
-                    stdout=stdout,
-                    stderr=stderr,
+                    stdin=streams[0],
+                    stdout=streams[1],
+                    stderr=streams[2],
                     cwd=workdir,
                     env=env,
                     pass_fds=descriptors,
@@ -108,24 +173,16 @@ class Machine:
                 )
             except OSError as error:
                 raise ProgramNotFound(str(error)) from None
-        try:
-            status = await process.wait()
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        with (task_directory / "stderr.txt").open(errors="replace") as errors:
-            if status == 1 and (first_line := errors.readline(500)).startswith("bwrap: execvp"):
-                raise ProgramNotFound(first_line.removeprefix("bwrap: execvp").strip())
-        return status
 
     def _host_paths(self) -> list[Path]:
         paths = [Path("/", name) for name in _HOST_PROGRAMS] + [Path("/etc", name) for name in _HOST_SETTINGS]
-        return [path for path in paths if path.exists()]
+        return [path for path in (*paths, NODE_PROGRAMS) if path.exists()]
 
-    def _options(self, workdir: Path, env: Mapping[str, str], admin: bool) -> Iterator[str]:
-        user, bind = ("0", "--bind") if admin else ("1000", "--ro-bind")
+    def options(self, workdir: Path, env: Mapping[str, str], *, admin: bool, uid: int) -> Iterator[str]:
+        bind = "--bind" if admin else "--ro-bind"
         yield from ("--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL")
-        yield from ("--uid", user, "--gid", user, "--hostname", self.directory.name)
+        yield from ["--share-net"] * bool(self.entrance)
+        yield from ("--uid", str(uid), "--gid", str(uid), "--hostname", self.directory.name)
         yield from (bind, str(self.directory), "/", "--proc", "/proc", "--dev", "/dev")
         for source in self._host_paths():
             yield from ("--ro-bind", str(source), str(source))
@@ -134,6 +191,8 @@ class Machine:
         yield from (bind, str(self.directory / "local"), "/usr/local")
         for writable in () if admin else (self.batch_root, *self._open_to_all(self.directory, depth=3)):
             yield from ("--bind", str(writable), self.seen_as(writable))
+        # Again, since it may lie under one of those.
+        yield from ("--ro-bind-try", str(NODE_PROGRAMS), str(NODE_PROGRAMS))
         for mount in self.mounts:
             point = self.seen_as(self.batch_root / "fsmounts" / mount.name)
             if mount.root_only and not admin:

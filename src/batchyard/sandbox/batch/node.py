@@ -1,12 +1,15 @@
 """A node: its boot, its start task and the commands that it runs."""
 
 import asyncio
+import contextlib
+import ipaddress
 import secrets
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from batchyard.sandbox.batch.logins import Logins
 from batchyard.sandbox.batch.machine import Machine, ProgramNotFound
 from batchyard.sandbox.batch.provisioning import Unusable, provision
 from batchyard.sandbox.batch.resource_files import fetch
@@ -28,9 +31,11 @@ def outcome(exit_code: int | None, failure_info: Json | None = None) -> Json:
 
 
 class Node(Stateful):
-    def __init__(self, pool: "Pool", *, dedicated: bool, address: str) -> None:
+    def __init__(self, pool: "Pool", *, dedicated: bool, number: int) -> None:
         super().__init__("creating")
-        self.pool, self.world, self.is_dedicated, self.address = pool, pool.account.world, dedicated, address
+        self.pool, self.world, self.is_dedicated = pool, pool.account.world, dedicated
+        self.address = str(ipaddress.IPv4Address("10.0.0.4") + number)
+        self.logins = Logins(self, number)
         self.id = f"tvmps_{secrets.token_hex(32)}_{'d' if dedicated else 'p'}"
         self.machine = Machine(self.world.directory / "nodes" / self.id[6:18], self.world.bubblewrap)
         self.is_schedulable = self.has_files = True
@@ -76,6 +81,8 @@ class Node(Stateful):
         await asyncio.sleep(0.02)
         if self.state == "reimaging":
             self.machine.wipe()
+            self.logins.users.clear()
+        self.logins.disconnect()
         self.enter("starting")
         await asyncio.sleep(self.world.faults.boot_seconds if boot_seconds is None else boot_seconds)
         self._booted, self._errors, self._start_task_info = timestamp(), None, None
@@ -83,11 +90,15 @@ class Node(Stateful):
             self.enter("preempted")
             return
         try:
-            self._provided = provision(self.pool, self.machine)
+            self._provided = provision(self.pool, self.machine, self.address)
         except Unusable as problem:
             self._errors = [problem.error]
             self.enter("unusable")
             return
+        is_real = self.world.bubblewrap and self.world.faults.execute and not self.pool.is_windows
+        if is_real and (self.pool.is_inter_node or self.logins.wants_network):
+            self.machine.entrance = await self.pool.network.entrance(self.address)
+            self.logins.open()
         if (start_task := self.pool.config.get("startTask")) and not await self._run_start_task(start_task):
             self.enter("starttaskfailed")
             return
@@ -109,34 +120,55 @@ class Node(Stateful):
         self.world.record("startTask", pool=self.pool.id, node=self.id, result=result["result"])
         return result["result"] == "success" or not start_task.get("waitForSuccess", True)
 
-    async def execute(self, task: Json, directory: Path, env: Mapping[str, str]) -> Json:
-        """Runs a task or start task to its outcome."""
+    async def execute(
+        self,
+        task: Json,
+        directory: Path,
+        env: Mapping[str, str],
+        *,
+        is_fresh: bool = True,
+        lingering: contextlib.ExitStack | None = None,
+    ) -> Json:
+        """Runs a task or start task to its outcome. With `lingering`, it is a coordination command."""
         if not self.world.faults.execute:
-            await asyncio.sleep(self.world.faults.task_seconds)
+            await asyncio.sleep(0 if lingering else self.world.faults.task_seconds)
             return outcome(0)
-        if directory.name != "startup":
+        if is_fresh and directory.name != "startup":
             shutil.rmtree(directory, ignore_errors=True)
         (directory / "wd").mkdir(parents=True, exist_ok=True)
+        for name in ("stdout.txt", "stderr.txt") if is_fresh else ():
+            (directory / name).write_bytes(b"")
         for file in task.get("resourceFiles", []):
-            if problem := fetch(self.world, file, directory / "wd"):
+            if problem := fetch(self.world, file, directory if lingering else directory / "wd"):
                 return outcome(None, problem)
         identity = task.get("userIdentity", {})
         users = {account["name"]: account for account in self.pool.config.get("userAccounts", [])}
         name = identity.get("username") or identity.get("userName")
         if name and name not in users:
             return outcome(None, failure("UserNotFound", "The pool has no such user account.", UserName=name))
-        if self.pool.is_windows or "containerSettings" in task:
-            kind = "Windows commands" if self.pool.is_windows else "Container tasks"
+        is_spread = "multiInstanceSettings" in task
+        pretended = {
+            "Windows commands": self.pool.is_windows,
+            "Container tasks": "containerSettings" in task,
+            "Multi-instance tasks, for which the nodes have no network here,": is_spread and not self.machine.entrance,
+        }
+        if kind := next((kind for kind, applies in pretended.items() if applies), None):
             self.world.notice(notice := f"{kind} were validated and counted as succeeded, but not really run.")
             (directory / "stdout.txt").write_text(f"{notice}\n")
-            (directory / "stderr.txt").touch()
             return outcome(0)
+        if "apptainer exec" in task["commandLine"]:
+            self.world.notice("Apptainer images were counted as succeeded, but not really run.")
         admin = users.get(name, identity.get("autoUser", {})).get("elevationLevel", "").lower() == "admin"
         own = {setting["name"]: setting.get("value", "") for setting in task.get("environmentSettings", [])}
         variables = {**env, **own, **self._provided, **self._variables(directory)}
         try:
             async with asyncio.timeout(seconds(task.get("constraints", {}).get("maxWallClockTime"))):
-                return outcome(await self.machine.run(task["commandLine"], directory, variables, admin=admin))
+                # As root, an sshd would need more users than a node has here.
+                return outcome(
+                    await self.machine.run(
+                        task["commandLine"], directory, variables, admin=admin, lingering=lingering, keeps_uid=is_spread
+                    )
+                )
         except TimeoutError:
             return outcome(None, failure("TaskEnded", "Task Was Ended by User Request", Reason="MaxWallClockTime"))
         except (ProgramNotFound, ValueError) as error:
@@ -167,6 +199,11 @@ class Node(Stateful):
     def url(self) -> str:
         return f"{self.pool.url}/nodes/{self.id}"
 
+    def info(self, task_folder: str) -> Json:
+        """As a task that ran here shows it."""
+        place = {"nodeUrl": self.url, "poolId": self.pool.id, "nodeId": self.id, "taskRootDirectory": task_folder}
+        return {"affinityId": f"TVM:{self.id}", **place}
+
     def view(self) -> Json:
         return {
             "id": self.id,
@@ -186,4 +223,5 @@ class Node(Stateful):
             "runningTaskSlotsCount": sum(task.slots for task in self.tasks),
             "startTaskInfo": self._start_task_info,
             "errors": self._errors,
+            "endpointConfiguration": {"inboundEndpoints": self.logins.endpoints} if self.logins.endpoints else None,
         }

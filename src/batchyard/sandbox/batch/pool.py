@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import ipaddress
 import itertools
 import re
 from collections import Counter
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from batchyard.sandbox.batch.autoscaler import Autoscaler
+from batchyard.sandbox.batch.network import Network
 from batchyard.sandbox.batch.node import Node
 from batchyard.sandbox.batch.wire import BatchError, Stateful, wrong_state
 from batchyard.sandbox.world import Json, timestamp
@@ -70,7 +70,8 @@ class Pool(Stateful):
         self.allocation_state, self._allocation_since = "steady", timestamp()
         self._resize_errors: list[Json] | None = None
         self._resize: asyncio.Task[None] | None = None
-        self._addresses = (str(ipaddress.IPv4Address("10.0.0.4") + offset) for offset in itertools.count())
+        self._numbers = itertools.count()
+        self.network = Network()
         self.autoscaler = Autoscaler(self)
         self.configure(config)
 
@@ -86,6 +87,10 @@ class Pool(Stateful):
     @property
     def is_windows(self) -> bool:
         return "windows" in self.machine_config["nodeAgentSkuId"]
+
+    @property
+    def is_inter_node(self) -> bool:
+        return self.config.get("interNodeCommunication") == "Enabled"
 
     @property
     def autoscale(self) -> Json:
@@ -165,6 +170,7 @@ class Pool(Stateful):
         self._begin("resizing", grow=False)
         while self.allocation_state != "steady":
             await asyncio.sleep(0.02)
+        self.network.close()
 
     def _begin(self, allocation_state: str, *, grow: bool) -> None:
         if self._resize:
@@ -180,6 +186,7 @@ class Pool(Stateful):
             for node in leaving:
                 if not node.tasks:
                     del self.nodes[node.id]
+                    node.logins.close()
                     # The fast autoscale clock would take a task's output away before anyone could read it.
                     node.has_files = bool(self.autoscale) and self.state != "deleting"
                     if not node.has_files:
@@ -197,7 +204,7 @@ class Pool(Stateful):
                 continue
             affordable = self.account.free_cores(dedicated=dedicated) // cores_of(self.config["vmSize"])
             for _ in range(min(missing, affordable)):
-                node = Node(self, dedicated=dedicated, address=next(self._addresses))
+                node = Node(self, dedicated=dedicated, number=next(self._numbers))
                 self.nodes[node.id] = node
             if missing > max(affordable, 0):
                 code = "AccountCoreQuotaReached" if dedicated else "AccountLowPriorityCoreQuotaReached"
@@ -232,7 +239,7 @@ class Pool(Stateful):
             "autoScaleFormula": self.autoscale.get("formula"),
             "autoScaleEvaluationInterval": self.autoscale.get("evaluationInterval"),
             "autoScaleRun": self.autoscaler.last_run,
-            "enableInterNodeCommunication": config.get("interNodeCommunication") == "Enabled",
+            "enableInterNodeCommunication": self.is_inter_node,
             "taskSlotsPerNode": self.slots,
             "taskSchedulingPolicy": config.get("taskSchedulingPolicy", {"nodeFillType": "Spread"}),
             "identity": identities

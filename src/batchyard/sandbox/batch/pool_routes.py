@@ -8,6 +8,8 @@ from batchyard.sandbox.batch.autoscaler import require_valid
 from batchyard.sandbox.batch.lookup import account_of, body_of, node_of, pool_of
 from batchyard.sandbox.batch.pool import Pool
 from batchyard.sandbox.batch.wire import BatchError, choice, fields, invalid, one, page, wrong_state
+from batchyard.sandbox.world import Json
+from batchyard.spec import catalogue
 
 routes = web.RouteTableDef()
 POOL = "/{account}/pools/{pool}"
@@ -25,6 +27,22 @@ async def list_pools(request: web.Request) -> web.Response:
 @routes.get("/{account}/nodecounts")
 async def count_nodes(request: web.Request) -> web.Response:
     return page(request, account_of(request).pools.values(), ("poolId",), view=Pool.node_counts, most=10)
+
+
+@routes.get("/{account}/supportedimages")
+async def list_images(request: web.Request) -> web.Response:
+    def view(entry: tuple[tuple[str, str, str], catalogue.KnownImage]) -> Json:
+        names, image = entry
+        return {
+            "imageReference": {**dict(zip(("publisher", "offer", "sku"), names, strict=True)), "version": "latest"},
+            "nodeAgentSKUId": image.node_agent,
+            "osType": "windows" if "windows" in image.node_agent else "linux",
+            "verificationType": "verified",
+            "capabilities": ["Generation2VMImage"] * (image.generation == 2) + ["DockerCompatible"] * image.containers,
+            "batchSupportEndOfLife": image.end_of_life and f"{image.end_of_life}T00:00:00Z",
+        }
+
+    return page(request, catalogue.images().items(), ("verificationType", "osType"), view=view)
 
 
 @routes.get(POOL)

@@ -42,7 +42,7 @@ class Preparations:
                 )
 
     def _directory(self, task: Json, default_id: str) -> str:
-        return f"workitems/{self._job.id}/job-1/{task.get('id', default_id)}"
+        return f"{self._job.folder}/{task.get('id', default_id)}"
 
     async def _run(self, node: Node, task: Json, key: str, default_id: str) -> None:
         directory = self._directory(task, default_id)

@@ -22,7 +22,7 @@ class Unusable(Exception):
         self.error = {"code": code, "message": message, "errorDetails": pairs}
 
 
-def provision(pool: "Pool", machine: Machine) -> dict[str, str]:
+def provision(pool: "Pool", machine: Machine, address: str) -> dict[str, str]:
     """Prepares the machine, and returns the variables that its commands get."""
     world, config = pool.world, pool.machine_config
     if world.take_fault(pool.id, "unusable_nodes"):
@@ -38,7 +38,7 @@ def provision(pool: "Pool", machine: Machine) -> dict[str, str]:
         return {}
     if re.search(r"\b(apt-get|t?dnf) ", pool.config.get("startTask", {}).get("commandLine", "")):
         world.notice("Packages were not really installed: nodes have the programs of this machine.")
-    machine.prepare(mounts, [disk["lun"] for disk in config.get("dataDisks", [])])
+    machine.prepare(mounts, [disk["lun"] for disk in config.get("dataDisks", [])], address)
     for path, text in certificates.items():
         machine.write(path, text)
     variables = {}

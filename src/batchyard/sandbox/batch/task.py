@@ -1,9 +1,11 @@
 """A task: what it waits for, and each run of it."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from batchyard.sandbox.batch.multi_instance import MultiInstanceRun
 from batchyard.sandbox.batch.node import Node, outcome
 from batchyard.sandbox.batch.output_files import upload
 from batchyard.sandbox.batch.wire import UNLIMITED, BatchError, Stateful, batch_id, failure, fields, invalid
@@ -23,6 +25,7 @@ _OPTIONAL = (
     "resourceFiles",
     "outputFiles",
     "exitConditions",
+    "multiInstanceSettings",
 )
 _MAX_DEPENDENCY_TEXT = 64_000
 
@@ -50,7 +53,13 @@ class Task(Stateful):
                 required=("imageName",),
                 optional=("containerRunOptions", "workingDirectory"),
             )
-        for file in self.body.get("resourceFiles", []):
+        spread = self.body.get("multiInstanceSettings", {})
+        if "multiInstanceSettings" in self.body:
+            fields(spread, required=("coordinationCommandLine",), optional=("numberOfInstances", "commonResourceFiles"))
+            if self.slots != 1:
+                raise invalid("requiredSlots", self.slots, "A multi-instance task takes one slot.")
+        self.instances = int(spread.get("numberOfInstances", 1))
+        for file in (*self.body.get("resourceFiles", []), *spread.get("commonResourceFiles", [])):
             fields(
                 file,
                 optional=("httpUrl", "storageContainerUrl", "blobPrefix", "filePath", "fileMode", "identityReference"),
@@ -61,6 +70,8 @@ class Task(Stateful):
         """Lower-case ids of the tasks that have yet to succeed."""
         self.info: Json = {"retryCount": 0, "requeueCount": 0}
         self.node: Node | None = None
+        self._nodes: Sequence[Node] = ()
+        self.subtasks: list[Json] = []
         self._run: asyncio.Task[None] | None = None
 
     def _dependencies(self) -> set[str]:
@@ -107,31 +118,42 @@ class Task(Stateful):
             raise BatchError(409, "OperationInvalidForCurrentState", "The task has not run, so it has no files.")
         if not self.node.has_files:
             raise BatchError(409, "TaskFilesUnavailable", "The node that ran the task has been removed.")
-        return self.node.machine.batch_root / "workitems" / self.job.id / "job-1" / self.id
+        return self.node.machine.batch_root / self._folder
 
-    def start(self, node: Node) -> None:
-        self.node = node
+    @property
+    def _folder(self) -> str:
+        return f"{self.job.folder}/{self.id}"
+
+    def start(self, *nodes: Node) -> None:
+        self.node, self._nodes = nodes[0], nodes
         self.enter("running")
         self.info["startTime"] = timestamp()
-        node.tasks.add(self)
-        node.settle()
+        for node in nodes:
+            node.tasks.add(self)
+            node.settle()
         self.job.running.add(self)
-        self._run = asyncio.create_task(self._execute(node))
+        self._run = asyncio.create_task(self._execute(nodes[0]))
 
     async def _execute(self, node: Node) -> None:
         self.enter("preparing")
-        env = {**self.job.environment, **await self.job.preparations.ensure(node), "AZ_BATCH_TASK_ID": self.id}
-        if self.job.preparations.has_failed_on(node):
+        env = {**self.job.environment, "AZ_BATCH_TASK_ID": self.id}
+        for each in self._nodes:
+            env |= await self.job.preparations.ensure(each)
+        if any(map(self.job.preparations.has_failed_on, self._nodes)):
             self._run = None
             self._back_to_queue()
             return
         self.enter("running")
         node.world.record("task", job=self.job.id, task=self.id, pool=node.pool.id)
-        if ("containerSettings" in self.body) == ("containerConfiguration" in node.pool.machine_config):
-            result = await node.execute(self.body, self.directory, env)
-        else:
+        if ("containerSettings" in self.body) != ("containerConfiguration" in node.pool.machine_config):
             message = "Every task on a container pool has container settings, and no task on another pool has."
             result = outcome(None, failure("ContainerInvalidSettings", message))
+        elif "multiInstanceSettings" in self.body:
+            run = MultiInstanceRun(self.body, self._nodes, self._folder)
+            self.subtasks = run.subtasks
+            result = await run.execute(env)
+        else:
+            result = await node.execute(self.body, self.directory, env)
         for output in self.body.get("outputFiles", []) if node.world.faults.execute else ():
             if problem := upload(node.world, output, self.directory, succeeded=result["result"] == "success"):
                 result = outcome(result.get("exitCode"), result.get("failureInfo") or problem)
@@ -158,9 +180,9 @@ class Task(Stateful):
     def leave_node(self) -> None:
         if self._run:
             self._run.cancel()
-        if self.node:
-            self.node.tasks.discard(self)
-            self.node.settle()
+        for node in self._nodes:
+            node.tasks.discard(self)
+            node.settle()
         self.job.running.discard(self)
 
     def _back_to_queue(self) -> None:
@@ -179,12 +201,6 @@ class Task(Stateful):
         return f"{self.job.url}/tasks/{self.id}"
 
     def view(self) -> Json:
-        node = self.node and {
-            "affinityId": f"TVM:{self.node.id}",
-            "nodeUrl": self.node.url,
-            "poolId": self.node.pool.id,
-            "nodeId": self.node.id,
-            "taskRootDirectory": f"workitems/{self.job.id}/job-1/{self.id}",
-        }
+        node = self.node and self.node.info(self._folder)
         shown = {"url": self.url, "requiredSlots": self.slots, "executionInfo": self.info, "nodeInfo": node}
         return {**self.body, **self.common_fields(), **shown}

@@ -1,0 +1,89 @@
+"""A log-in user on every node of one pool."""
+
+from datetime import datetime
+
+import pulumi
+from pulumi import dynamic
+
+from batchyard.dataplane.users import Login, PoolUser
+from batchyard.dynamic.account import AccountAccess, with_provider
+from batchyard.dynamic.provider import Props, Provider, changed, drifted, is_another_account, saved_on_failure
+from batchyard.spec import PoolSpec, UserSpec
+
+_LOGIN = ("admin", "expires", "sshPublicKey", "password")
+
+
+class NodeUser(dynamic.Resource, module="batchyard", name="NodeUser"):
+    """`Pool.add_user` makes one."""
+
+    def __init__(
+        self,
+        name: str,
+        user_name: str,
+        spec: UserSpec,
+        *,
+        account: AccountAccess,
+        pool_id: pulumi.Input[str],
+        pool: PoolSpec,
+        ready_at: pulumi.Input[str] = "",
+        password: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        """
+        :param pool: For its system, and whether it scales by itself.
+        :param ready_at: The nodes are visited again when it changes.
+        :param password: The value of the spec's secret, for a Windows pool.
+        """
+        inputs = {
+            "account": account.as_input(),
+            "userName": user_name,
+            "poolId": pool_id,
+            "readyAt": ready_at,
+            "fixedSize": pool.autoscale is None,
+            "admin": spec.admin,
+            "expires": spec.expires and spec.expires.isoformat(),
+            "sshPublicKey": None if pool.is_windows else spec.ssh_public_key,
+            "password": pulumi.Output.secret(password) if pool.is_windows else None,
+        }
+        super().__init__(_UserProvider(), name, inputs, with_provider(opts, account))
+
+
+class _UserProvider(Provider, kind="nodeUser"):
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        replaces = ["account"] if is_another_account(olds, news) else changed(olds, news, ["userName"])
+        differs = changed(olds, news, (*_LOGIN, "account", "poolId", "readyAt", "fixedSize"))
+        changes = bool(replaces or differs or olds.get("drift") or olds.get("missed"))
+        return dynamic.DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        return dynamic.CreateResult(props["userName"], self._apply(props, props))
+
+    def update(self, _id: str, olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self._apply(olds, news))
+
+    def read(self, id_: str, props: Props) -> dynamic.ReadResult:
+        user = self._user(props, props["poolId"], to_read=True)
+        lacking = user.nodes_without(set(props.get("nodes", [])), counts_new_nodes=props["fixedSize"])
+        return drifted(id_, props, None if lacking is None else [f"{lacking} node(s) lack the user"] * bool(lacking))
+
+    def delete(self, _id: str, props: Props) -> None:
+        self._user(props, props["poolId"]).delete_everywhere(_known(props))
+
+    def _user(self, props: Props, pool_id: str, *, to_read: bool = False) -> PoolUser:
+        expires = datetime.fromisoformat(props["expires"]) if props.get("expires") else None
+        login = Login(props["userName"], props["admin"], expires, props.get("sshPublicKey"), props.get("password"))
+        return PoolUser(self.batch(props, to_read=to_read), pool_id, login)
+
+    def _apply(self, olds: Props, news: Props) -> Props:
+        anew = olds["admin"] != news["admin"] or bool(olds.get("adminUnsettled"))
+        unsettled = {"drift": "an update failed", "adminUnsettled": anew}
+        with saved_on_failure(news["userName"], {**olds, **unsettled}):
+            if olds["poolId"] != news["poolId"] and changed(olds, news, _LOGIN):
+                # A retired pool may drain for hours, and the old key must not open it meanwhile.
+                self._user(news, olds["poolId"]).delete_everywhere()
+            reach = self._user(news, news["poolId"]).put_everywhere(_known(olds), anew=anew)
+        return {**news, "nodes": reach.done, "missed": reach.missed, "adminUnsettled": anew and bool(reach.missed)}
+
+
+def _known(props: Props) -> set[str]:
+    return {*props.get("nodes", []), *props.get("missed", [])}

@@ -1,0 +1,119 @@
+"""What the job and schedule resources share."""
+
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import pulumi
+from pulumi import dynamic
+from pydantic import ValidationError
+
+from batchyard.dynamic.account import AccountAccess, with_provider
+from batchyard.dynamic.policy import policy_input
+from batchyard.dynamic.provider import Props, Provider, access_timeout, changed, is_another_account
+from batchyard.errors import BatchyardError
+from batchyard.plan.names import digest
+from batchyard.plan.task_body import JobContext
+from batchyard.plan.task_host import TaskHost
+from batchyard.spec import PoolSpec
+from batchyard.spec.job import WorkSpec
+from batchyard.spec.rollout import RolloutSpec
+
+W = TypeVar("W", bound=WorkSpec)
+
+
+class Work(dynamic.Resource):
+    @property
+    def pool_id(self) -> pulumi.Output[str]:
+        output: pulumi.Output[str] = vars(self)["poolId"]
+        return output
+
+    def __init__(
+        self,
+        name: str,
+        spec: WorkSpec,
+        *,
+        account: AccountAccess,
+        pool_id: pulumi.Input[str],
+        owner: str,
+        pool: PoolSpec | None = None,
+        secrets: Mapping[str, pulumi.Input[str]] | None = None,
+        places: Mapping[str, pulumi.Input[str]] | None = None,
+        granted_at: Sequence[pulumi.Input[str]] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        """
+        :param name: The Batch id.
+        :param owner: Marks it as this stack's. One with another mark is never touched.
+        :param pool: For its system and size, what its containers see, and how long running tasks are waited for.
+        :param secrets: Those that the spec names, and others to mask in what its tasks wrote.
+        :param places: See `JobContext.places`.
+        :param granted_at: When each role that its files need was assigned.
+        """
+        host = TaskHost.of(pool) if pool else TaskHost()
+        takes_whole_pool = any(task.mpi and task.mpi.nodes == "pool" for task in spec.tasks_by_path.values())
+        inputs = {
+            "account": account.as_input(),
+            "pool": spec.pool,
+            "poolId": pool_id,
+            "owner": owner,
+            "drain": policy_input(pool.rollout if pool else RolloutSpec()),
+            "host": {
+                "windows": host.windows,
+                "containerOptions": host.container_options,
+                **({"apptainerOptions": list(host.apptainer_options)} if host.apptainer_options else {}),
+                **({"nodes": host.nodes} if takes_whole_pool else {}),
+            },
+            "secrets": {key: pulumi.Output.secret(value) for key, value in (secrets or {}).items()},
+            "places": dict(places or {}),
+            "grantedAt": list(granted_at),
+            "files": _files_version(spec),
+            # As text, because Pulumi turns integers into floats and drops keys that start with __.
+            "spec": json.dumps(spec.model_dump(mode="json", by_alias=True, exclude_defaults=True), sort_keys=True),
+        }
+        provider, own_inputs = self._kind(name, spec)
+        super().__init__(provider, name, {**inputs, **own_inputs}, with_provider(opts, account))
+
+    def _kind(self, name: str, spec: WorkSpec) -> tuple[Provider, Props]:
+        raise NotImplementedError
+
+
+def _files_version(spec: WorkSpec) -> str:
+    tables = [task.sweep.csv.content for task in spec.tasks_by_path.values() if task.sweep and task.sweep.csv]
+    return digest(sorted(content.digest for content in (*spec.local_files(), *tables)), 16)
+
+
+def diff_work(olds: Props, news: Props) -> dynamic.DiffResult:
+    if is_another_account(olds, news):
+        return dynamic.DiffResult(changes=True, replaces=["account"], delete_before_replace=True)
+    differs = changed(olds, news, ("account", "poolId", "owner", "drain", "host", "spec", "files", "secrets"))
+    return dynamic.DiffResult(changes=bool(differs or olds.get("drift")))
+
+
+def declared(props: Props) -> Props:
+    """Unparsed, since parsing reads local files, which may be gone by now."""
+    spec: Props = json.loads(props["spec"])
+    return spec
+
+
+def parsed(model: type[W], name: str, props: Props) -> W:
+    with contextlib.suppress(ValidationError):
+        if _files_version(spec := model.model_validate(declared(props))) == props["files"]:
+            return spec
+    raise BatchyardError(f"A file of {name} changed during the deploy. Run `pulumi up` again.")
+
+
+def job_context(
+    provider: Provider, name: str, spec: WorkSpec, props: Props, revisions: Mapping[str, int]
+) -> JobContext:
+    # Imported here: a preview never signs in.
+    from batchyard.dataplane.task_secrets import with_task_secrets
+
+    known = props["host"]
+    host = TaskHost(
+        known["windows"], known["containerOptions"], known.get("apptainerOptions", ()), int(known.get("nodes", 0))
+    )
+    context = JobContext(name, host, props.get("places", {}), props.get("secrets", {}), revisions)
+    batch = provider.batch(props)
+    return with_task_secrets(context, spec, provider.sign_in(), batch.url, batch.progress, access_timeout(props))

@@ -1,0 +1,79 @@
+"""The columns of each listing."""
+
+import json
+
+from rich.filesize import decimal
+
+from batchyard.cli.terminal import Column, ago, column, span
+from batchyard.cli.text import short_node
+from batchyard.dataplane.tasks import TaskCounts
+from batchyard.plan.wire import Body
+
+
+def _target(pool: Body) -> str:
+    return f"{pool['targetDedicated']}" + (f" + {pool['targetSpot']} Spot" if pool["targetSpot"] else "")
+
+
+def _nodes(pool: Body) -> str:
+    return ", ".join(f"{count} {state}" for state, count in sorted(pool["nodes"].items())) or "none"
+
+
+def _counts(job: Body) -> TaskCounts:
+    return TaskCounts(**{key: count for key, count in job["tasks"].items() if key != "total"})
+
+
+def _as_config(image: Body) -> str:
+    if isinstance(image["image"], str):
+        return f"image: {image['image']}"
+    # Quoted where YAML would take it for a number.
+    pairs = (f"{key}: {json.dumps(text) if text[0].isdigit() else text}" for key, text in image["image"].items())
+    return f"image: {{{', '.join(pairs)}}}"
+
+
+_POOL_HEAD = (column("name", "pool"), column("vmSize", "size", lambda size: size.removeprefix("Standard_")))
+_POOL_TAIL = (
+    column("state"),
+    Column("nodes", _nodes, wraps=True),
+    Column("target", _target),
+    Column("autoscaled", lambda pool: (pool["lastAutoscaleRun"] or {}).get("time"), ago),
+)
+POOLS_IN_BRIEF = (*_POOL_HEAD, *_POOL_TAIL)
+POOLS = (*_POOL_HEAD, column("id"), *_POOL_TAIL, Column("errors", lambda pool: "; ".join(pool["errors"]), wraps=True))
+NODES = (
+    column("index", "#"),
+    column("id", "node", short_node),
+    column("state"),
+    column("since", brief=ago),
+    Column("kind", lambda node: "spot" if node["spot"] else "dedicated"),
+    column("address"),
+    column("runningTasks", "tasks"),
+    column("error", wraps=True),
+)
+ENDPOINTS = (
+    column("name", "endpoint"),
+    column("protocol"),
+    column("address"),
+    column("port"),
+    column("nodePort", "node port"),
+)
+JOBS_IN_BRIEF = (column("id", "job"), column("state"), column("pool"), Column("tasks", _counts, wraps=True))
+JOBS = (
+    *JOBS_IN_BRIEF,
+    column("created", brief=ago),
+    Column("labels", lambda job: ",".join(f"{name}={value}" for name, value in job["labels"].items()), wraps=True),
+)
+TASKS = (
+    column("id", "task"),
+    column("state"),
+    column("exitCode", "exit"),
+    column("node", brief=short_node),
+    column("seconds", "duration", span),
+    column("failure", brief=lambda text: text.partition(":")[0], wraps=True),
+)
+FILES = (column("name", wraps=True), column("size", brief=decimal), column("modified", brief=ago))
+IMAGES = (
+    Column("config", _as_config, wraps=True),
+    column("endOfLife", "end of life"),
+    Column("containers", lambda image: "yes" if image["containers"] else "no"),
+)
+QUOTAS = (column("name", "quota"), column("used"), column("limit"), column("free"))

@@ -1,0 +1,156 @@
+"""The screen of `batchyard status`."""
+
+import dataclasses
+import itertools
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from batchyard.cli import columns, terminal
+from batchyard.cli.text import one_line, short_node
+from batchyard.cli.workspace import Workspace
+from batchyard.dataplane.client import any_of, path
+from batchyard.dataplane.concurrency import in_order
+from batchyard.dataplane.jobs import ENDED
+from batchyard.dataplane.management import resource_manager
+from batchyard.dataplane.pool_state import FAULTY
+from batchyard.dataplane.service import ignoring
+from batchyard.dataplane.tasks import FAILED, TaskCounts, task_counts
+from batchyard.dataplane.views import (
+    NODE_FIELDS,
+    TASK_FIELDS,
+    job_view,
+    node_view,
+    pool_of,
+    pool_view,
+    quota_views,
+    task_view,
+)
+from batchyard.errors import BatchyardError
+from batchyard.plan.wire import Body
+
+_JOBS_SHOWN = 12
+_BAR_WIDTH = 16
+
+
+def pool_views(space: Workspace) -> list[Body]:
+    """Of the whole account."""
+    counts = {entry["poolId"]: entry for entry in space.batch.list("/nodecounts")}
+    views = (pool_view(space.pool_name(p["id"]), p, counts.get(p["id"], {})) for p in space.account_pools())
+    return sorted(views, key=lambda view: view["name"])
+
+
+def job_views(space: Workspace, jobs: Iterable[Body]) -> Iterator[Body]:
+    """Batch counts tasks job by job, so a few are asked for at once."""
+
+    def view(job: Body) -> Body:
+        counts = TaskCounts()
+        with ignoring("JobNotFound", "JobBeingDeleted"):
+            counts = task_counts(space.batch, job["id"])
+        return job_view(job, space.pool_name(pool_of(job)), counts)
+
+    return in_order(view, jobs)
+
+
+def _take_stock(space: Workspace, quotas: Body, *, most_jobs: int | None) -> Body:
+    batch, every_pool = space.batch, pool_views(space)
+    pools = [pool for pool in every_pool if space.has_pool(pool["id"])]
+    for pool in pools:
+        if any(state in pool["nodes"] for state in FAULTY):
+            nodes = path("pools", pool["id"], "nodes")
+            for node in batch.list(nodes, select=NODE_FIELDS, where=any_of("state", *FAULTY), limit=1):
+                pool["errors"].append(f"{short_node(node['id'])}: {node_view(0, node)['error']}")
+    newest = sorted(space.jobs(), key=lambda job: job["creationTime"], reverse=True)
+    jobs = list(job_views(space, sorted(newest, key=lambda job: job["state"].lower() in ENDED)[:most_jobs]))
+    for job in jobs:
+        failed = batch.list(path("jobs", job["id"], "tasks"), select=TASK_FIELDS, where=FAILED, limit=3)
+        job["failures"] = list(map(task_view, failed)) if job["tasks"]["failed"] else []
+    open_jobs = batch.list("/jobs", select="id", where=any_of("state", "active", "disabled", "disabling", "enabling"))
+    schedules = batch.list("/jobschedules", select="id", where=any_of("state", "active", "disabled"))
+    quota = quota_views(quotas, every_pool, sum(1 for _ in itertools.chain(open_jobs, schedules)))
+    return {"account": batch.url, "pools": pools, "jobs": jobs, "olderJobs": len(newest) - len(jobs), "quota": quota}
+
+
+def _quotas(space: Workspace) -> Body:
+    """Only Resource Manager has them, and the rest of the screen does without."""
+    if space.outputs is None:
+        terminal.say("note: The quota's limits need a stack, which knows the account's id.")
+        return {}
+    cloud = space.sign_in.cloud(space.batch.url)
+    arm = resource_manager(space.sign_in, cloud, space.sign_in.credential(cloud), timedelta(0), terminal.say)
+    try:
+        return dict(arm.send("GET", space.outputs.account.id).json()["properties"])
+    except BatchyardError as error:
+        terminal.say(f"note: The quota's limits cannot be read. {str(error).splitlines()[0]}")
+        return {}
+
+
+def _problems(stock: Body) -> list[str]:
+    lines = [f"pool {pool['name']}: {error}" for pool in stock["pools"] for error in pool["errors"]]
+    for job in stock["jobs"]:
+        failures = [
+            f"{task['id']} (exit {task['exitCode']})" if task["exitCode"] else f"{task['id']} ({task['failure']})"
+            for task in job["failures"]
+        ]
+        more = job["tasks"]["failed"] - len(failures)
+        lines += [f"job {job['id']}: failed: {', '.join(failures)}{f' and {more:,} more' * (more > 0)}"] * bool(
+            failures
+        )
+    return [one_line(line) for line in lines]
+
+
+def _progress(job: Body) -> str:
+    tasks = job["tasks"]
+    done = (tasks["succeeded"] + tasks["failed"]) * _BAR_WIDTH // tasks["total"] if tasks["total"] else None
+    return "" if done is None else "█" * done + "░" * (_BAR_WIDTH - done)
+
+
+def _screen(stock: Body) -> RenderableType:
+    job_columns = (*columns.JOBS_IN_BRIEF[:-1], terminal.Column("progress", _progress), columns.JOBS_IN_BRIEF[-1])
+    parts: list[RenderableType] = [Text(one_line(stock["account"]), "bold")]
+    for key, shown in (("pools", columns.POOLS_IN_BRIEF), ("jobs", job_columns), ("quota", columns.QUOTAS)):
+        parts += [Text(), terminal.table(stock[key], shown) if stock[key] else Text(f"No {key}.")]
+        if key == "jobs" and stock["olderJobs"]:
+            parts.append(Text(f"and {stock['olderJobs']:,} more: batchyard job list", "dim"))
+    problems = [Text(line, "red") for line in _problems(stock)]
+    return Group(*parts, *([Text(), *problems] if problems else []))
+
+
+def _plain(stock: Body) -> str:
+    sections = (
+        ("pool", "pools", columns.POOLS_IN_BRIEF),
+        ("job", "jobs", columns.JOBS_IN_BRIEF),
+        ("quota", "quota", columns.QUOTAS),
+    )
+    lines = [f"{kind}\t{terminal.plain_row(row, shown)}" for kind, key, shown in sections for row in stock[key]]
+    return "".join(f"{line}\n" for line in [*lines, *(f"error\t{line}" for line in _problems(stock))])
+
+
+def show(space: Workspace, lasting: timedelta, interval: timedelta, *, as_json: bool) -> None:
+    quotas, deadline = _quotas(space), time.monotonic() + lasting.total_seconds()
+    is_screen = sys.stdout.isatty() and not as_json
+
+    def stocks() -> Iterator[Body]:
+        while True:
+            # A copy has looked nothing up yet, so it sees new pools.
+            yield _take_stock(dataclasses.replace(space), quotas, most_jobs=_JOBS_SHOWN if is_screen else None)
+            if time.monotonic() + (pause := max(interval.total_seconds(), 1)) > deadline:
+                return
+            time.sleep(pause)
+
+    if not is_screen:
+        for number, stock in enumerate(stocks()):
+            sys.stdout.write(f"{json.dumps(stock)}\n" if as_json else "\n" * bool(number) + _plain(stock))
+            sys.stdout.flush()
+    elif not lasting:
+        Console().print(_screen(next(stocks())))
+    else:
+        with Live(auto_refresh=False) as live:
+            for stock in stocks():
+                live.update(_screen(stock), refresh=True)

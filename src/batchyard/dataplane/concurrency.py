@@ -1,0 +1,44 @@
+"""Many requests at once."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+WORKERS = 32
+
+
+def concurrently(
+    action: Callable[[T], object], items: Iterable[T], workers: Callable[[], int] = lambda: WORKERS
+) -> None:
+    """Takes from `items` only as workers come free, and stops at the first failure."""
+    executor, is_interrupted = ThreadPoolExecutor(WORKERS), False
+    try:
+        pending: set[Future[object]] = set()
+        for item in items:
+            while len(pending) >= workers():
+                done, pending = wait(pending, return_when=FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+            pending.add(executor.submit(action, item))
+        for future in pending:
+            future.result()
+    except KeyboardInterrupt:
+        is_interrupted = True
+        raise
+    finally:
+        executor.shutdown(wait=not is_interrupted)
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """A lazy `map` that works a little ahead."""
+    pending = iter(items)
+    executor = ThreadPoolExecutor(WORKERS // 4)
+    try:
+        while some := list(itertools.islice(pending, WORKERS)):
+            yield from executor.map(function, some)
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,121 @@
+"""What an operator does to a job, task or node. Doing it twice is no error."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from batchyard.dataplane.client import Batch, path
+from batchyard.dataplane.concurrency import concurrently
+from batchyard.dataplane.jobs import ENDED
+from batchyard.dataplane.pool_state import FAULTY, MAX_NODES_A_CALL, USABLE, FaultyNode, observe
+from batchyard.dataplane.service import ServiceError, ignoring
+from batchyard.dataplane.tasks import FAILED, reactivate, subtasks
+from batchyard.dataplane.waiting import polls
+from batchyard.errors import BatchyardError
+from batchyard.plan.wire import Body
+from batchyard.spec.values import format_duration
+
+_GONE = "deleted"
+_OUTCOMES = {
+    "disable": ("disabled", "disabling"),
+    "enable": ("active", "enabling"),
+    "terminate": ("completed", "terminating"),
+    "delete": (_GONE, "deleting"),
+}
+"""Where each action leads, and by way of which state."""
+_SUBTASK_TIMEOUT = timedelta(minutes=5)
+
+
+def job_state(batch: Batch, job_id: str) -> str:
+    return str((batch.find(path("jobs", job_id), "state") or {"state": _GONE})["state"]).lower()
+
+
+def act_on_job(batch: Batch, job_id: str, action: str, body: Body | None = None) -> None:
+    try:
+        if action == "delete":
+            batch.send("DELETE", path("jobs", job_id))
+        else:
+            batch.send("POST", path("jobs", job_id, action), body)
+    except ServiceError as error:
+        if error.status not in (404, 409):
+            raise
+        if (state := job_state(batch, job_id)) not in _OUTCOMES[action]:
+            raise BatchyardError(f"The job {job_id} is {state}, so Batch cannot {action} it.") from None
+
+
+def await_action(batch: Batch, job_id: str, action: str, timeout: timedelta) -> None:
+    if not any(job_state(batch, job_id) != _OUTCOMES[action][1] for _ in polls(timeout)):
+        raise BatchyardError(f"The job {job_id} is still {_OUTCOMES[action][1]} after {format_duration(timeout)}.")
+
+
+def retry_failed_tasks(batch: Batch, job_id: str) -> int:
+    """Returns their number."""
+    # Read whole first: reactivating takes tasks out of the list that is being paged.
+    failed = [task["id"] for task in batch.list(path("jobs", job_id, "tasks"), select="id", where=FAILED)]
+    if failed and (state := job_state(batch, job_id)) in ENDED:
+        raise BatchyardError(
+            f"The job {job_id} is {state}, and Batch runs nothing more in it. Submit it again with --recreate. "
+            "With `autoComplete: false`, a job stays open for retries."
+        )
+    concurrently(lambda task_id: reactivate(batch, job_id, task_id), failed)
+    return len(failed)
+
+
+def end_task(batch: Batch, job_id: str, task: Body, *, delete: bool) -> None:
+    """Batch ends a multi-instance task on its other nodes only later, so that is waited for."""
+    resource, is_spread = path("jobs", job_id, "tasks", task["id"]), bool(task.get("multiInstanceSettings"))
+    with ignoring("TaskNotFound"):
+        if is_spread or not delete:
+            with ignoring("TaskCompleted", "JobCompleted", "JobBeingTerminated"):
+                batch.send("POST", f"{resource}/terminate")
+        if is_spread and not any(_has_left_its_nodes(batch, job_id, task["id"]) for _ in polls(_SUBTASK_TIMEOUT)):
+            raise BatchyardError(f"The task {task['id']} still runs on some of its nodes. Reboot those, or try again.")
+        if delete:
+            batch.send("DELETE", resource)
+
+
+def _has_left_its_nodes(batch: Batch, job_id: str, task_id: str) -> bool:
+    return all(subtask["state"].lower() == "completed" for subtask in subtasks(batch, job_id, task_id))
+
+
+def reboot_node(batch: Batch, pool_id: str, node_id: str, tasks: str) -> str | None:
+    """Returns the time of its last boot, by which the next can be told."""
+    resource = path("pools", pool_id, "nodes", node_id)
+    booted: str | None = batch.get(resource, "lastBootTime").get("lastBootTime")
+    with ignoring("NodeBeingRebooted"):
+        batch.send("POST", f"{resource}/reboot", {"nodeRebootOption": tasks})
+    return booted
+
+
+def await_reboot(batch: Batch, pool_id: str, boots: Mapping[str, str | None], timeout: timedelta) -> None:
+    pending = dict(boots)
+    for _ in polls(timeout):
+        for node_id, booted in list(pending.items()):
+            node = batch.get(path("pools", pool_id, "nodes", node_id), "id,state,lastBootTime,startTaskInfo,errors")
+            state = node["state"].lower() if node.get("lastBootTime") != booted else "rebooting"
+            if state in FAULTY:
+                raise BatchyardError(f"{node_id} came back {state}. {FaultyNode.read(node).description}")
+            if state in (*USABLE, "offline"):
+                del pending[node_id]
+        if not pending:
+            return
+    raise BatchyardError(f"{len(pending)} node(s) are not back after {format_duration(timeout)}. Raise --timeout.")
+
+
+def remove_nodes(
+    batch: Batch, pool_id: str, node_ids: Sequence[str], tasks: str, timeout: timedelta, *, wait: bool
+) -> None:
+    """Batch takes a hundred at a time, and only from a pool that is not resizing."""
+    for _ in polls(timeout):
+        listed = batch.list(path("pools", pool_id, "nodes"), select="id,state")
+        states = {node["id"]: node["state"].lower() for node in listed if node["id"] in node_ids}
+        staying = [node_id for node_id, state in states.items() if state != "leavingpool"]
+        if not states or not (staying or wait):
+            return
+        if staying and (pool := observe(batch, pool_id)) and pool.steady:
+            body = {"nodeList": staying[:MAX_NODES_A_CALL], "nodeDeallocationOption": tasks}
+            is_taken = batch.post_if_allowed(path("pools", pool_id, "removenodes"), body)
+            if is_taken and not wait and len(staying) <= MAX_NODES_A_CALL:
+                return
+        else:
+            batch.progress(f"waiting for {pool_id} to finish resizing")
+    raise BatchyardError(f"{len(states)} node(s) are still in {pool_id} after {format_duration(timeout)}.")

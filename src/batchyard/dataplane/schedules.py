@@ -1,0 +1,129 @@
+"""Creates, changes and removes a job schedule. Each step reads where the last one got to, so any can be resumed."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from batchyard.dataplane.client import Batch, metadata_of, path
+from batchyard.dataplane.jobs import ENDED, RELEASED_KEY, ManagedJob, delete_job, taken
+from batchyard.dataplane.service import ignoring
+from batchyard.dataplane.waiting import DrainPolicy
+from batchyard.errors import BatchyardError
+from batchyard.plan.job import job_metadata
+from batchyard.plan.names import digest
+from batchyard.plan.schedule import job_specification, timing
+from batchyard.plan.task_body import JobContext
+from batchyard.plan.wire import OWNER_KEY, Body, pairs
+from batchyard.spec import ScheduleSpec
+
+_TIMING_KEY = "batchyard.timing"
+"""The version of the timing that Batch has."""
+_NOT_YET = {"doNotRunUntil": "2099-01-01T00:00:00Z"}
+_HAS_ENDED = ("JobScheduleCompleted", "JobScheduleBeingTerminated")
+
+
+@dataclass(frozen=True)
+class ManagedSchedule:
+    batch: Batch
+    id: str
+    owner: str
+    former_owners: Collection[str] = ()
+    """What the stack was called when it made the schedule."""
+
+    @property
+    def _path(self) -> str:
+        return path("jobschedules", self.id)
+
+    def ensure(self, spec: ScheduleSpec, context: JobContext, pool_id: str, policy: DrainPolicy) -> None:
+        """Later jobs are as declared. One that has started only follows the pool."""
+        version = digest(timing(spec), 16)
+        marks = {**job_metadata(spec), OWNER_KEY: self.owner}
+        body = {
+            "schedule": timing(spec),
+            "jobSpecification": job_specification(spec, context, pool_id, self.owner),
+            "metadata": pairs({**marks, _TIMING_KEY: version}),
+        }
+        # Batch makes no schedule disabled, and would start a job before the next request.
+        first = {**body, "schedule": _NOT_YET, "metadata": pairs(marks)} if spec.paused else body
+        schedule = self._find_or_create(first)
+        if schedule["state"] in ENDED and metadata_of(schedule).get(_TIMING_KEY) != version:
+            if not spec.recreate:
+                raise BatchyardError(
+                    f"The schedule {self.id} has ended, and Batch cannot give it new times. Set "
+                    f"schedules.{self.id}.recreate to true to discard it with its jobs, or declare another schedule."
+                )
+            delete_job(self.batch, self.id, "jobschedules")
+            schedule = self._find_or_create(first)
+        if schedule["state"] in ENDED:
+            return
+        if metadata_of(schedule).get(_TIMING_KEY) == version:
+            # Left out, so that Batch has no cause to count the interval anew.
+            del body["schedule"]
+        if spec.paused:
+            self._switch("disable")
+        with ignoring(*_HAS_ENDED):
+            self.batch.send("PATCH", self._path, body)
+        if not spec.paused and schedule["state"] == "disabled":
+            self._switch("enable")
+        if job := self._recent_job():
+            job.follow(pool_id, policy)
+
+    def drift(self, paused: bool, pool_id: str) -> list[str] | None:
+        """How the schedule differs from its declaration, or None if it is gone."""
+        schedule = self._read()
+        if schedule is None or schedule["state"] == "deleting" or not self._is_ours(schedule):
+            return None
+        if schedule["state"] in ENDED:
+            return []
+        pool = schedule["jobSpecification"]["poolInfo"].get("poolId", "")
+        differences = {
+            f"it is {schedule['state']}": (schedule["state"] == "disabled") != paused,
+            "it is on another pool": pool.lower() != pool_id.lower(),
+            "a removal was interrupted": RELEASED_KEY in metadata_of(schedule),
+        }
+        return [text for text, differs in differences.items() if differs]
+
+    def remove(self, how: str, policy: DrainPolicy) -> None:
+        schedule = self._read()
+        if schedule is None or not self._is_ours(schedule):
+            return
+        if how == "delete" or schedule["state"] == "deleting":
+            delete_job(self.batch, self.id, "jobschedules")
+            return
+        with ignoring(*_HAS_ENDED):
+            self.batch.send("PATCH", self._path, {"metadata": pairs({**metadata_of(schedule), RELEASED_KEY: "true"})})
+        if how == "retain":
+            return
+        self._switch("disable")
+        if how == "drain" and (job := self._recent_job()):
+            job.remove("drain", policy)
+        self._switch("terminate")
+
+    def _switch(self, action: str) -> None:
+        with ignoring(*_HAS_ENDED, "JobScheduleDisabled"):
+            self.batch.send("POST", f"{self._path}/{action}")
+
+    def _recent_job(self) -> ManagedJob | None:
+        """A schedule has at most one job that has not ended."""
+        recent = (self._read() or {}).get("executionInfo", {}).get("recentJob")
+        return ManagedJob(self.batch, recent["id"], self.owner, self.former_owners) if recent else None
+
+    def _read(self) -> Body | None:
+        schedule = self.batch.find(self._path, "id,state,metadata,executionInfo,jobSpecification")
+        return schedule and {**schedule, "state": schedule["state"].lower()}
+
+    def _is_ours(self, schedule: Body) -> bool:
+        return metadata_of(schedule).get(OWNER_KEY) in (self.owner, *self.former_owners)
+
+    def _find_or_create(self, body: Body) -> Body:
+        if (schedule := self._read()) and self._is_ours(schedule):
+            was_removed = schedule["state"] in ENDED and RELEASED_KEY in metadata_of(schedule)
+            if was_removed or schedule["state"] == "deleting":
+                delete_job(self.batch, self.id, "jobschedules")
+                schedule = None
+        if schedule is None:
+            with ignoring("JobScheduleExists"):
+                self.batch.send("POST", "/jobschedules", {"id": self.id, **body})
+            schedule = self._read()
+        if schedule is None or not self._is_ours(schedule):
+            raise taken("schedule", self.id, schedule or {})
+        return schedule

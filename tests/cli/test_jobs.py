@@ -1,0 +1,177 @@
+"""`job`, and `task` apart from its files."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.harness import HOLD, eventually
+
+GATE = 'test -e "$AZ_BATCH_NODE_SHARED_DIR/go"'
+
+
+def job_file(name="j", on="cpu", keys=None, **tasks):
+    entries = {key: {"command": task} if isinstance(task, str) else task for key, task in tasks.items()}
+    Path(f"{name}.yaml").write_text(yaml.safe_dump({"pool": on, "tasks": entries, **(keys or {})}))
+    return f"{name}.yaml"
+
+
+def states(run):
+    return {job["id"]: job["state"] for job in run("job", "list", "--json").json}
+
+
+def test_a_submitted_job_completes_by_itself_and_runs_again_only_by_recreate(run, cloud):
+    cloud.pool()
+    assert run("job", "submit", job_file(a="echo 1"), "--wait").out == "j\n"
+    eventually(lambda: states(run) == {"j": "completed"})
+    assert "has run and ended. Pass --recreate" in run("job", "submit", "j.yaml", status=1).err
+    assert "Pass --recreate" in run("job", "submit", job_file(a="echo 2"), status=1).err
+    run("job", "submit", "j.yaml", "--recreate", status=2)
+    assert cloud.task_runs() == ["a"]
+    assert run("job", "submit", "j.yaml", "--recreate", "--yes", "--tail").out == "2\n"
+    assert "failed with exit code 3" in run("job", "submit", job_file("k", a="exit 3"), "--tail", status=1).err
+
+
+def test_submitting_again_adds_only_what_is_new_and_never_takes_over_another_job(run, cloud):
+    cloud.pool()
+    stays_open = {"autoComplete": False, "wait": True}
+    run("job", "submit", job_file(keys=stays_open, a="true"))
+    run("job", "submit", job_file(keys=stays_open, a="true", b="true"))
+    assert (cloud.task_runs(), states(run)) == (["a", "b"], {"j": "active"})
+    cloud.outside_job("theirs", "cpu")
+    refusal = run("job", "submit", "j.yaml", "--id", "theirs", "--recreate", "--yes", status=1)
+    assert "made by someone else" in refusal.err and states(run)["theirs"] == "active"
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ({"command": "id", "slots": 2}, "tasks.a.slots = 2\n    A node of cpu has 1 task slot"),
+        ({"command": "id", "image": "busybox"}, "cpu is not a container pool"),
+        ({"command": "id", "mpi": {"nodes": 2}}, "cannot talk to each other"),
+        ({"comand": "id"}, "Did you mean command?"),
+        ({"command": "id", "env": {"A": {"secret": "s"}}}, "This secret is not set"),
+        ({"command": "id", "outputs": {"files": "*", "container": "results"}}, "no identity"),
+    ],
+)
+def test_a_job_that_could_not_run_is_refused_before_it_is_made(run, cloud, task, message):
+    cloud.pool()
+    assert message in run("job", "submit", job_file(a=task), status=1).err
+    assert states(run) == {}
+
+
+def test_a_job_from_outside_gets_the_container_options_of_its_pool(run, cloud):
+    inputs = cloud.pool_inputs(metadata=[{"name": "batchyard.volumes", "value": "/scratch:/scratch"}])
+    machine = inputs["deploymentConfiguration"]["virtualMachineConfiguration"]
+    machine["containerConfiguration"] = {"type": "DockerCompatible"}
+    machine["imageReference"] = {"publisher": "microsoft-dsvm", "offer": "ubuntu-hpc", "sku": "2404"}
+    cloud.create("batch:Pool", **inputs)
+    run("job", "submit", job_file(a={"command": "id", "image": "busybox"}))
+    assert cloud.task("j", "a")["containerSettings"]["containerRunOptions"] == "--rm -v /scratch:/scratch"
+
+
+def test_a_label_selects_its_jobs_and_leaves_the_others_untouched(run, cloud):
+    cloud.pool(dedicated=0)
+    for name, team in (("a", "red"), ("b", "red"), ("c", "redder")):
+        run("job", "submit", job_file(name, x="true"), "--label", f"team={team}")
+    cloud.outside_job("d", "cpu")
+    assert [row[0] for row in run("job", "list", "-l", "team").rows] == ["a", "b", "c"]
+    assert "Delete 2 job(s): a, b" in run("job", "delete", "-l", "team=red", status=2).err
+    run("job", "delete", status=2)
+    run("job", "delete", "-l", "team=blue", "-y", status=1)
+    before = [cloud.batch.get(f"/jobs/{name}") for name in "cd"]
+    run("job", "delete", "-l", "team=red", "--yes", "--wait")
+    assert list(cloud.batch.list("/jobs")) == before
+
+    run("job", "disable", "--all", "--wait")
+    run("job", "enable", "c", "--wait")
+    run("job", "enable", "c")
+    assert states(run) == {"c": "active", "d": "disabled"}
+    run("job", "terminate", "--all", "--yes", "--wait")
+    assert run("job", "list", "--state", "completed").rows[1][:2] == ["d", "completed"]
+    assert "The job c is completed, so Batch cannot enable it" in run("job", "enable", "c", status=1).err
+
+
+def test_retry_reactivates_only_failed_tasks(run, cloud):
+    cloud.pool()
+    tasks = {"fine": "true", "flaky": GATE, "last": {"command": "true", "dependsOn": "flaky"}}
+    failure = run("job", "submit", job_file(keys={"autoComplete": False}, **tasks), "--wait", status=1).err
+    assert "Blocked by a failed dependency: last" in failure and "batchyard job retry j" in failure
+    assert "blocked by a failed dependency, flaky" in run("task", "logs", "j", "last", "-f", status=1).err
+    cloud.release_tasks()
+    assert "1 failed task(s) queued again" in run("job", "retry", "j", "--wait").err
+    assert cloud.task_runs() == ["fine", "flaky", "flaky", "last"]
+
+
+def test_task_listings_filter_and_tasks_can_be_ended(run, cloud):
+    cloud.pool()
+    run("job", "submit", job_file(keys={"autoComplete": False}, a1="true", a2="exit 5", b=HOLD, c="true"))
+    eventually(lambda: cloud.task("j", "b")["state"] == "running")
+    (node,) = (node["id"] for node in cloud.batch.list("/pools/cpu/nodes"))
+    rows = run("task", "list", "j").rows
+    assert [row[:4] for row in rows] == [
+        ["a1", "succeeded", "0", node],
+        ["a2", "failed", "5", node],
+        ["b", "running", "-", node],
+        ["c", "queued", "-", "-"],
+    ]
+    assert float(rows[0][4]) >= 0 and rows[1][5].startswith("FailureExitCode")
+    for options, ids in {
+        ("--state", "failed"): ["a2"],
+        ("--state", "succeeded", "--prefix", "a"): ["a1"],
+        ("--exit-code", "5"): ["a2"],
+        ("--node", node[:10], "--limit", "3"): ["a1", "a2", "b"],
+        ("--prefix", "a') or startswith(id,'"): [],
+    }.items():
+        assert [task["id"] for task in run("task", "list", "j", *options, "--json").json] == ids
+
+    assert "did not finish within 1s" not in run("job", "wait", "j", "--timeout", "1s", status=1).err
+    run("task", "terminate", "j", "b", status=2)
+    run("task", "delete", "j", "c", "a2", "--yes")
+    assert "did not finish within 1s" in run("job", "wait", "j", "--timeout", "1s", status=1).err
+    run("task", "terminate", "j", "--all", "--yes")
+    assert [row[:2] for row in run("task", "list", "j").rows] == [["a1", "succeeded"], ["b", "failed"]]
+
+
+@pytest.mark.parametrize("verb", ["terminate", "delete"])
+def test_ending_a_multi_instance_task_waits_for_its_other_nodes(run, cloud, verb):
+    cloud.pool(dedicated=2, interNodeCommunication="Enabled")
+    beat = 'while :; do date +%N >> "$AZ_BATCH_NODE_SHARED_DIR/beat"; sleep 0.01; done &'
+    run("job", "submit", job_file(keys={"autoComplete": False}, a={"command": HOLD, "mpi": {"coordination": beat}}))
+
+    def sizes():
+        return [cloud.batch.size_of(f"{node['url']}/files/shared/beat?api-version=1") for node in nodes]
+
+    nodes = eventually(lambda: len(found := list(cloud.batch.list("/pools/cpu/nodes"))) == 2 and found)
+    eventually(lambda: all(sizes()))
+    run("task", verb, "j", "a", "--yes")
+    assert any(entry["path"].endswith("subtasksinfo") for entry in cloud.journal("request"))
+    ended = sizes()
+    run("pool", "wait", "cpu")
+    assert sizes() == ended
+
+
+def test_a_long_listing_streams_and_stops_when_its_reader_does(run, cloud):
+    cloud.project.faults(execute=False)
+    cloud.pool(dedicated=0)
+    run("job", "submit", job_file(a={"command": "true", "sweep": {"repeat": 20_000}}))
+    before = len(cloud.journal("request"))
+    with run.start("task", "list", "j") as listing:
+        assert listing.stdout.readline().startswith(b"a-")
+        listing.stdout.close()
+        assert listing.stderr.read() == b""
+    assert len(cloud.journal("request")) - before < 10
+    assert len(json.loads(run("task", "list", "j", "--json").out)) == 20_000
+    assert len(re.findall(r"a-\d+ +queued", run.on_terminal("task", "list", "j", "--limit", "1500"))) == 1500
+
+
+def test_ctrl_c_leaves_the_job_running_and_no_traceback(run, cloud):
+    cloud.pool()
+    with run.start("job", "submit", job_file(a=HOLD), "--wait") as waiting:
+        eventually(lambda: b"1 running" in waiting.stderr.readline())
+        waiting.send_signal(signal.SIGINT)
+        assert waiting.communicate(timeout=30) == (b"j\n", b"")
+    assert (waiting.returncode, cloud.task("j", "a")["state"]) == (130, "running")

@@ -370,7 +370,7 @@ CASES = [
     ("user-credential", "users.ops.sshPublicKey", user(sshPublicKey=None, password={"secret": "s"}), user()),
     ("invalid-value", "users.ops.sshPublicKey", user(sshPublicKey=KEY[:-9]), user(sshPublicKey=f" {KEY}  a b\r\n")),
     ("invalid-value", "users.ops.sshPublicKey", user(sshPublicKey=f"{KEY}\n{KEY}"), user()),
-    ("invalid-value", "users.ops.expires", user(expires="30d"), user(expires="2030-06-30")),
+    ("invalid-value", "users.ops.expires", user(expires="30d"), user(expires="2030-06-30 00:00:00 +0000 UTC")),
     ("name-clash", "users.ops", user(on={"userAccounts": {"Ops": {"password": {"secret": "s"}}}}), user()),
     (
         "invalid-value",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from batchyard.cli.columns import IMAGES
+from batchyard.cli.columns import image_line
 from batchyard.dataplane.views import image_views, quota_views
 from tests.harness import HOLD, SIZE, eventually, shared, spec_of
 
@@ -61,8 +61,9 @@ def test_quota_is_counted_by_family_where_azure_enforces_that():
 
 
 def test_images_are_filtered_and_can_be_pasted(run):
-    rows = run("images", "ubuntu", "HPC").rows
-    assert rows[0] == ["image: ubuntu-hpc-24.04", "-", "yes"] and all("hpc" in row[0] for row in rows)
+    lines = run("images", "ubuntu", "HPC").out.splitlines()
+    assert lines[0] == "image: ubuntu-hpc-24.04  # end of life: not announced, containers"
+    assert all("hpc" in line for line in lines)
     assert len(run("images", "--all", "--json").json) > len(run("images", "--json").json)
 
 
@@ -72,7 +73,7 @@ def test_the_real_image_list_comes_newest_first_as_valid_config():
     agents = [view["nodeAgent"] for view in views]
     assert agents.index("batch.node.ubuntu 22.04") < agents.index("batch.node.ubuntu 20.04")
     for view in views:
-        config = yaml.safe_load(IMAGES[0].cell(view, for_terminal=True))
+        config = yaml.safe_load(image_line(view))
         size = "Standard_D2s_v3"
         assert spec_of(pools={"p": {"vmSize": size, **config}}).pools["p"].chosen_image.sku == view["sku"]
 

@@ -22,12 +22,16 @@ def _counts(job: Body) -> TaskCounts:
     return TaskCounts(**{key: count for key, count in job["tasks"].items() if key != "total"})
 
 
-def _as_config(image: Body) -> str:
-    if isinstance(image["image"], str):
-        return f"image: {image['image']}"
-    # Quoted where YAML would take it for a number.
-    pairs = (f"{key}: {json.dumps(text) if text[0].isdigit() else text}" for key, text in image["image"].items())
-    return f"image: {{{', '.join(pairs)}}}"
+def image_line(image: Body) -> str:
+    """A line of YAML, since a table's cell that wraps cannot be pasted."""
+    config = image["image"]
+    if not isinstance(config, str):
+        # Quoted where YAML would take it for a number.
+        pairs = (f"{key}: {json.dumps(text) if text[0].isdigit() else text}" for key, text in config.items())
+        config = f"{{{', '.join(pairs)}}}"
+    notes = [f"end of life: {image['endOfLife'] or 'not announced'}"]
+    notes += ["containers"] * image["containers"] + ["unverified"] * (not image["verified"])
+    return f"image: {config}  # {', '.join(notes)}"
 
 
 _POOL_HEAD = (column("name", "pool"), column("vmSize", "size", lambda size: size.removeprefix("Standard_")))
@@ -71,9 +75,4 @@ TASKS = (
     column("failure", brief=lambda text: text.partition(":")[0], wraps=True),
 )
 FILES = (column("name", wraps=True), column("size", brief=decimal), column("modified", brief=ago))
-IMAGES = (
-    Column("config", _as_config, wraps=True),
-    column("endOfLife", "end of life"),
-    Column("containers", lambda image: "yes" if image["containers"] else "no"),
-)
 QUOTAS = (column("name", "quota"), column("used"), column("limit"), column("free"))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from batchyard.cli.options import AccountUrl, AsJson, Stack, Timeout, after, duration_option, workspace
+from batchyard.cli.text import one_line
 
 
 def status(
@@ -34,10 +35,13 @@ def images(
     from batchyard.dataplane.views import image_views
 
     today, wanted = datetime.now(UTC).date().isoformat(), " ".join(words or []).lower().split()
-    rows = (
+    rows = [
         image
         for image in image_views(workspace(stack, account_url).batch.list("/supportedimages"))
         if every or (image["verified"] and (image["endOfLife"] or today) >= today)
         if all(word in " ".join(text for text in image.values() if isinstance(text, str)) for word in wanted)
-    )
-    terminal.show(rows, columns.IMAGES, as_json=as_json, if_none="No image matches. Try fewer words, or --all.")
+    ]
+    if as_json or not rows:
+        terminal.show(rows, (), as_json=as_json, if_none="No image matches. Try fewer words, or --all.")
+    else:
+        typer.echo("\n".join(one_line(columns.image_line(image)) for image in rows))

@@ -117,11 +117,12 @@ def image_views(images: Iterable[Body]) -> list[Body]:
     """Newest first."""
     aliases, views = {names: alias for alias, names in ALIASES.items()}, []
     for image in images:
-        names = {key: image["imageReference"][key].lower() for key in ("publisher", "offer", "sku")}
-        alias = aliases.get((names["publisher"], names["offer"], names["sku"]))
+        names = {part: image["imageReference"][part].lower() for part in ("publisher", "offer", "sku")}
+        key = (names["publisher"], names["offer"], names["sku"])
+        agent = {} if key in catalogue.images() else {"nodeAgent": image["nodeAgentSKUId"]}
         views.append(
             {
-                "image": alias or {**names, "nodeAgent": image["nodeAgentSKUId"]},
+                "image": aliases.get(key) or {**names, **agent},
                 **names,
                 "nodeAgent": image["nodeAgentSKUId"],
                 "containers": "DockerCompatible" in (image.get("capabilities") or []),
@@ -129,7 +130,7 @@ def image_views(images: Iterable[Body]) -> list[Body]:
                 "endOfLife": (image.get("batchSupportEndOfLife") or "")[:10] or None,
             }
         )
-    return sorted(views, key=lambda view: (-_release_year(view), view["publisher"], view["offer"], view["sku"]))
+    return sorted(views, key=lambda view: (-_release_year(view), isinstance(view["image"], dict), str(view["image"])))
 
 
 def _release_year(image: Body) -> int:

@@ -124,8 +124,10 @@ def format_duration(value: timedelta) -> str:
 
 
 def _moment(value: Any) -> datetime:
+    # Pulumi passes an unquoted date on as Go prints it: 2030-06-30 00:00:00 +0000 UTC.
+    text = re.sub(r" ([+-]\d{4}) \S+$", r"\1", str(value if isinstance(value, str | date) else "").strip().upper())
     try:
-        moment = datetime.fromisoformat(str(value if isinstance(value, str | date) else "").strip().upper())
+        moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise Invalid("This is not a date.", 'Write it like "2030-06-30" or "2030-06-30T02:00:00+01:00".') from None

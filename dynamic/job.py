@@ -1,7 +1,10 @@
 """A job and all its tasks, as one resource."""
 
+from datetime import UTC, datetime
+
 from pulumi import dynamic
 
+from batchyard.dataplane.access_trial import await_access
 from batchyard.dataplane.job_wait import JobWait
 from batchyard.dataplane.jobs import ManagedJob, cannot_change
 from batchyard.dataplane.task_sync import sync_job
@@ -40,8 +43,9 @@ class _JobProvider(Provider, kind="job"):
         return dynamic.UpdateResult(self._apply(olds, news))
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
-        job = self._job(props, to_read=True)
-        return drifted(id_, props, job.drift(declared(props).get("priority", 0), props["poolId"]))
+        job, spec = self._job(props, to_read=True), declared(props)
+        is_queue = bool(spec.get("recreate") and not spec.get("tasks"))
+        return drifted(id_, props, job.drift(spec.get("priority", 0), props["poolId"], must_be_open=is_queue))
 
     def delete(self, _id: str, props: Props) -> None:
         self._job(props).remove(declared(props).get("onDelete", "drain"), todays_policy(props))
@@ -51,19 +55,41 @@ class _JobProvider(Provider, kind="job"):
 
     def _apply(self, olds: Props, news: Props) -> Props:
         job, spec = self._job(news, olds["owner"]), parsed(JobSpec, f"the job {news['jobId']}", news)
-        revisions = {
-            name: int(olds.get("secretRevisions", {}).get(name, 0))
-            + (olds.get("secrets", {}).get(name, value) != value)
-            for name, value in news.get("secrets", {}).items()
-        }
+        revisions, tried = _secret_revisions(olds, news)
         context, outputs = job_context(self, job.id, spec, news, revisions), {**news, "secretRevisions": revisions}
+        settle_at = roles_settle_at(news)
+        awaits_roles = bool(spec.wait and settle_at and datetime.now(UTC) < settle_at)
         # Until the job is as declared, a revert must find the old secrets. After a kill, the owner mark finds the job.
-        with saved_on_failure(job.id, {**olds, "drift": "an update failed"}):
-            is_open = sync_job(job, spec, context, news["poolId"], todays_policy(news))
+        with saved_on_failure(job.id, {**olds, "secrets": tried, "drift": "an update failed"}):
+            if awaits_roles and settle_at:
+                await_access(job, spec, context, news["poolId"], settle_at)
+            # A refused task could be the last, and nothing can be run again in a job that has ended.
+            is_open = sync_job(
+                job,
+                spec,
+                context,
+                news["poolId"],
+                todays_policy(news),
+                roles_settle_at=settle_at,
+                may_complete=not awaits_roles,
+            )
         if spec.wait:
             wait = JobWait(job.batch, job.id, context.hidden)
             with saved_on_failure(job.id, outputs):
                 if is_open:
                     wait.retry_failures_of_other_pools(news["poolId"])
-                wait.until_done(spec.wait_timeout, roles_settle_at(news))
+                wait.until_done(spec.wait_timeout, settle_at)
+                if spec.auto_complete and awaits_roles:
+                    job.complete_when_done()
         return outputs
+
+
+def _secret_revisions(olds: Props, news: Props) -> tuple[dict[str, int], dict[str, str]]:
+    """A number for each secret's value, and the old secrets with each value that has been tried as `NAME@NUMBER`."""
+    tried, revisions = dict(olds.get("secrets", {})), {}
+    for name, value in news.get("secrets", {}).items():
+        numbers = {tried.get(name, value): int(olds.get("secretRevisions", {}).get(name, 0))}
+        numbers |= {old: int(key.partition("@")[2]) for key, old in tried.items() if key.startswith(f"{name}@")}
+        revisions[name] = numbers.get(value, max(numbers.values()) + 1)
+        tried |= {} if value in numbers else {f"{name}@{revisions[name]}": value}
+    return revisions, tried

@@ -1,4 +1,5 @@
 import shlex
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,8 +10,11 @@ from batchyard.dataplane.drain import Drain
 from batchyard.dataplane.jobs import ManagedJob
 from batchyard.dataplane.pool_state import Target, observe
 from batchyard.dataplane.scale import Scale, set_scale
+from batchyard.dataplane.task_sync import sync_job
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
+from batchyard.plan.task_body import JobContext
+from batchyard.spec import JobSpec
 from tests.dataplane.declaring import HASTY, PATIENT, declare, until_running
 from tests.harness import HOLD, eventually
 
@@ -196,7 +200,8 @@ def test_exit_rules_let_dependents_run_or_end_the_job(cloud):
     with pytest.raises(BatchyardError, match="exit code 1"):
         declare(cloud, {**tasks, "2": "false"})
     assert job_state(cloud) == "active"
-    declare(cloud, {**tasks, "1": {"command": "exit 9", "onExit": rules}}, wait=False)
+    with pytest.raises(BatchyardError, match="exit code 9"):
+        declare(cloud, {**tasks, "1": {"command": "exit 9", "onExit": rules}})
     eventually(lambda: job_state(cloud) == "completed")
 
 
@@ -252,3 +257,64 @@ def test_a_job_completes_only_after_its_last_task_and_is_then_kept(cloud):
     assert cloud.task_runs() == ["b"]
     declare(cloud, {"b": "true", "c": "true"}, autoComplete=True, recreate=True)
     assert cloud.task_runs() == ["b", "b", "c"]
+
+
+def test_what_depends_on_a_replaced_task_waits_for_its_rerun_also_after_an_interruption(cloud):
+    cloud.pool(taskSlotsPerNode=3)
+    word = '"$AZ_BATCH_NODE_SHARED_DIR/word"'
+    tasks = {"a": f"echo old > {word}", "b": {"command": f"cat {word}", "dependsOn": "a"}}
+    declare(cloud, tasks)
+    changed = {**tasks, "a": f"{HOLD}; sleep 0.3; echo new > {word}", "apart": "true"}
+    for _ in range(2):
+        with pytest.raises(BatchyardError, match="did not finish within 1s"):
+            declare(cloud, changed, wait=False, waitTimeout="1s")
+    assert cloud.task_runs() == ["a", "a", "apart", "b"]
+    cloud.release_tasks()
+    declare(cloud, changed)
+    assert (cloud.stdout("j", "b"), cloud.task_runs()) == ("new\n", ["a", "a", "apart", "b", "b"])
+
+
+def test_fixing_a_task_that_never_succeeded_holds_nothing_up(cloud):
+    cloud.pool()
+    tasks = {"a": "false", "b": {"command": "true", "dependsOn": "a"}}
+    with pytest.raises(BatchyardError, match="Task a failed"):
+        declare(cloud, tasks)
+    declare(cloud, {**tasks, "a": HOLD}, wait=False, waitTimeout="1s")
+    assert cloud.task("j", "b")["state"] == "active"
+
+
+def test_queued_tasks_take_the_identity_of_the_pool_that_they_move_to(cloud):
+    cloud.project.faults(execute=False)
+    cloud.pool(dedicated=0)
+    cloud.pool("other")
+    spec = JobSpec.model_validate({"pool": "p", "logs": {"container": "logs"}, "tasks": {"a": {"command": "id"}}})
+    for pool in ("cpu", "other"):
+        places = {"identity:": f"identity of {pool}", "containerUrl:logs": "https://a.blob.core.windows.net/logs"}
+        sync_job(ManagedJob(cloud.batch, "j", "me"), spec, JobContext("j", places=places), pool, PATIENT)
+    eventually(lambda: cloud.task("j", "a")["state"] == "completed")
+    assert "identity of other" in str(cloud.task("j", "a")["outputFiles"]) and cloud.task_runs() == ["a"]
+
+
+def test_a_timeout_that_has_passed_already_is_refused(cloud):
+    cloud.pool()
+    declare(cloud, {"a": HOLD}, wait=False)
+    until_running(cloud, "a")
+    time.sleep(1)
+    with pytest.raises(BatchyardError, match="this would end it now"):
+        declare(cloud, {"a": HOLD}, timeout="1s")
+    assert cloud.task("j", "a")["state"] == "running"
+
+
+def test_recreate_reopens_an_ended_queue_and_reruns_an_ended_job_only_if_it_failed(cloud):
+    cloud.pool()
+    job = declare(cloud, {})
+    cloud.batch.send("POST", "/jobs/j/terminate")
+    assert job.drift(0, "cpu", must_be_open=True) == ["it has ended"]
+    declare(cloud, {}, recreate=True)
+    assert job_state(cloud) == "active"
+    gated = {"a": 'test -e "$AZ_BATCH_NODE_SHARED_DIR/go"'}
+    for _ in range(3):
+        declare(cloud, gated, wait=False, autoComplete=True, recreate=True)
+        eventually(lambda: job_state(cloud) == "completed")
+        cloud.release_tasks()
+    assert cloud.task_runs() == ["a", "a"]

@@ -10,6 +10,7 @@ pool: cpu
 wait: true
 env: {SHARED: {secret: shared}, VAULTED: {vaultSecret: "https://outside.vault.azure.net/secrets/s"}}
 logs: {container: logs}
+prepare: {command: "true", inputs: {container: reference}}
 tasks:
   greet:
     sweep: {csv: people.csv}
@@ -34,13 +35,14 @@ def test_files_and_secrets_reach_tasks_and_a_change_reruns_only_what_uses_it(pro
     (project.directory / "greeting.txt").write_text("Hello")
     (project.directory / "people.csv").write_text("id;Full name\r\n1;Ada $(id)\r\n")
     project.configure(
-        storage={"containers": {"results": {}, "logs": {}}, "protect": False},
+        storage={"containers": {"results": {}, "logs": {}, "reference": {}}, "protect": False},
         pools={"cpu": {"vmSize": SIZE, "nodes": {"dedicated": 1}}},
         jobs={"j": {"file": "job.yaml"}},
     )
     set_vault_secret(project, "s", "from-vault")
     project.up()
     assert project.stdout("j", "collect") == "Hello Ada $(id)\n"
+    assert "fetch" in project.task_runs()
     assert "from-vault" not in project.sandbox.pulumi("stack", "export", "--show-secrets")
     (log,) = project.sandbox.directory.glob("storage/*/logs/j/greet-*/stdout.txt")
     assert log.read_text() == "logged\n" and "Throwaway" not in json.dumps(project.state())
@@ -50,6 +52,7 @@ def test_files_and_secrets_reach_tasks_and_a_change_reruns_only_what_uses_it(pro
     assert grants == [
         "cpu.blob-contributor.container.logs",
         "cpu.blob-contributor.container.results",
+        "cpu.blob-reader.container.reference",
         "cpu.blob-reader.files",
     ]
 

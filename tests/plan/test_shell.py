@@ -13,10 +13,10 @@ from batchyard.plan.template import ShellTemplate, Template
 NASTY = st.text(st.sampled_from(list("ab1 \t\n'\"`$\\;&|<>(){}[]*?~#!=%-é日")), max_size=12)
 
 
-def run(script, env=None):
+def run(script):
     """As a node does: the command line is split into words, and run without a shell."""
     argv = shlex.split(shell.under_shell(script))
-    return subprocess.run(argv, capture_output=True, env={"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", **(env or {})})
+    return subprocess.run(argv, capture_output=True, env={"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"})
 
 
 @given(st.lists(NASTY, min_size=1, max_size=3))
@@ -53,12 +53,11 @@ def test_commands_stop_at_the_first_failure(failing):
 @example(value="$(id)")
 @example(value="plain")
 def test_a_value_stays_literal_text(command, value):
-    script, variables = ShellTemplate(f"set -f; {command}").render({"v": value})
-    assert run(script, variables).stdout.decode() == f"[{value}]"
+    assert run(ShellTemplate(f"set -f; {command}").render({"v": value})).stdout.decode() == f"[{value}]"
 
 
 def test_plain_values_stand_in_the_command():
-    assert ShellTemplate("echo $(( {{i}} * 2 )) > {{i}}.txt").render({"i": "7"}) == ("echo $(( 7 * 2 )) > 7.txt", {})
+    assert ShellTemplate("echo $(( {{i}} * 2 )) > {{i}}.txt").render({"i": "7"}) == "echo $(( 7 * 2 )) > 7.txt"
 
 
 def test_an_escaped_placeholder_is_text():

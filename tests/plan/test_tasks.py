@@ -70,6 +70,14 @@ def test_a_task_can_wait_for_more_ids_than_batch_allows():
     assert {awaited for gate in waits["total"] for awaited in waits[gate]} == {f"a-{i}" for i in range(1, 20_001)}
 
 
+def test_a_gate_is_replaced_when_the_image_that_it_borrows_is():
+    def gate(image):
+        total = {"command": "id", "image": image, "dependsOn": "a"}
+        return next(t for t in plan_tasks(job(a=sweep(i={"from": 1, "to": 9000}), total=total)) if "gate" in t["id"])
+
+    assert gate("typo")["id"] == gate("good")["id"] and version_of(gate("typo")) != version_of(gate("good"))
+
+
 def test_expansion_is_lazy():
     huge = job(a=sweep(i={"from": 1, "to": 10**5}, j={"from": 1, "to": 10**5}))
     assert [task["id"] for task in itertools.islice(plan_tasks(huge), 2)] == ["a-1-1", "a-1-2"]

@@ -1,7 +1,7 @@
 """Waits for a job's tasks, and says why they will not finish."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -14,7 +14,7 @@ from batchyard.dataplane.tasks import FAILED, TaskCounts, describe_failure, is_a
 from batchyard.dataplane.verdict import remedy, summary
 from batchyard.dataplane.waiting import polls
 from batchyard.errors import BatchyardError
-from batchyard.plan.tasks import version_of
+from batchyard.plan.tasks import mark_of
 from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
@@ -31,10 +31,14 @@ class JobWait:
     """A deploy waits only for the tasks that it declared."""
     on_counts: Callable[[TaskCounts], None] | None = None
     """Takes the place of a line of progress."""
+    keys: Collection[str] | None = None
+    """Only the tasks of these config entries."""
+    held: Sequence[str] = ()
+    """Entries that depend on those, and are not in the job yet."""
 
     def retry_failures_of_other_pools(self, pool_id: str) -> None:
         """The roll may have been made to fix them, and a wait could never succeed otherwise."""
-        for task in list(self._failures()):
+        for task in list(self.failures()):
             if (task.get("nodeInfo") or {}).get("poolId", pool_id).lower() != pool_id.lower():
                 reactivate(self.batch, self.job_id, task["id"])
 
@@ -45,7 +49,7 @@ class JobWait:
             # In this order, so that a task that fails between two requests is still seen.
             job = batch.get(path("jobs", job_id), _JOB_FIELDS)
             unfinished = next(self._tasks(UNFINISHED), None)
-            failed: Iterable[Body] = self._failures()
+            failed: Iterable[Body] = self.failures()
             if roles_settle_at and datetime.now(UTC) < roles_settle_at:
                 tasks = list(failed)
                 failed = itertools.filterfalse(_was_refused, tasks)
@@ -69,7 +73,7 @@ class JobWait:
     def require_startable(self, task: Body) -> None:
         """Raises where Batch would leave that queued task waiting in silence."""
         self._require_progress(self.batch.get(path("jobs", self.job_id), _JOB_FIELDS), task["id"])
-        for failed in itertools.islice(self._failures(), 100) if task.get("dependsOn") else ():
+        for failed in itertools.islice(self.failures(), 100) if task.get("dependsOn") else ():
             if _waits_for(task, {failed["id"].lower()}):
                 raise BatchyardError(f"The task {task['id']} is blocked by a failed dependency, {failed['id']}.")
 
@@ -88,10 +92,15 @@ class JobWait:
 
     def _tasks(self, where: str) -> Iterator[Body]:
         fields = "id,displayName,executionInfo,nodeInfo,exitConditions"
-        tasks = self.batch.list(path("jobs", self.job_id, "tasks"), select=fields, where=where, page_size=20)
-        return (task for task in tasks if version_of(task) or not self.in_deploy)
+        tasks = self.batch.list(
+            path("jobs", self.job_id, "tasks"), select=fields, where=where, page_size=20 if self.keys is None else 1000
+        )
+        if self.keys is not None:
+            return (task for task in tasks if (mark := mark_of(task)) and mark.key in self.keys)
+        return (task for task in tasks if mark_of(task) or not self.in_deploy)
 
-    def _failures(self) -> Iterator[Body]:
+    def failures(self) -> Iterator[Body]:
+        """Apart from those that an `onExit` rule accepts."""
         return itertools.filterfalse(is_accepted, self._tasks(FAILED))
 
     def _queued(self, fields: str) -> Iterator[Body]:
@@ -105,7 +114,8 @@ class JobWait:
             f"  Task {task['id']} {describe_failure(self.batch, job_id, task, self.secrets)}" for task in failures
         )
         failed_ids = {task["id"].lower() for task in failures}
-        if blocked := [task["id"] for task in self._queued("id,dependsOn") if _waits_for(task, failed_ids)]:
+        queued = (task["id"] for task in self._queued("id,dependsOn") if _waits_for(task, failed_ids))
+        if blocked := [*self.held, *queued]:
             more = " and more" * (len(blocked) > 5)
             lines.append(f"  Blocked by a failed dependency: {', '.join(blocked[:5])}{more}.")
         if job.get("onAllTasksComplete", "").lower() == "terminatejob":

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from batchyard.dataplane.client import Batch, any_of, metadata_of, path
 from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.waiting import DrainPolicy, polls
 from batchyard.errors import BatchyardError
 from batchyard.plan.job import changeable_settings, fixed_settings, fixed_version, job_metadata
+from batchyard.plan.names import digest
 from batchyard.plan.task_body import JobContext
 from batchyard.plan.wire import OWNER_KEY, Body, pairs
 from batchyard.spec import JobSpec
@@ -23,8 +24,11 @@ RELEASED_KEY = "batchyard.released"
 """Set when a job or schedule has left the config."""
 _FIXED_KEY = "batchyard.fixed"
 """The version of the settings that Batch cannot change."""
+_SPENT_KEY = "batchyard.spent"
+"""Hashes of the config entries whose task ids Batch counts as succeeded, whatever has that id now."""
+_MOST_SPENT_KEYS = 200
 _HAS_ENDED = ("JobCompleted", "JobBeingTerminated")
-_FIELDS = "id,state,priority,poolInfo,metadata,onAllTasksComplete"
+_FIELDS = "id,state,creationTime,priority,poolInfo,metadata,onAllTasksComplete"
 _SETTLE_TIMEOUT = timedelta(minutes=30)
 
 
@@ -62,7 +66,10 @@ class ManagedJob:
         return path("jobs", self.id)
 
     def ensure(self, spec: JobSpec, context: JobContext, pool_id: str, policy: DrainPolicy) -> Body:
-        """The job as declared, on that pool, without regard to its tasks. One that has ended stays as it is."""
+        """The job as declared, on that pool, without regard to its tasks. One that has ended stays as it is.
+
+        One that has moved stays disabled until `resume`, so that its queued tasks can be seen to first.
+        """
         marks = {**job_metadata(spec), OWNER_KEY: self.owner, _FIXED_KEY: fixed_version(spec, context.secret_revisions)}
         settings = changeable_settings(spec)
         body = {
@@ -74,50 +81,59 @@ class ManagedJob:
         }
         job = self._find_or_create(body)
         completes = job.get("onAllTasksComplete", "").lower() == "terminatejob"
-        if metadata_of(job).get(_FIXED_KEY) != marks[_FIXED_KEY] or (completes and not spec.auto_complete):
-            if not spec.recreate:
-                raise cannot_change(self.id, self.how_to_recreate)
+        age = datetime.now(UTC) - datetime.fromisoformat(job["creationTime"])
+        is_past_limit = spec.timeout and spec.timeout < age and job["state"] not in ENDED
+        if is_past_limit and not spec.recreate:
+            raise BatchyardError(
+                f"The job {self.id} is {format_duration(age)} old, and Batch counts `timeout` from its creation, so "
+                f"this would end it now. Raise it. {recreating(self.id, self.how_to_recreate)} to start the job anew."
+            )
+        is_changed = metadata_of(job).get(_FIXED_KEY) != marks[_FIXED_KEY] or (completes and not spec.auto_complete)
+        if is_changed and not spec.recreate:
+            raise cannot_change(self.id, self.how_to_recreate)
+        if is_changed or is_past_limit:
             delete_job(self.batch, self.id)
             job = self._find_or_create(body)
         if job["state"] in ENDED:
             return job
-        was_paused = _PAUSED_KEY in metadata_of(job)
+        marks |= {key: value for key, value in metadata_of(job).items() if key in (_PAUSED_KEY, _SPENT_KEY)}
         with ignoring(*_HAS_ENDED):
-            self.batch.send(
-                "PATCH",
-                self._path,
-                {**settings, "metadata": pairs({**marks, **({_PAUSED_KEY: "true"} if was_paused else {})})},
-            )
+            self.batch.send("PATCH", self._path, {**settings, "metadata": pairs(marks)})
         return self._move(job, pool_id, policy)
 
     def follow(self, pool_id: str, policy: DrainPolicy) -> None:
         """For a schedule's job, whose other settings stay as they were when it started."""
         if (job := self._read()) and job["state"] not in (*ENDED, "deleting"):
-            self._move(job, pool_id, policy)
+            self.resume(self._move(job, pool_id, policy), policy)
 
     def _move(self, job: Body, pool_id: str, policy: DrainPolicy) -> Body:
         if job["poolInfo"].get("poolId", "").lower() != pool_id.lower():
             job = self._pause(policy, f"to move to {pool_id}")
-            if job["state"] in ENDED:
-                return job
             with ignoring(*_HAS_ENDED):
                 self.batch.send("PATCH", self._path, {"poolInfo": {"poolId": pool_id}})
-        elif _PAUSED_KEY not in metadata_of(job):
-            return job
-        return self._resume(policy)
+        return job
+
+    def spent_keys(self, job: Body, more: Collection[str]) -> Callable[[str], bool]:
+        """Records entries whose tasks have succeeded and are about to be deleted. Returns a test for all such."""
+        known = set(metadata_of(job).get(_SPENT_KEY, "").split())
+        spent = known | {digest(key.lower(), 6) for key in more}
+        spent = {"*"} if len(spent) > _MOST_SPENT_KEYS or "*" in spent else spent
+        if spent != known:
+            self._mark(self._require(), {_SPENT_KEY: " ".join(sorted(spent))})
+        return lambda key: "*" in spent or digest(key.lower(), 6) in spent
 
     def complete_when_done(self) -> None:
         """Only once every task is there: Batch ends a job that is empty, too."""
         with ignoring(*_HAS_ENDED):
             self.batch.send("PATCH", self._path, {"onAllTasksComplete": "terminatejob"})
 
-    def drift(self, priority: int, pool_id: str) -> list[str] | None:
+    def drift(self, priority: int, pool_id: str, *, must_be_open: bool = False) -> list[str] | None:
         """How the job differs from its declaration, or None if it is gone."""
         job = self._read()
         if job is None or job["state"] == "deleting" or not self._is_ours(job):
             return None
         if job["state"] in ENDED:
-            return []
+            return ["it has ended"] * must_be_open
         differences = {
             f"its priority is {job.get('priority', 0)}": job.get("priority", 0) != priority,
             "it is on another pool": job["poolInfo"].get("poolId", "").lower() != pool_id.lower(),
@@ -198,10 +214,11 @@ class ManagedJob:
         with ignoring(*_HAS_ENDED, "JobDisabled"):
             self.batch.send("POST", f"{self._path}/disable", {"disableTasks": tasks})
 
-    def _resume(self, policy: DrainPolicy) -> Body:
-        job = self._require()
+    def resume(self, job: Body, policy: DrainPolicy) -> None:
+        """Enables a job that batchyard had disabled. `job` is what `ensure` returned."""
         if _PAUSED_KEY not in metadata_of(job):
-            return job
+            return
+        job = self._require()
         if job["state"] == "disabling":
             job = self._pause(policy, "to be enabled again")
         if job["state"] == "disabled":
@@ -211,7 +228,6 @@ class ManagedJob:
         if job["state"] == "disabled":
             raise BatchyardError(f"Batch did not enable the job {self.id}. Run `pulumi up` again.")
         self._mark(job, {_PAUSED_KEY: None})
-        return job
 
     def _await_state(self, accept: Callable[[str], bool], timeout: timedelta) -> Body | None:
         return next((job for _ in polls(timeout) if accept((job := self._require())["state"])), None)

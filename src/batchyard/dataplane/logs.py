@@ -1,9 +1,11 @@
 """The end of a log, fit to show."""
 
+import contextlib
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from batchyard.dataplane.client import Batch, path
+from batchyard.errors import BatchyardError
 
 _SHOWN_CHARACTERS = 2000
 _SHOWN_LINES = 20
@@ -16,6 +18,16 @@ def mask(text: str, secrets: Iterable[str]) -> str:
     for part in sorted(filter(None, parts), key=len, reverse=True):
         text = text.replace(part, "[secret]")
     return text
+
+
+@contextlib.contextmanager
+def masking(secrets: Iterable[str]) -> Iterator[None]:
+    """Batch quotes the value that it refuses."""
+    try:
+        yield
+    except BatchyardError as error:
+        error.args = (mask(str(error), secrets),)
+        raise
 
 
 def log_tail(batch: Batch, file: str, secrets: Iterable[str] = ()) -> str:

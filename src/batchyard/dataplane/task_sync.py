@@ -1,18 +1,22 @@
 """Brings a job and its tasks in line with their declaration, and reruns nothing that is unchanged."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from batchyard.dataplane.client import path
 from batchyard.dataplane.concurrency import concurrently
+from batchyard.dataplane.job_wait import JobWait
 from batchyard.dataplane.jobs import ENDED, ManagedJob, delete_job, recreating
+from batchyard.dataplane.logs import masking
 from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.submit import submit
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
 from batchyard.plan.task_body import JobContext
-from batchyard.plan.tasks import GATE_PREFIX, idle_body, plan_tasks, version_of
-from batchyard.plan.wire import Body
+from batchyard.plan.tasks import GATE_PREFIX, Mark, awaited_keys, idle_body, mark_of, plan_tasks
 from batchyard.spec import JobSpec
 
 _STARTED = ("preparing", "running")
@@ -20,86 +24,138 @@ _HOLD = f"{GATE_PREFIX}hold"
 
 
 class _Present(NamedTuple):
-    version: str | None
+    mark: Mark | None
     state: str
-    nodes: int
+    """Batch's, or `blocking` after a failure that holds up its dependents."""
 
 
-def _nodes(task: Body) -> int:
-    return int(task["multiInstanceSettings"].get("numberOfInstances", 1)) if task.get("multiInstanceSettings") else 1
-
-
-def sync_job(job: ManagedJob, spec: JobSpec, context: JobContext, pool_id: str, policy: DrainPolicy) -> bool:
+def sync_job(
+    job: ManagedJob,
+    spec: JobSpec,
+    context: JobContext,
+    pool_id: str,
+    policy: DrainPolicy,
+    *,
+    roles_settle_at: datetime | None = None,
+    may_complete: bool = True,
+) -> bool:
     """Returns whether the job is still open. Tasks that batchyard did not add are never touched."""
-    batch, has_ended = job.batch, job.ensure(spec, context, pool_id, policy)["state"] in ENDED
-    tasks = batch.list(path("jobs", job.id, "tasks"), select="id,state,displayName,multiInstanceSettings")
-    present = {task["id"].lower(): _Present(version_of(task), task["state"].lower(), _nodes(task)) for task in tasks}
-    if has_ended:
-        present = {task_id: task._replace(state="completed") for task_id, task in present.items()}
-    current, missing = _compare(job.id, spec, context, present) if present or has_ended else (set(), spec.size)
-    if has_ended and not missing:
-        return False
-    if has_ended and not spec.recreate:
-        raise BatchyardError(
-            f"The job {job.id} has ended, so {missing} new or changed task(s) cannot run in it. "
-            f"{recreating(job.id, job.how_to_recreate)} to discard it and run every task again, or use another id."
-        )
-    if has_ended:
-        delete_job(batch, job.id)
-        job.ensure(spec, context, pool_id, policy)
-        present, current = {}, set()
-
-    stale = {task_id: task.state for task_id, task in present.items() if task.version and task_id not in current}
-    if not spec.recreate and (running := [task_id for task_id, state in stale.items() if state in _STARTED]):
-        raise _would_kill(job, running)
-    needs_hold = spec.auto_complete and bool(present and missing)
-    if needs_hold:
-        # A task that can never start keeps the job from completing while tasks are taken out and put in.
-        idle = idle_body(next(iter(spec.tasks.values())), spec, context)
-        submit(
-            batch,
-            job.id,
-            [{"id": _HOLD, "displayName": "[batchyard 0]", "dependsOn": {"taskIds": [f"{_HOLD}-open"]}, **idle}],
-        )
-        stale.pop(_HOLD, None)
-    concurrently(
-        lambda task_id: _delete(job, task_id, unless_started=stale[task_id] == "active" and not spec.recreate),
-        stale,
-    )
-    if missing:
-        submit(batch, job.id, (task for task in plan_tasks(spec, context) if task["id"].lower() not in current))
-    if needs_hold:
-        _delete(job, _HOLD, unless_started=False)
-    if spec.auto_complete:
+    with masking(context.hidden):
+        is_open = _Sync(job, spec, context, pool_id, policy, roles_settle_at).run()
+    if is_open and spec.auto_complete and may_complete:
         job.complete_when_done()
-    return True
+    return is_open
 
 
-def _compare(job_id: str, spec: JobSpec, context: JobContext, present: Mapping[str, _Present]) -> tuple[set[str], int]:
-    """The ids that Batch has as declared, and the number that it lacks."""
-    current, missing = set(), 0
-    for task in plan_tasks(spec, context):
-        found = present.get(task_id := task["id"].lower())
-        if found and found.version is None:
-            raise BatchyardError(f"Someone else added a task {task['id']} to the job {job_id}. Rename yours.")
-        # A queued task that takes the whole pool follows its size. One that has started is left alone.
-        if found and found.version == version_of(task) and (found.state != "active" or found.nodes == _nodes(task)):
-            current.add(task_id)
-        else:
-            missing += 1
-    return current, missing
+@dataclass(frozen=True)
+class _Sync:
+    job: ManagedJob
+    spec: JobSpec
+    context: JobContext
+    pool_id: str
+    policy: DrainPolicy
+    roles_settle_at: datetime | None
 
+    @property
+    def _wait(self) -> JobWait:
+        return JobWait(self.job.batch, self.job.id, self.context.hidden, in_deploy=not self.job.how_to_recreate)
 
-def _delete(job: ManagedJob, task_id: str, *, unless_started: bool) -> None:
-    resource = path("jobs", job.id, "tasks", task_id)
-    with ignoring("TaskNotFound"):
-        if unless_started and job.batch.get(resource, "state")["state"].lower() in _STARTED:
-            raise _would_kill(job, [task_id])
-        job.batch.send("DELETE", resource)
+    def run(self) -> bool:
+        job, spec = self.job, self.spec
+        found, present = job.ensure(spec, self.context, self.pool_id, self.policy), self._present()
+        if found["state"] in ENDED:
+            if not self._starts_over(present):
+                return False
+            delete_job(job.batch, job.id)
+            found, present = job.ensure(spec, self.context, self.pool_id, self.policy), {}
+        kept, wanting = self._compare(present, has_ended=False) if present else (set(), set(spec.tasks))
+        stale = {task_id: task for task_id, task in present.items() if task.mark and task_id not in kept}
+        if not spec.recreate and (running := [task_id for task_id, task in stale.items() if task.state in _STARTED]):
+            raise self._would_kill(running)
+        spent = {task.mark.key for task in stale.values() if task.mark and task.state in (*_STARTED, "completed")}
+        is_spent = job.spent_keys(found, spent)
+        needs_hold = spec.auto_complete and bool(present and wanting)
+        if needs_hold:
+            # A task that can never start keeps the job from completing while tasks are taken out and put in.
+            idle = idle_body(next(iter(spec.tasks.values())), spec, self.context)
+            never = {"taskIds": [f"{_HOLD}-open"]}
+            submit(job.batch, job.id, [{"id": _HOLD, "displayName": "[batchyard 0]", "dependsOn": never, **idle}])
+            stale.pop(_HOLD, None)
+        concurrently(lambda task_id: self._delete(task_id, if_queued=stale[task_id].state == "active"), stale)
+        job.resume(found, self.policy)
+        self._add(wanting, kept, is_spent)
+        if needs_hold:
+            self._delete(_HOLD, if_queued=False)
+        return True
 
+    def _present(self) -> dict[str, _Present]:
+        tasks = self.job.batch.list(path("jobs", self.job.id, "tasks"), select="id,state,displayName")
+        present = {task["id"].lower(): _Present(mark_of(task), task["state"].lower()) for task in tasks}
+        for task in self._wait.failures() if present else ():
+            present[task["id"].lower()] = _Present(mark_of(task), "blocking")
+        return present
 
-def _would_kill(job: ManagedJob, task_ids: list[str]) -> BatchyardError:
-    return BatchyardError(
-        f"This change to the job {job.id} would kill {len(task_ids)} running task(s), such as {task_ids[0]}. "
-        f"Run the command again when they have finished. {recreating(job.id, job.how_to_recreate)} to kill them."
-    )
+    def _starts_over(self, present: Mapping[str, _Present]) -> bool:
+        """For a job that has ended."""
+        job, spec, (_, wanting) = self.job, self.spec, self._compare(present, has_ended=True)
+        again = recreating(job.id, job.how_to_recreate)
+        if wanting and not spec.recreate:
+            raise BatchyardError(
+                f"The job {job.id} has ended, so new or changed tasks, such as {min(wanting)}, cannot run in it. "
+                f"{again} to discard it and run every task again, or use another id."
+            )
+        if not spec.tasks and not spec.recreate:
+            job.batch.progress(f"job {job.id}: it has ended, and takes no more tasks. {again} to open it anew.")
+        is_unfinished = any(task.mark and task.state != "completed" for task in present.values())
+        return spec.recreate and bool(wanting or is_unfinished or not spec.tasks)
+
+    def _compare(self, present: Mapping[str, _Present], *, has_ended: bool) -> tuple[set[str], set[str]]:
+        """The ids that Batch has as declared, and the config entries of which it lacks a task."""
+        kept, wanting = set(), set()
+        # These may yet run, so they must suit today's pool.
+        to_run = () if has_ended else ("active", "blocking") if self.spec.wait else ("active",)
+        for task in plan_tasks(self.spec, self.context):
+            found, mark = present.get(task_id := task["id"].lower()), mark_of(task)
+            assert mark
+            if found and found.mark is None:
+                raise BatchyardError(f"Someone else added a task {task['id']} to the job {self.job.id}. Rename yours.")
+            is_same = found and found.mark and found.mark.version == mark.version
+            if found and is_same and (found.mark == mark or found.state not in to_run):
+                kept.add(task_id)
+            else:
+                wanting.add(mark.key)
+        return kept, wanting
+
+    def _add(self, wanting: Collection[str], kept: Collection[str], is_spent: Callable[[str], bool]) -> None:
+        """Batch remembers that an id has succeeded, and would start its dependents beside the task that replaces it.
+        So they are added only when that task has finished."""
+        spec, batch = self.spec, self.job.batch
+        held = {key: set(filter(is_spent, awaited_keys(spec.tasks[key], spec))) for key in wanting}
+        while held:
+            ready = {key for key, awaited in held.items() if not awaited}
+            tasks = plan_tasks(spec, self.context, only=ready)
+            submit(batch, self.job.id, (task for task in tasks if task["id"].lower() not in kept) if kept else tasks)
+            held = {key: awaited for key, awaited in held.items() if awaited}
+            if first := {key for awaited in held.values() for key in awaited} - held.keys():
+                batch.progress(
+                    f"job {self.job.id}: what depends on {', '.join(sorted(first))} is added after its rerun"
+                )
+                wait = dataclasses.replace(self._wait, keys=first, held=sorted(held))
+                wait.retry_failures_of_other_pools(self.pool_id)
+                wait.until_done(spec.wait_timeout, self.roles_settle_at)
+                held = {key: awaited - first for key, awaited in held.items()}
+
+    def _delete(self, task_id: str, *, if_queued: bool) -> None:
+        resource = path("jobs", self.job.id, "tasks", task_id)
+        with ignoring("TaskNotFound"):
+            state = self.job.batch.get(resource, "state")["state"].lower() if if_queued else "active"
+            if state == "completed" or (state in _STARTED and not self.spec.recreate):
+                raise self._would_kill([task_id])
+            self.job.batch.send("DELETE", resource)
+
+    def _would_kill(self, task_ids: list[str]) -> BatchyardError:
+        job = self.job
+        return BatchyardError(
+            f"This change to the job {job.id} would kill {len(task_ids)} running task(s), such as {task_ids[0]}. "
+            f"Run the command again when they have finished. {recreating(job.id, job.how_to_recreate)} to kill them."
+        )

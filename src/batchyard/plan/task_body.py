@@ -114,11 +114,11 @@ def _spread(
     if spec.coordination:
         coordination, variables = context.host.renderer(spec.coordination, in_container=bool(task.image))(values)
     if spec.uses_ssh:
-        setup, more = ShellTemplate(spec.setup or "").render(values)
+        setup = ShellTemplate(spec.setup or "").render(values)
         coordination = mpi.coordination_line(coordination, setup)
         options = [_render(word, values) for word in spec.options]
         command_line = mpi.launch_line(spec, nodes, command_line, setup, options)
-        variables |= {**more, mpi.KEY_VARIABLE: context.mpi_key}
+        variables[mpi.KEY_VARIABLE] = context.mpi_key
     files = [_input(source, values, context) for source in spec.inputs]
     settings = {"numberOfInstances": nodes, "coordinationCommandLine": coordination, "commonResourceFiles": files}
     return command_line, compact(settings), variables

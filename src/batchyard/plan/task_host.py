@@ -97,14 +97,9 @@ class TaskHost:
         if self.windows:
             template = Template.parse(command)
             return lambda values: cmd_script(template, values)
-        script = ShellTemplate(command)
-
-        def render(values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-            text, variables = script.render(values)
-            # Many images have no bash.
-            return shell.under_shell(text, "/bin/sh" if in_container else "/bin/bash"), variables
-
-        return render
+        # Many images have no bash.
+        script, program = ShellTemplate(command), "/bin/sh" if in_container else "/bin/bash"
+        return lambda values: (shell.under_shell(script.render(values), program), {})
 
     def command_line(self, command: str | Sequence[str], *, in_container: bool) -> str:
         """For a command without parameters, in which `{{ }}` is plain text."""

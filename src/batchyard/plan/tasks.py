@@ -3,9 +3,11 @@
 import graphlib
 import hashlib
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from batchyard.plan.late import Late
 from batchyard.plan.names import digest
 from batchyard.plan.sweep import members
 from batchyard.plan.task_body import JobContext, exit_conditions, task_builder
@@ -19,7 +21,7 @@ MAX_TASKS = 1_000_000
 GATE_PREFIX = "batchyard-gate-"
 # Batch allows 64,000 characters of ids in one task's dependencies.
 _MAX_DEPENDENCY_TEXT = 60_000
-_MARK = re.compile(r"\[batchyard ([0-9a-f]+)\]$")
+_MARK = re.compile(r"(\S*) ?\[batchyard ([0-9a-f]+)\.?([0-9a-f]*)\]$")
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,24 @@ class _Finished:
     version: str
 
 
+class Mark(NamedTuple):
+    """What batchyard writes into the display name of a task that it adds."""
+
+    key: str
+    """Of the config entry that the task or gate is for."""
+    version: str
+    """Changes with the task's config, and with what it depends on."""
+    setting: str
+    """Changes with what the task takes from its pool and job. That matters only until it has started."""
+
+
+def mark_of(task: Body) -> Mark | None:
+    found = _MARK.search(task.get("displayName") or "")
+    return Mark(*found.groups()) if found else None
+
+
 def version_of(task: Body) -> str | None:
-    """The version of a task that batchyard added. It changes with the task's config, and with what it depends on."""
-    mark = _MARK.search(task.get("displayName") or "")
-    return mark[1] if mark else None
+    return mark.version if (mark := mark_of(task)) else None
 
 
 def awaited_keys(task: TaskSpec, job: JobSpec) -> list[str]:
@@ -52,7 +68,8 @@ def dependency_order(job: JobSpec) -> list[str]:
     return list(graphlib.TopologicalSorter(graph).static_order())
 
 
-def plan_tasks(job: JobSpec, context: JobContext) -> Iterator[Body]:
+def plan_tasks(job: JobSpec, context: JobContext, only: Container[str] | None = None) -> Iterator[Body]:
+    """`only` has the config entries whose tasks are wanted."""
     awaited = {name for task in job.tasks.values() for name in awaited_keys(task, job)}
     finished: dict[str, _Finished] = {}
     for key in dependency_order(job):
@@ -62,14 +79,19 @@ def plan_tasks(job: JobSpec, context: JobContext) -> Iterator[Body]:
         # Each task of a sweep would repeat the whole list, so they share a gate sooner.
         limit = _MAX_DEPENDENCY_TEXT if task.sweep is None else 1000
         upstream_ids = [task_id for name in named for task_id in finished[name].ids]
-        task_ids = yield from _gates(key, upstream_ids, upstream_version, limit, idle_body(task, job, context))
+        gates, task_ids = _gates(key, upstream_ids, upstream_version, limit, idle_body(task, job, context))
+        is_wanted = only is None or key in only
+        yield from gates * is_wanted
         ranges = [{"start": each.start, "end": each.to} for each in task.depends_on if isinstance(each, IdRangeSpec)]
         waits = compact({"dependsOn": compact({"taskIds": task_ids, "taskIdRanges": ranges})})
 
         seed, build, ids, versions = _seed(task, context, upstream_version), task_builder(task, job, context), [], 0
+        setting = _setting(task, job, context)
         for task_id, values in members(key, task):
             version = hashlib.sha256("\0".join([seed, task_id, *values, *values.values()]).encode()).hexdigest()[:16]
-            yield {"id": task_id, "displayName": f"{key} [batchyard {version}]", **build(task_id, values), **waits}
+            if is_wanted:
+                name = f"{key} [batchyard {version}{setting}]"
+                yield {"id": task_id, "displayName": name, **build(task_id, values), **waits}
             if key in awaited:
                 ids.append(task_id)
                 versions ^= int(version, 16)
@@ -85,21 +107,33 @@ def _seed(task: TaskSpec, context: JobContext, upstream_version: str) -> str:
     )
 
 
-def _gates(key: str, ids: list[str], version: str, limit: int, idle: Body) -> Generator[Body, None, list[str]]:
-    """Yields do-nothing tasks that each wait for a share of `ids`, until what is left to wait for fits `limit`."""
-    level = 0
+def _setting(task: TaskSpec, job: JobSpec, context: JobContext) -> str:
+    host, logs = context.host, task.logs or job.logs
+    uses_storage = task.outputs or logs or any(not source.url for source in task.all_inputs)
+    taken = {
+        "identity": context.places.get(str(Late("identity"))) if uses_storage else None,
+        "logs": logs and logs.model_dump(mode="json", exclude_defaults=True),
+        "retention": job.retention,
+        "windows": host.windows or None,
+        "docker": task.image and host.container_options,
+        "apptainer": task.apptainer and list(host.apptainer_options),
+        "nodes": host.nodes if task.mpi and task.mpi.nodes == "pool" else None,
+    }
+    return f".{digest(compact(taken), 6)}" if compact(taken) else ""
+
+
+def _gates(key: str, ids: list[str], version: str, limit: int, idle: Body) -> tuple[list[Body], list[str]]:
+    """Do-nothing tasks that each wait for a share of `ids`, and what is then left to wait for, which fits `limit`."""
+    gates: list[Body] = []
     while sum(len(task_id) + 1 for task_id in ids) > limit:
-        gates = []
-        for index, share in enumerate(_shares(ids)):
-            gates.append(f"{GATE_PREFIX}{digest(key, 10)}-{level}-{index}")
-            yield {
-                "id": gates[-1],
-                "displayName": f"dependencies of {key} [batchyard {version}]",
-                **idle,
-                "dependsOn": {"taskIds": share},
-            }
-        ids, level = gates, level + 1
-    return ids
+        # New ids for new tasks to wait for, since Batch remembers that an id has succeeded.
+        stem, name = f"{GATE_PREFIX}{digest([key, version], 10)}", f"{key} [batchyard {digest([version, idle], 16)}]"
+        level = [
+            {"id": f"{stem}-{n}", "displayName": f"dependencies of {name}", **idle, "dependsOn": {"taskIds": share}}
+            for n, share in enumerate(_shares(ids), len(gates))
+        ]
+        gates, ids = gates + level, [gate["id"] for gate in level]
+    return gates, ids
 
 
 def _shares(ids: Iterable[str]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -53,8 +54,8 @@ class Template:
 
 
 class ShellTemplate:
-    """Values that mean nothing to the shell go in as they are. The rest travel in environment variables, so that
-    even a misjudged quote cannot make one run."""
+    """Values that mean nothing to the shell go in as they are. The rest are assigned to variables first, so that
+    even a misjudged quote cannot make one run. Not in the task's environment, whose values Batch expands."""
 
     def __init__(self, text: str) -> None:
         self._template = Template.parse(text)
@@ -68,8 +69,7 @@ class ShellTemplate:
             return bool(_NUMBER.fullmatch(value))
         return quoting is not Quoting.QUOTED_HEREDOC or bool(_INERT.fullmatch(value))
 
-    def render(self, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-        """The script, and the variables that it needs."""
+    def render(self, values: Mapping[str, str]) -> str:
         parts, variables = [self._template.literals[0]], {}
         for index, (name, quoting) in enumerate(self.places):
             value = values[name]
@@ -82,7 +82,7 @@ class ShellTemplate:
                 variables[_variable(name)] = value
                 parts.append(quoting.value % _variable(name))
             parts.append(self._template.literals[index + 1])
-        return "".join(parts), variables
+        return "".join([*(f"{name}={shlex.quote(value)}\n" for name, value in variables.items()), *parts])
 
 
 def _variable(name: str) -> str:

@@ -50,6 +50,8 @@ class Job(Stateful):
         self.running: set[Task] = set()
         self.queue: deque[Task] = deque()
         self._waiting_for: defaultdict[str, list[Task]] = defaultdict(list)
+        self._satisfied: set[str] = set()
+        """An id stays here when its task is deleted, or added again."""
         self._ending: Json = {}
         if "jobReleaseTask" in body and "jobPreparationTask" not in body:
             raise invalid("jobReleaseTask", "", "A release task needs a preparation task.")
@@ -121,9 +123,7 @@ class Job(Stateful):
         if task.id.lower() in self.tasks:
             raise BatchError(409, "TaskExists", "The specified task already exists.")
         self.tasks[task.id.lower()] = task
-        task.unmet = {
-            name for name in task.unmet if name not in self.tasks or not self.tasks[name].satisfies_dependents
-        }
+        task.unmet = {name for name in task.unmet if name not in self._satisfied}
         for name in task.unmet:
             self._waiting_for[name].append(task)
         self.offer(task)
@@ -141,6 +141,7 @@ class Job(Stateful):
         self._review()
 
     def notice_completion(self, task: Task) -> None:
+        self._satisfied.update([task.id.lower()] * task.satisfies_dependents)
         for waiter in self._waiting_for.pop(task.id.lower(), []) if task.satisfies_dependents else ():
             waiter.unmet.discard(task.id.lower())
             self.offer(waiter)

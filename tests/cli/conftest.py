@@ -44,9 +44,9 @@ class Command:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([BATCHYARD, *map(str, arguments)], **pipes, start_new_session=True)
 
-    def on_terminal(self, *arguments, typed="", status=0):
+    def on_terminal(self, *arguments, typed="", status=0, width=120):
         ours, theirs = pty.openpty()
-        env = {**os.environ, "TERM": "xterm-256color", "COLUMNS": "120", "NO_COLOR": ""}
+        env = {**os.environ, "TERM": "xterm-256color", "COLUMNS": str(width), "NO_COLOR": ""}
         with subprocess.Popen([BATCHYARD, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=env) as process:
             os.close(theirs)
             os.write(ours, typed.encode())

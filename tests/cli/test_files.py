@@ -100,6 +100,7 @@ def test_no_control_character_survives(text):
 def test_one_file_a_glob_and_a_whole_job_download_and_nothing_is_overwritten_unasked(run, cloud):
     cloud.pool()
     command = "mkdir -p out/deep; echo {{n}} > out/a.txt; echo deep > out/deep/b.txt; echo x > 'odd [1] #?%.txt'"
+    command += r"; touch $'latin\351'"
     declare(cloud, {"t": {"command": command, "sweep": {"product": {"n": [1, 2]}}}})
     run("task", "download", "j", "t-1", "odd [1] #?%.txt", "out/*.txt", "--to", "one")
     assert tree("one") == {"odd [1] #?%.txt": "x\n", "out/a.txt": "1\n"}
@@ -117,7 +118,14 @@ def test_one_file_a_glob_and_a_whole_job_download_and_nothing_is_overwritten_una
     assert (tree("one")["out/a.txt"], tree("one")["out/deep/b.txt"]) == ("1\n", "deep\n")
     run(*again, "--overwrite")
     assert tree("one")["out/a.txt"] == "2\n" and len(list(Path("one").iterdir())) == 2
-    assert "No file matches" in run("task", "download", "j", "t-1", "nothing", status=1).err
+    assert "No file matches nothing" in run("task", "download", "j", "t-1", "out", "nothing", status=1).err
+    Path("out").touch()
+    assert (
+        "in the place of its folder"
+        in run("task", "download", "j", "t-1", "out/a.txt", "--skip-existing", status=1).err
+    )
+    assert run("task", "logs", "j", "t-2", "--file", "out/a.txt").out == "2\n"
+    assert "has no nope" in run("task", "logs", "j", "t-2", "--file", "nope", "-f", status=1).err
 
     run("pool", "resize", "cpu", "--dedicated", 0, "--yes", "--wait")
     assert "2 task(s) have no files any more" in run("task", "download", "j", status=1).err

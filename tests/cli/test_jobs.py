@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from batchyard.dataplane import job_wait
 from tests.harness import HOLD, eventually
 
 GATE = 'test -e "$AZ_BATCH_NODE_SHARED_DIR/go"'
@@ -175,3 +176,36 @@ def test_ctrl_c_leaves_the_job_running_and_no_traceback(run, cloud):
         waiting.send_signal(signal.SIGINT)
         assert waiting.communicate(timeout=30) == (b"j\n", b"")
     assert (waiting.returncode, cloud.task("j", "a")["state"]) == (130, "running")
+
+
+def test_a_submission_asks_before_it_deletes_work_and_keeps_labels(run, cloud):
+    cloud.pool()
+    stays_open = {"autoComplete": False, "wait": True}
+    run("job", "submit", job_file(keys=stays_open, a="true"), "-l", "team=film")
+    assert (
+        "deletes 1 task(s) of j that have run" in run("job", "submit", job_file(keys=stays_open, b="id"), status=2).err
+    )
+    changed = job_file(keys={**stays_open, "recreate": True, "env": {"A": "1"}}, a="true")
+    assert "deletes the job j" in run("job", "submit", changed, status=2).err
+    assert cloud.task_runs() == [row[0] for row in run("task", "list", "j", "--node", 0).rows] == ["a"]
+    run("job", "submit", changed, "--yes")
+    assert run("job", "list", "--json").json[0]["labels"] == {"team": "film"}
+
+
+def test_no_wait_hangs_behind_a_failed_or_deleted_task(run, cloud, monkeypatch):
+    monkeypatch.setattr(job_wait, "_SECONDS_BETWEEN_LOOKS", 0)
+    cloud.pool()
+    chain = {"a": "false", "b": {"command": "id", "dependsOn": "a"}, "c": {"command": "id", "dependsOn": "b"}}
+    assert "batchyard job retry j" in run("job", "submit", job_file(**chain), "--wait", status=1).err
+    assert "c is blocked by a failed dependency, a" in run("task", "logs", "j", "c", "-f", status=1).err
+    run("task", "delete", "j", "a", "--yes")
+    assert "waits for a, which is not in the job" in run("job", "wait", "j", "--timeout", "30s", status=1).err
+
+
+def test_a_narrow_terminal_cuts_no_cell_and_keeps_status_to_a_line_a_job(run, cloud):
+    cloud.pool()
+    job_id, task_id = "j" * 40, "t" * 64
+    run("job", "submit", job_file(job_id, **{task_id: "exit 7", "ok": "true", "z": HOLD}))
+    eventually(lambda: cloud.task(job_id, "z")["state"] == "running")
+    assert re.search(rf"{task_id} .*failed.* 7 .*FailureExitCode", run.on_terminal("task", "list", job_id, width=80))
+    assert re.search(rf"{job_id} .*active.* 1/3 +1 +1 *\r\n$", run.on_terminal("status", width=80))

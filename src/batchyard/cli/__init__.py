@@ -33,6 +33,10 @@ def main() -> None:
     except BatchyardError as error:
         typer.echo(f"error: {printable(str(error))}", err=True)
         sys.exit(1)
+    except OSError as error:
+        # Such as a full disk under the output, which Python would try to flush once more.
+        typer.echo(f"error: {error}", err=True)
+        os._exit(1)
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:
             # A normal exit would wait for every request that is under way.

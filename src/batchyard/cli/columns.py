@@ -42,14 +42,19 @@ _POOL_TAIL = (
     Column("autoscaled", lambda pool: (pool["lastAutoscaleRun"] or {}).get("time"), ago),
 )
 POOLS_IN_BRIEF = (*_POOL_HEAD, *_POOL_TAIL)
-POOLS = (*_POOL_HEAD, column("id"), *_POOL_TAIL, Column("errors", lambda pool: "; ".join(pool["errors"]), wraps=True))
+POOLS = (
+    *_POOL_HEAD,
+    column("id", is_spare=True),
+    *_POOL_TAIL,
+    Column("errors", lambda pool: "; ".join(pool["errors"]), wraps=True),
+)
 NODES = (
     column("index", "#"),
     column("id", "node", short_node),
     column("state"),
-    column("since", brief=ago),
-    Column("kind", lambda node: "spot" if node["spot"] else "dedicated"),
-    column("address"),
+    column("since", brief=ago, is_spare=True),
+    Column("kind", lambda node: "spot" if node["spot"] else "dedicated", is_spare=True),
+    column("address", is_spare=True),
     column("runningTasks", "tasks"),
     column("error", wraps=True),
 )
@@ -63,16 +68,16 @@ ENDPOINTS = (
 JOBS_IN_BRIEF = (column("id", "job"), column("state"), column("pool"), Column("tasks", _counts, wraps=True))
 JOBS = (
     *JOBS_IN_BRIEF,
-    column("created", brief=ago),
+    column("created", brief=ago, is_spare=True),
     Column("labels", lambda job: ",".join(f"{name}={value}" for name, value in job["labels"].items()), wraps=True),
 )
 TASKS = (
     column("id", "task"),
     column("state"),
     column("exitCode", "exit"),
-    column("node", brief=short_node),
+    column("node", brief=short_node, is_spare=True),
     column("seconds", "duration", span),
     column("failure", brief=lambda text: text.partition(":")[0], wraps=True),
 )
-FILES = (column("name", wraps=True), column("size", brief=decimal), column("modified", brief=ago))
+FILES = (column("name", wraps=True), column("size", brief=decimal), column("modified", brief=ago, is_spare=True))
 QUOTAS = (column("name", "quota"), column("used"), column("limit"), column("free"))

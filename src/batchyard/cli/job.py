@@ -65,7 +65,7 @@ def submit(
     content = submission.read_job_file(file, pool, labels or [])
     space = workspace(stack, account_url)
     job_id, spec, hidden = submission.submit(space, file, content, job_id or file.stem, recreate=recreate, yes=yes)
-    timeout = timeout or spec.wait_timeout
+    timeout = spec.wait_timeout if timeout is None else timeout
     if tail and spec.tasks:
         task_logs.print_logs(space, job_id, None, None, timeout, follow=True)
     elif not tail:

@@ -37,6 +37,11 @@ from batchyard.plan.wire import Body
 
 _JOBS_SHOWN = 12
 _BAR_WIDTH = 16
+_COUNTS = (
+    terminal.Column("succeeded", lambda job: f"{job['tasks']['succeeded']}/{job['tasks']['total']}"),
+    terminal.Column("failed", lambda job: job["tasks"]["failed"] or None),
+    terminal.Column("running", lambda job: job["tasks"]["running"] or None),
+)
 
 
 def pool_views(space: Workspace) -> list[Body]:
@@ -111,15 +116,21 @@ def _progress(job: Body) -> str:
     return "" if done is None else "█" * done + "░" * (_BAR_WIDTH - done)
 
 
-def _screen(stock: Body) -> RenderableType:
-    job_columns = (*columns.JOBS_IN_BRIEF[:-1], terminal.Column("progress", _progress), columns.JOBS_IN_BRIEF[-1])
+def _screen(stock: Body, width: int) -> RenderableType:
+    """A line for each row, and the jobs last, since a short terminal cuts off the end."""
+    *head, tasks = columns.JOBS_IN_BRIEF
+    progress = terminal.Column("progress", _progress, is_spare=True)
+    job_columns: tuple[terminal.Column, ...] = (*head, progress, tasks)
+    if terminal.table(stock["jobs"], (*head, dataclasses.replace(tasks, wraps=False)), width).min_width:
+        job_columns = (*head[:2], dataclasses.replace(head[2], is_spare=True), progress, *_COUNTS)
     parts: list[RenderableType] = [Text(one_line(stock["account"]), "bold")]
-    for key, shown in (("pools", columns.POOLS_IN_BRIEF), ("jobs", job_columns), ("quota", columns.QUOTAS)):
-        parts += [Text(), terminal.table(stock[key], shown) if stock[key] else Text(f"No {key}.")]
-        if key == "jobs" and stock["olderJobs"]:
-            parts.append(Text(f"and {stock['olderJobs']:,} more: batchyard job list", "dim"))
-    problems = [Text(line, "red") for line in _problems(stock)]
-    return Group(*parts, *([Text(), *problems] if problems else []))
+    parts += (Text(line, "red", no_wrap=True, overflow="ellipsis") for line in _problems(stock))
+    for key, shown in (("pools", columns.POOLS_IN_BRIEF), ("quota", columns.QUOTAS), ("jobs", job_columns)):
+        made = terminal.table(stock[key], shown, width)
+        parts += [Text(), made if stock[key] else Text(f"No {key}.")]
+    if stock["olderJobs"]:
+        parts.append(Text(f"and {stock['olderJobs']:,} more: batchyard job list", "dim"))
+    return Group(*parts)
 
 
 def _plain(stock: Body) -> str:
@@ -137,20 +148,21 @@ def show(space: Workspace, lasting: timedelta, interval: timedelta, *, as_json: 
     is_screen = sys.stdout.isatty() and not as_json
 
     def stocks() -> Iterator[Body]:
+        current = space
         while True:
-            # A copy has looked nothing up yet, so it sees new pools.
-            yield _take_stock(dataclasses.replace(space), quotas, most_jobs=_JOBS_SHOWN if is_screen else None)
+            yield _take_stock(current, quotas, most_jobs=_JOBS_SHOWN if is_screen else None)
             if time.monotonic() + (pause := max(interval.total_seconds(), 1)) > deadline:
                 return
             time.sleep(pause)
+            current = current.renewed()
 
     if not is_screen:
         for number, stock in enumerate(stocks()):
             sys.stdout.write(f"{json.dumps(stock)}\n" if as_json else "\n" * bool(number) + _plain(stock))
             sys.stdout.flush()
     elif not lasting:
-        Console().print(_screen(next(stocks())))
+        Console().print(_screen(next(stocks()), Console().width))
     else:
         with Live(auto_refresh=False) as live:
             for stock in stocks():
-                live.update(_screen(stock), refresh=True)
+                live.update(_screen(stock, live.console.width), refresh=True)

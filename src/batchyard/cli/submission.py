@@ -14,10 +14,11 @@ from batchyard.checks import check_jobs
 from batchyard.cli import terminal
 from batchyard.cli.workspace import Workspace
 from batchyard.dataplane.client import metadata_of, path
-from batchyard.dataplane.jobs import ManagedJob, delete_job, taken
+from batchyard.dataplane.jobs import ManagedJob, taken
 from batchyard.dataplane.live_pool import LivePool
 from batchyard.dataplane.task_secrets import with_task_secrets
 from batchyard.dataplane.task_sync import sync_job
+from batchyard.dataplane.views import labels_of
 from batchyard.dataplane.waiting import DrainPolicy
 from batchyard.errors import BatchyardError
 from batchyard.findings import ConfigError, Finding
@@ -75,22 +76,29 @@ def submit(
 
     context = JobContext(job_id, pool.host, _places(space, spec, pool, access), space.secrets)
     context = with_task_secrets(context, spec, space.sign_in, batch.url, batch.progress, timedelta(0))
-    job = ManagedJob(batch, job_id, pool.owner + SUBMITTED_SUFFIX, how_to_recreate="Pass --recreate")
+    job = ManagedJob(
+        batch,
+        job_id,
+        pool.owner + SUBMITTED_SUFFIX,
+        how_to_recreate="Pass --recreate",
+        before_discarding=lambda what: terminal.confirm(f"This deletes {what}. Go on?", yes=yes),
+    )
     existing = batch.find(path("jobs", job_id), "state,metadata")
     if existing and metadata_of(existing).get(OWNER_KEY) != job.owner:
         raise taken("job", job_id, existing)
-    if existing and recreate:
-        terminal.confirm(f"Delete the job {job_id}, which is {existing['state']}, with its tasks and files?", yes=yes)
     if access and access.files_url:
         _upload(space, spec, root, access.files_url, job_id)
     if existing and recreate:
-        delete_job(batch, job_id)
-    with terminal.bar() as update:
-        update(description=f"submitting {spec.size:,} task(s)")
-        is_open = sync_job(job, spec, context, pool.id, _MOVE)
+        job.discard()
+    elif existing:
+        spec = spec.model_copy(update={"labels": labels_of(existing) | spec.labels})
+    batch.progress(f"Submitting {spec.size:,} task(s) to {spec.pool}.")
+    is_open = sync_job(job, spec, context, pool.id, _MOVE)
     if not is_open and existing and not recreate:
         raise BatchyardError(f"The job {job_id} has run and ended. Pass --recreate to run it again, or another --id.")
-    terminal.say(f"Submitted {job_id} to {spec.pool}: {spec.size:,} task(s).")
+    terminal.say(f"The job {job_id} is {'up to date' if existing and not recreate else 'submitted'}.")
+    if existing and not recreate and existing["state"].lower() in ("disabled", "disabling"):
+        terminal.say(f"warning: It is disabled, so nothing starts until `batchyard job enable {job_id}`.")
     return job_id, spec, context.hidden
 
 

@@ -42,7 +42,7 @@ def list_tasks(
     job: Job,
     state: State = None,
     prefix: Prefix = None,
-    node: Annotated[str | None, typer.Option(metavar="ID", help="Only on the node whose id starts so.")] = None,
+    node: Annotated[str | None, typer.Option("--node", metavar="NODE", help="Only on this node.")] = None,
     exit_code: Annotated[int | None, typer.Option(metavar="N", help="Only tasks that ended with this.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most this many.")] = None,
     as_json: AsJson = False,
@@ -51,11 +51,17 @@ def list_tasks(
 ) -> None:
     """List a job's tasks."""
     from batchyard.cli import columns, terminal
+    from batchyard.cli.workspace import choose_node
+    from batchyard.dataplane.client import path
     from batchyard.dataplane.tasks import list_tasks
-    from batchyard.dataplane.views import TASK_FIELDS, task_view
+    from batchyard.dataplane.views import TASK_FIELDS, pool_of, task_view
 
     space = workspace(stack, account_url)
-    tasks = map(task_view, list_tasks(space.batch, space.job_id(job), TASK_FIELDS, state, prefix, exit_code))
+    job_id = space.job_id(job)
+    if node and node.isdecimal():
+        pool_id = pool_of(space.batch.get(path("jobs", job_id), "poolInfo,executionInfo"))
+        node = choose_node(space.nodes(pool_id), space.pool_name(pool_id), node)["id"]
+    tasks = map(task_view, list_tasks(space.batch, job_id, TASK_FIELDS, state, prefix, exit_code))
     rows = (task for task in tasks if not node or (task["node"] or "").startswith(node))
     terminal.show(itertools.islice(rows, limit), columns.TASKS, as_json=as_json, if_none="No task matches.")
 
@@ -191,7 +197,7 @@ def download(
     space, wanted = workspace(stack, account_url), [*(patterns or []), *(more_patterns or [])]
     job_id, gone = space.job_id(job), list[str]()
     if task:
-        found = transfers.task_files(space.batch, job_id, space.task(job_id, task, "id")["id"], wanted)
+        found = iter(transfers.required_files(space.batch, job_id, space.task(job_id, task, "id")["id"], wanted))
     else:
         tasks = list_tasks(space.batch, job_id, "id,nodeInfo", state or "completed", prefix)
         found = transfers.job_files(space.batch, job_id, tasks, wanted, gone)

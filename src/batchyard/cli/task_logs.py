@@ -19,10 +19,10 @@ def print_logs(
         task_id = following.task_to_show(space.batch, job_id, timeout if follow else timedelta(0))
         terminal.say(f"Task {task_id}:")
     task = task_view(space.task(job_id, task_id, TASK_FIELDS))
-    names = [file] if file else ["stdout.txt", "stderr.txt"]
+    names = [file, f"wd/{file}"] if file else ["stdout.txt", "stderr.txt"]
     if follow:
         for name, text in following.follow(space.batch, job_id, task_id, names, timeout):
-            terminal.write_log(text, to_stderr=name != names[0])
+            terminal.write_log(text, to_stderr=not file and name != names[0])
         return task_view(space.task(job_id, task_id, TASK_FIELDS))
     if task["state"] in ("queued", "preparing"):
         raise BatchyardError(f"The task {task_id} has not started. Pass --follow to wait for it.")
@@ -31,8 +31,8 @@ def print_logs(
     ]
     for reader in readers:
         for text in reader.news(is_last=True):
-            terminal.write_log(text, to_stderr=reader is not readers[0])
+            terminal.write_log(text, to_stderr=not file and reader is not readers[0])
     if not any(reader.exists for reader in readers):
         cause = task["failure"] or f"See `batchyard task files {job_id} {task_id}`. Files go when their node does."
-        raise BatchyardError(f"The task {task_id} has no {' or '.join(names)}. {cause}")
+        raise BatchyardError(f"The task {task_id} has no {names[0]}. {cause}")
     return task

@@ -12,6 +12,7 @@ from typing import Any
 
 import typer
 from rich import box, progress
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -21,6 +22,7 @@ from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
 _MOST_IN_A_TABLE = 1000
+_NARROWEST_WRAP = 24
 _COLOURS = {
     **dict.fromkeys(("idle", "running", "succeeded", "steady", "active"), "green"),
     **dict.fromkeys(("failed", "unusable", "starttaskfailed", "unknown"), "red"),
@@ -35,14 +37,16 @@ class Column:
     brief: Callable[[Any], object] | None = None
     """From the value to what a terminal shows."""
     wraps: bool = False
+    is_spare: bool = False
+    """Left out where the terminal is too narrow, from the right."""
 
     def cell(self, row: Body, *, for_terminal: bool) -> str:
         value = self.value(row)
         return "" if value is None else one_line(str(self.brief(value) if for_terminal and self.brief else value))
 
 
-def column(key: str, title: str = "", brief: Callable[[Any], object] | None = None, *, wraps: bool = False) -> Column:
-    return Column(title or key, lambda row: row[key], brief, wraps)
+def column(key: str, title: str = "", brief: Callable[[Any], object] | None = None, **traits: bool) -> Column:
+    return Column(title or key, lambda row: row[key], brief, **traits)
 
 
 def say(line: str) -> None:
@@ -81,7 +85,9 @@ def show(rows: Iterable[Body], columns: Sequence[Column], *, as_json: bool, if_n
     elif not sys.stdout.isatty():
         sys.stdout.writelines(f"{plain_row(row, columns)}\n" for row in itertools.chain(first, rows))
     elif len(first) < _MOST_IN_A_TABLE:
-        Console().print(table(first, columns))
+        made = table(first, columns, Console().width)
+        # Lines that are too long are left to the terminal, since a cell that was cut would mislead.
+        Console(width=max(Console().width, made.min_width or 0), height=Console().height).print(made)
     else:
         # A table needs all its rows before it shows one.
         widths = [max(len(c.title), *(len(c.cell(row, for_terminal=True)) for row in first)) for c in columns]
@@ -94,11 +100,21 @@ def plain_row(row: Body, columns: Sequence[Column]) -> str:
     return "\t".join(each.cell(row, for_terminal=False) or "-" for each in columns)
 
 
-def table(rows: Sequence[Body], columns: Sequence[Column]) -> Table:
-    """Without the columns that are empty."""
+def table(rows: Sequence[Body], columns: Sequence[Column], width: int) -> Table:
+    """Without the columns that are empty. Its `min_width` is set if it cannot fit."""
     cells = {each: [each.cell(row, for_terminal=True) for row in rows] for each in columns}
-    shown = [each for each in columns if any(cells[each])]
+    widths = {each: max(map(cell_len, [each.title, *texts])) for each, texts in cells.items() if any(texts)}
+    least = {each: min(widths[each], _NARROWEST_WRAP) if each.wraps else widths[each] for each in widths}
+    shown = list(widths)
+
+    def needed(sizes: dict[Column, int]) -> int:
+        return sum(sizes[each] + 2 for each in shown) - 2
+
+    for spare in [each for each in reversed(shown) if each.is_spare]:
+        if needed(widths) > width:
+            shown.remove(spare)
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
+    made.min_width = needed(widths) if needed(least) > width else None
     for each in shown:
         made.add_column(each.title.upper(), no_wrap=not each.wraps, overflow="fold")
     for line in zip(*(cells[each] for each in shown), strict=True):
@@ -125,7 +141,11 @@ def confirm(question: str, *, yes: bool) -> None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         say(f"error: {question} There is no terminal to ask on, so nothing was done. Pass --yes to go ahead.")
         raise typer.Exit(2)
-    if not typer.confirm(printable(question), err=True):
+    try:
+        is_agreed = typer.confirm(printable(question), err=True)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    if not is_agreed:
         say("Nothing was done.")
         raise typer.Exit(1)
 

@@ -46,6 +46,17 @@ def task_files(batch: Batch, job_id: str, task_id: str, patterns: Sequence[str])
             yield (file.name if short in names else short), file
 
 
+def required_files(batch: Batch, job_id: str, task_id: str, patterns: Sequence[str]) -> list[tuple[str, RemoteFile]]:
+    """The same, if each pattern matches something."""
+    found = list(task_files(batch, job_id, task_id, patterns))
+    for pattern in patterns:
+        if not any(
+            matches(name, pattern) for _, file in found for name in (file.name, file.name.removeprefix(_WORKING))
+        ):
+            raise BatchyardError(f"No file matches {pattern}. See `batchyard task files {job_id} {task_id}`.")
+    return found
+
+
 def job_files(
     batch: Batch, job_id: str, tasks: Iterable[Body], patterns: Sequence[str], gone: list[str]
 ) -> Iterator[tuple[str, RemoteFile]]:

@@ -1,6 +1,7 @@
 """The account that a command works on, and the names by which its user knows things there."""
 
 import contextlib
+import dataclasses
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -32,6 +33,7 @@ class Workspace:
     outputs: StackOutputs | None
     """None with --account-url."""
     secrets: Mapping[str, str] = field(repr=False)
+    stack: str | None = None
 
     @classmethod
     def open(cls, stack: str | None, account_url: str | None) -> Self:
@@ -50,7 +52,14 @@ class Workspace:
         provider = {key.partition(":")[2]: str(config[key]) for key in config if key.startswith("azure-native:")}
         sign_in = SignIn(provider, os.environ)
         batch = Batch(url, connect(url, sign_in), timedelta(0), terminal.news())
-        return cls(batch, sign_in, outputs, config.get("batchyard:secrets") or {})
+        return cls(batch, sign_in, outputs, config.get("batchyard:secrets") or {}, stack)
+
+    def renewed(self) -> Self:
+        """With nothing looked up yet, and the stack's outputs read again if a pool has rolled."""
+        fresh = dataclasses.replace(self)
+        if self.outputs and any(pool.id not in fresh._marks for pool in self.outputs.pools.values()):
+            return dataclasses.replace(self, outputs=read_outputs(self.stack))
+        return fresh
 
     def account_pools(self) -> list[Body]:
         return list(self.batch.list("/pools", select=f"{POOL_FIELDS},metadata"))
@@ -63,8 +72,8 @@ class Workspace:
     @cached_property
     def _owners(self) -> set[str | None]:
         """What this stack marks its pools and jobs with."""
-        ids = [pool.id for pool in self.outputs.pools.values()] if self.outputs else []
-        return {self._marks[each][OWNER_KEY] for each in ids if OWNER_KEY in self._marks.get(each, {})}
+        ours = (self._marks.get(pool.id, {}) for pool in (self.outputs.pools.values() if self.outputs else ()))
+        return {marks[OWNER_KEY] for marks in ours if OWNER_KEY in marks}
 
     def pool_name(self, pool_id: str) -> str:
         """Its id, if the name stands for another pool, as during a roll."""

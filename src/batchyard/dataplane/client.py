@@ -11,7 +11,7 @@ _CHUNK_BYTES = 4 * 2**20
 
 
 def path(*parts: str) -> str:
-    return "".join(f"/{quote(part, safe='')}" for part in parts)
+    return "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
 
 
 def literal(text: str) -> str:

@@ -53,7 +53,8 @@ def retry_failed_tasks(batch: Batch, job_id: str) -> int:
     failed = [task["id"] for task in batch.list(path("jobs", job_id, "tasks"), select="id", where=FAILED)]
     if failed and (state := job_state(batch, job_id)) in ENDED:
         raise BatchyardError(
-            f"The job {job_id} is {state}, and Batch runs nothing more in it. Submit it again with --recreate. "
+            f"The job {job_id} is {state}, and Batch runs nothing more in it. "
+            "Submit it again with --recreate, or for a job of the stack set `recreate`. "
             "With `autoComplete: false`, a job stays open for retries."
         )
     concurrently(lambda task_id: reactivate(batch, job_id, task_id), failed)

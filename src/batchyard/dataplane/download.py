@@ -45,7 +45,10 @@ class Download:
             if self.existing != "overwrite" and os.path.lexists(target):
                 raise FileExistsError
             self._fetch(file, draft)
-            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+            except FileExistsError:
+                raise ValueError("a file is in the place of its folder") from None
             if self.existing != "overwrite":
                 _claim(draft, target)
             draft.replace(target)

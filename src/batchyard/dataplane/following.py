@@ -40,14 +40,16 @@ def follow(
 ) -> Iterator[tuple[str, str]]:
     """Each file's name with its new text, until the task has ended and its last bytes are read."""
     resource, readers, run = path("jobs", job_id, "tasks", task_id), dict[str, LogReader](), None
+    wait = JobWait(batch, job_id, in_deploy=False)
     for count, _ in enumerate(polls(timeout, _LONGEST_PAUSE)):
         # The state first: files that are read after the task has ended are complete.
-        task = batch.get(resource, "id,state,executionInfo,dependsOn")
+        if (task := batch.find(resource, "id,state,executionInfo")) is None:
+            raise BatchyardError(f"The task {task_id} has been deleted.")
         state, info = task["state"].lower(), task.get("executionInfo") or {}
         if state not in ("running", "completed"):
             batch.progress(f"waiting for the task {task_id} to start")
             if state == "active" and count % _QUEUED_POLLS_A_CHECK == 0:
-                JobWait(batch, job_id, in_deploy=False).require_startable(task)
+                wait.require_startable(task)
             continue
         if run != (run_now := (info.get("startTime"), info.get("retryCount"), info.get("requeueCount"))):
             if readers:
@@ -56,8 +58,9 @@ def follow(
         for name, reader in readers.items():
             yield from ((name, text) for text in reader.news(is_last=state == "completed") if text)
         if state == "completed":
-            if not any(reader.exists for reader in readers.values()):
-                batch.progress(f"the task {task_id} has no {' or '.join(names)}, or its node is gone")
+            # A task that failed before its command started has no logs, and its failure says more.
+            if not any(reader.exists for reader in readers.values()) and not info.get("failureInfo"):
+                raise BatchyardError(f"The task {task_id} has ended, and has no {names[0]}, or its node is gone.")
             return
     raise BatchyardError(f"The task {task_id} has not ended after {format_duration(timeout)}. Raise --timeout.")
 
@@ -70,6 +73,7 @@ def task_to_show(batch: Batch, job_id: str, timeout: timedelta) -> str:
         found = batch.list(path("jobs", job_id, "tasks"), select="id,stateTransitionTime", where=where)
         return (task for task in found if not task["id"].startswith(GATE_PREFIX))
 
+    wait = JobWait(batch, job_id, in_deploy=False)
     for _ in polls(timeout, _LONGEST_PAUSE):
         # In the order of a task's life, so that one that moves on between the requests is still seen.
         queued = next(tasks("active", "preparing"), None)
@@ -79,6 +83,6 @@ def task_to_show(batch: Batch, job_id: str, timeout: timedelta) -> str:
             return str(chosen["id"])
         if queued is None:
             raise BatchyardError(f"The job {job_id} has no tasks.")
-        JobWait(batch, job_id, in_deploy=False).require_startable(queued)
+        wait.require_startable(queued)
         batch.progress(f"waiting for a task of {job_id} to start")
     raise BatchyardError(f"No task of {job_id} has started. Pass --follow to wait, or raise --timeout.")

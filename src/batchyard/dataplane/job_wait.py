@@ -1,8 +1,9 @@
 """Waits for a job's tasks, and says why they will not finish."""
 
 import itertools
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from batchyard.dataplane.client import Batch, any_of, path
@@ -14,12 +15,22 @@ from batchyard.dataplane.tasks import FAILED, TaskCounts, describe_failure, is_a
 from batchyard.dataplane.verdict import remedy, summary
 from batchyard.dataplane.waiting import polls
 from batchyard.errors import BatchyardError
-from batchyard.plan.tasks import mark_of
+from batchyard.plan.tasks import GATE_PREFIX, mark_of
 from batchyard.plan.wire import Body
 from batchyard.spec.values import format_duration
 
 _FAILURES_SHOWN = 3
 _JOB_FIELDS = "state,executionInfo,jobPreparationTask,onAllTasksComplete"
+_DEPENDENCIES_FOLLOWED = 25
+_SECONDS_BETWEEN_LOOKS = 15
+
+
+@dataclass
+class _Stall:
+    """A dependency counts as missing only when two looks in a row say so."""
+
+    missing: str | None = None
+    next_look: float = 0
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,7 @@ class JobWait:
     """Only the tasks of these config entries."""
     held: Sequence[str] = ()
     """Entries that depend on those, and are not in the job yet."""
+    _stall: _Stall = field(default_factory=_Stall, init=False)
 
     def retry_failures_of_other_pools(self, pool_id: str) -> None:
         """The roll may have been made to fix them, and a wait could never succeed otherwise."""
@@ -64,6 +76,10 @@ class JobWait:
             if unfinished is None:
                 return
             self._require_progress(job, unfinished["id"])
+            if counts.running:
+                self._stall.missing = None
+            else:
+                self._require_dependencies(job, unfinished["id"])
         advice = f"Run `pulumi up` to wait again, or raise jobs.{job_id}.waitTimeout."
         raise BatchyardError(
             f"The job {job_id} did not finish within {format_duration(timeout)} ({counts}), and keeps running. "
@@ -72,10 +88,35 @@ class JobWait:
 
     def require_startable(self, task: Body) -> None:
         """Raises where Batch would leave that queued task waiting in silence."""
-        self._require_progress(self.batch.get(path("jobs", self.job_id), _JOB_FIELDS), task["id"])
-        for failed in itertools.islice(self.failures(), 100) if task.get("dependsOn") else ():
-            if _waits_for(task, {failed["id"].lower()}):
-                raise BatchyardError(f"The task {task['id']} is blocked by a failed dependency, {failed['id']}.")
+        job = self.batch.get(path("jobs", self.job_id), _JOB_FIELDS)
+        self._require_progress(job, task["id"])
+        self._require_dependencies(job, task["id"])
+
+    def _require_dependencies(self, job: Body, task_id: str) -> None:
+        """Follows what the task waits for, as far as a few requests reach."""
+        if time.monotonic() < self._stall.next_look:
+            return
+        failed = {task["id"].lower() for task in itertools.islice(self.failures(), 100)}
+        pending, suspected, self._stall.missing = [task_id], self._stall.missing, None
+        for _ in range(_DEPENDENCIES_FOLLOWED):
+            if not pending or self._stall.missing:
+                break
+            task = self.batch.find(path("jobs", self.job_id, "tasks", name := pending.pop()), "state,dependsOn")
+            if task is None:
+                self._stall.missing = name
+            elif task["state"].lower() == "active":
+                if cause := next((each for each in sorted(failed) if _waits_for(task, {each})), None):
+                    raise BatchyardError(f"The task {task_id} is blocked by a failed dependency, {cause}.")
+                pending += (task.get("dependsOn") or {}).get("taskIds") or []
+        self._stall.next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        # One that succeeded before it was deleted blocks nothing, and then the task starts on the next free node.
+        if suspected and suspected == self._stall.missing and not suspected.startswith(GATE_PREFIX):
+            pool = observe(self.batch, job["executionInfo"].get("poolId", ""))
+            if pool and pool.steady and (pool.count("idle") or not sum(pool.target)):
+                raise BatchyardError(
+                    f"The task {task_id} of {self.job_id} waits for {suspected}, which is not in the job. "
+                    "Submit the job again, or delete the tasks that depend on it."
+                )
 
     def _require_progress(self, job: Body, task_id: str) -> None:
         if (state := job["state"].lower()) not in ("active", "enabling", "disabling"):
@@ -118,7 +159,8 @@ class JobWait:
         if blocked := [*self.held, *queued]:
             more = " and more" * (len(blocked) > 5)
             lines.append(f"  Blocked by a failed dependency: {', '.join(blocked[:5])}{more}.")
-        if job.get("onAllTasksComplete", "").lower() == "terminatejob":
+        # A task that is blocked keeps the job open.
+        if job.get("onAllTasksComplete", "").lower() == "terminatejob" and not blocked:
             again = f"jobs.{job_id}.recreate" if self.in_deploy else "`job submit --recreate`"
             lines.append(f"The job ends with its last task. After that, tasks run again only with {again}.")
         else:

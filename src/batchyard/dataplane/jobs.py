@@ -60,6 +60,8 @@ class ManagedJob:
     """What the stack was called when it made the job."""
     how_to_recreate: str = ""
     """For errors, where it is not by the stack's config."""
+    before_discarding: Callable[[str], None] = lambda _: None
+    """Is told what work is about to be deleted, and may raise."""
 
     @property
     def _path(self) -> str:
@@ -92,7 +94,7 @@ class ManagedJob:
         if is_changed and not spec.recreate:
             raise cannot_change(self.id, self.how_to_recreate)
         if is_changed or is_past_limit:
-            delete_job(self.batch, self.id)
+            self.discard()
             job = self._find_or_create(body)
         if job["state"] in ENDED:
             return job
@@ -100,6 +102,10 @@ class ManagedJob:
         with ignoring(*_HAS_ENDED):
             self.batch.send("PATCH", self._path, {**settings, "metadata": pairs(marks)})
         return self._move(job, pool_id, policy)
+
+    def discard(self) -> None:
+        self.before_discarding(f"the job {self.id}, with its tasks and their files")
+        delete_job(self.batch, self.id)
 
     def follow(self, pool_id: str, policy: DrainPolicy) -> None:
         """For a schedule's job, whose other settings stay as they were when it started."""
@@ -177,9 +183,13 @@ class ManagedJob:
             delete_job(self.batch, self.id)
             job = None
         if job is None:
-            with ignoring("JobExists"):
+            with ignoring("JobExists", "JobScheduleWithSameIdExists"):
                 self.batch.send("POST", "/jobs", body)
-            job = self._require()
+            if (job := self._read()) is None and (
+                schedule := self.batch.find(path("jobschedules", self.id), "metadata")
+            ) is not None:
+                raise taken("schedule", self.id, schedule)
+            job = job or self._require()
         if not self._is_ours(job):
             raise taken("job", self.id, job)
         return job

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from batchyard.dataplane.client import path
 from batchyard.dataplane.concurrency import concurrently
 from batchyard.dataplane.job_wait import JobWait
-from batchyard.dataplane.jobs import ENDED, ManagedJob, delete_job, recreating
+from batchyard.dataplane.jobs import ENDED, ManagedJob, recreating
 from batchyard.dataplane.logs import masking
 from batchyard.dataplane.service import ignoring
 from batchyard.dataplane.submit import submit
@@ -66,12 +66,14 @@ class _Sync:
         if found["state"] in ENDED:
             if not self._starts_over(present):
                 return False
-            delete_job(job.batch, job.id)
+            job.discard()
             found, present = job.ensure(spec, self.context, self.pool_id, self.policy), {}
         kept, wanting = self._compare(present, has_ended=False) if present else (set(), set(spec.tasks))
         stale = {task_id: task for task_id, task in present.items() if task.mark and task_id not in kept}
         if not spec.recreate and (running := [task_id for task_id, task in stale.items() if task.state in _STARTED]):
             raise self._would_kill(running)
+        if started := sorted(task_id for task_id, task in stale.items() if task.state != "active"):
+            job.before_discarding(f"{len(started):,} task(s) of {job.id} that have run, such as {started[0]}")
         spent = {task.mark.key for task in stale.values() if task.mark and task.state in (*_STARTED, "completed")}
         is_spent = job.spent_keys(found, spent)
         needs_hold = spec.auto_complete and bool(present and wanting)

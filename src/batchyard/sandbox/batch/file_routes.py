@@ -1,6 +1,7 @@
 """Files of nodes and tasks on the data plane."""
 
 import email.utils
+import os
 import re
 from pathlib import Path
 
@@ -28,7 +29,7 @@ async def list_files(request: web.Request) -> web.Response:
         entry: Json = {"name": str(path.relative_to(root)), "isDirectory": path.is_dir()}
         entry["url"] = f"{request.url.with_query(None)}/{entry['name']}"
         if not path.is_dir():
-            status = path.lstat()
+            status = path.stat() if path.exists() and path.resolve().is_relative_to(root.resolve()) else path.lstat()
             entry["properties"] = {
                 "lastModified": timestamp(status.st_mtime),
                 "contentLength": str(status.st_size),
@@ -45,8 +46,9 @@ async def list_files(request: web.Request) -> web.Response:
 @routes.get(TASK + "/files/{file:.+}")
 async def get_file(request: web.Request) -> web.Response:
     root = _root(request).resolve()
+    name = request.match_info["file"]
     # A link on the node could point at a file of the host.
-    path = (root / request.match_info["file"].replace("\\", "/")).resolve()
+    path = (root / (name if os.path.lexists(root / name) else name.replace("\\", "/"))).resolve()
     if not path.is_relative_to(root) or not path.is_file():
         raise BatchError(404, "FileNotFound", "The specified file does not exist.")
     status = path.stat()

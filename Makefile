@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WORKFLOW_TOOLS := .venv/share/workflow-tools
 
 .PHONY: setup demo test lint bench docs
 
@@ -12,7 +13,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile -r requirements.txt -r requirements-dev.txt
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c "import batchyard.cli.overview, batchyard.components, batchyard.dataplane.uploads, batchyard.sandbox.server, pyroute2"
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c "import batchyard.checks.offline, batchyard.cli.overview, batchyard.components, batchyard.dataplane.uploads, batchyard.sandbox.server, pyroute2"
 	@touch $@
 
 demo: setup
@@ -27,10 +28,16 @@ lint: setup
 
 test: lint
 	@$(BIN)/batchyard sandbox setup --node-programs
+	@-$(MAKE) --silent $(WORKFLOW_TOOLS)
 	$(BIN)/pytest -n 3 --dist worksteal
+
+# Without micromamba, the tests that need these are skipped.
+$(WORKFLOW_TOOLS):
+	micromamba create --yes --quiet --prefix $(abspath $@) --override-channels -c conda-forge actionlint shellcheck jq
 
 bench: setup
 	$(BIN)/python -m benchmarks
 
 docs: setup
 	$(BIN)/python -m batchyard.reference docs
+	$(BIN)/python -c "import batchyard.components.overrides as o; print(o.shapes_file(), end='')" > src/batchyard/spec/data/inputs.json

@@ -14,11 +14,13 @@ AT_MOST = {
     "previewForTenTimesTheTasks": 1.1,
     "stateForTenTimesTheTasks": 1.01,
     "helpSeconds": 0.3,
+    "checkSeconds": 1,
 }
 AT_LEAST = {"submissionOverBulkHelper": 2, "submissionOverLoop": 300}
 
 values = {"twelvePoolsOverOne": readiness.twelve_pools_over_one(), **submission.measure(), **growth.measure()}
-values["helpSeconds"] = min(seconds_for(str(Path(sys.executable).with_name("batchyard")), "--help") for _ in range(5))
+for name, arguments in {"helpSeconds": ["--help"], "checkSeconds": ["check", "examples/mpi/Pulumi.dev.yaml"]}.items():
+    values[name] = min(seconds_for(str(Path(sys.executable).with_name("batchyard")), *arguments) for _ in range(5))
 results = {
     name: {
         "value": round(value, 2),

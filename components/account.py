@@ -38,6 +38,8 @@ class Account(pulumi.ComponentResource):
     """What the dynamic resources take as `account`."""
     node_reader_id: pulumi.Input[str] | None
     """The identity that nodes fetch application packages as. None if an existing account needs none."""
+    free_cores: pulumi.Input[dict[str, int]] | None = None
+    """What the pools leave of each quota, if that has been checked."""
 
     def __init__(
         self,
@@ -51,7 +53,7 @@ class Account(pulumi.ComponentResource):
         """:param network: For private endpoints, and so that `allowFrom` admits its egress address."""
         super().__init__("batchyard:index:Account", name, None, opts)
         self.spec = spec = spec or AccountSpec()
-        require_valid("account", spec.overrides, batch.BatchAccountArgs)
+        require_valid("account", spec.overrides)
         self._label, self._group, self._network = name, group, network
         self.principals = Principals(spec, group.caller.object_id)
         needed = self._look_up(spec.existing) if spec.existing else self._create()

@@ -10,6 +10,7 @@ from batchyard.components.certificates import Certificates
 from batchyard.components.config import StackConfig
 from batchyard.components.network import Network
 from batchyard.components.pool import Pool
+from batchyard.components.quota import require_quota
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
 from batchyard.outputs import SCHEMA_VERSION
@@ -26,6 +27,8 @@ class Environment:
         self.network = network = Network("network", spec.network, group=group, pools=spec.pools)
         self.storage = Storage("storage", spec.storage, group=group, network=network) if spec.storage else None
         self.account = account = Account("batch", spec.account, group=group, network=network)
+        if spec.pools:
+            require_quota(config, account)
         self.certificates = (
             Certificates(
                 "certificates", spec.certificates, group=group, account=account, secrets=config.secrets, network=network

@@ -1,49 +1,28 @@
 """Declares azure-native resources from camelCase inputs, which is the form that `overrides` patches."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 from pulumi_azure_native import batch, storage
 
+from batchyard.checks.overrides import override_problems
 from batchyard.findings import ConfigError, Finding
-from batchyard.plan.late import fill, with_stand_ins
 from batchyard.plan.wire import Body, merge_patch
-from batchyard.sdk_inputs import mismatches, python_names
-from batchyard.spec import StackSpec
-
-_RESERVED = {
-    **dict.fromkeys(("accountName", "resourceGroupName", "location"), "batchyard sets this."),
-    "poolName": "Use poolId.",
-    "certificates": "Batch has retired account certificates. Use batchyard:certificates.",
-    "applicationLicenses": "Batch has retired application licences. Run your own licence server.",
-    **dict.fromkeys(("resourceTags", "targetNodeCommunicationMode"), "Batch has retired this. Remove it."),
-}
-_SECRET = "[secret]"
+from batchyard.sdk_inputs import python_names, shape_of
 
 
-def override_findings(spec: StackSpec) -> Iterator[Finding]:
-    yield from _findings("account", spec.account.overrides, batch.BatchAccountArgs)
-    if spec.storage:
-        yield from _findings("storage", spec.storage.overrides, storage.StorageAccountArgs)
-    for name, pool in spec.pools.items():
-        yield from _findings(f"pools.{name}", pool.overrides, batch.PoolArgs)
-
-
-def require_valid(section: str, overrides: Mapping[str, Any], args_class: type) -> None:
+def require_valid(section: str, overrides: Mapping[str, Any]) -> None:
     """For a program that makes its specs itself, and so has had no report."""
-    if findings := list(_findings(section, overrides, args_class)):
-        raise pulumi.RunError(str(ConfigError(findings)))
+    if problems := list(override_problems(section, overrides)):
+        raise pulumi.RunError(str(ConfigError(Finding("bad-override", p.path, p.message, p.fix) for p in problems)))
 
 
-def _findings(section: str, overrides: Mapping[str, Any], args_class: type) -> Iterator[Finding]:
-    for key in sorted(overrides.keys() & _RESERVED):
-        yield Finding("bad-override", f"{section}.overrides.{key}", "This cannot be overridden.", _RESERVED[key])
-    patch = fill(with_stand_ins(dict(overrides)), lambda _: _SECRET, str)
-    if section in ("account", "storage") and patch != overrides:
-        yield Finding("bad-override", f"{section}.overrides", "No input here takes a secret.", "Give the value itself.")
-    for path, message, fix in mismatches(patch, args_class, partial=True):
-        yield Finding("bad-override", f"{section}.overrides.{path}", message, fix)
+def shapes_file() -> str:
+    """The text of spec/data/inputs.json, which `make docs` writes."""
+    classes = {"account": batch.BatchAccountArgs, "pools": batch.PoolArgs, "storage": storage.StorageAccountArgs}
+    return json.dumps({key: shape_of(each, whole=True) for key, each in classes.items()}, sort_keys=True) + "\n"
 
 
 def arguments(args_class: type, inputs: Body, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:

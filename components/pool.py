@@ -18,6 +18,7 @@ from batchyard.components.storage import Storage
 from batchyard.components.supplies import Supplies
 from batchyard.dynamic import Job, NodeUser, PoolDrain, PoolGuard, PoolReady, Schedule, UploadedFile
 from batchyard.dynamic.work import Work
+from batchyard.plan.description import PoolDescription
 from batchyard.plan.grants import Grant, fewest
 from batchyard.plan.job import job_grants, job_places
 from batchyard.plan.late import Late, fill, stand_ins
@@ -61,7 +62,7 @@ class Pool(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("batchyard:index:Pool", name, None, opts)
-        require_valid(f"pools.{name}", spec.overrides, batch.PoolArgs)
+        require_valid(f"pools.{name}", spec.overrides)
         if spec.inbound_nat and not network.spec.existing and name not in network.pools:
             raise pulumi.RunError(
                 f"The pool {name} has inboundNat. Pass it to its Network in `pools`, which opens the ports."
@@ -80,6 +81,7 @@ class Pool(pulumi.ComponentResource):
             used = {late: self._resolve(late) for late in stand_ins(plan.inputs)}
             grants = [self._grant(grant) for grant in plan.grants]
 
+        self._description = str(PoolDescription.of(spec, plan, self._around))
         child = pulumi.ResourceOptions(parent=self)
         drain = self._declare(
             plan, used, [*grants, *self._supplies.prerequisites(spec), *self._upload(name, plan.uploads)]
@@ -97,6 +99,8 @@ class Pool(pulumi.ComponentResource):
                 grant.created_on for grant in (*grants, *(account.package_grants if spec.applications else ()))
             ],
             secrets=self.secrets,
+            description=self._description,
+            free_cores=account.free_cores,
             opts=child,
         )
         self._ready_at = ready.ready_at
@@ -211,6 +215,7 @@ class Pool(pulumi.ComponentResource):
             values={str(late): value for late, value in used.items()},
             live=plan.live_hash,
             rollout=self.spec.rollout,
+            description=self._description,
             opts=child,
         )
         # Two pools cannot share an id, so a fixed one is replaced in place: drain, delete, create.
@@ -218,7 +223,8 @@ class Pool(pulumi.ComponentResource):
         pool = batch.Pool(
             logical_name,
             resource_group_name=account.resource_group_name,
-            account_name=account.name,
+            # By way of the check of the quotas, which must pass first.
+            account_name=pulumi.Output.all(account.name, account.free_cores).apply(lambda both: both[0]),
             pool_name=plan.id,
             **arguments(batch.PoolArgs, fill(plan.inputs, used.__getitem__, pulumi.Output.concat)),
             opts=pulumi.ResourceOptions(

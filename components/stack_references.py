@@ -7,6 +7,7 @@ import pulumi
 from batchyard.findings import Finding
 from batchyard.spec.base import suggest
 from batchyard.spec.parse import show
+from batchyard.spec.stack_file import is_reference
 
 
 class StackReferences:
@@ -19,7 +20,7 @@ class StackReferences:
             return [await self.resolve(item, f"{path}[{index}]") for index, item in enumerate(value)]
         if not isinstance(value, dict):
             return value
-        if value.keys() == {"stack", "output"} and all(isinstance(part, str) for part in value.values()):
+        if is_reference(value):
             return await self._look_up(value, path)
         return {key: await self.resolve(item, f"{path}.{key}") for key, item in value.items()}
 

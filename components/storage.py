@@ -59,7 +59,7 @@ class Storage(pulumi.ComponentResource):
     ) -> None:
         """:param network: For private endpoints, and the subnets that may reach NFS shares."""
         super().__init__("batchyard:index:Storage", name, None, opts)
-        require_valid("storage", spec.overrides, storage.StorageAccountArgs)
+        require_valid("storage", spec.overrides)
         self.spec, self._label, self._group, self._network = spec, name, group, network
         self.container_ids, self.prerequisites = {}, []
         protocols = sorted({share.protocol for share in spec.shares.values()})

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pulumi
 from pulumi import dynamic
 
 from batchyard.dataplane.access_trial import await_access
@@ -31,6 +32,11 @@ class _JobProvider(Provider, kind="job"):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         result, secrets, spec = diff_work(olds, news), news.get("secrets", {}), declared(news)
         rotated = is_known(secrets) and changed(olds.get("secrets", {}), secrets, news.get("fixedSecrets", []))
+        if is_known(secrets) and (
+            renewed := changed(olds.get("secrets", {}), secrets, sorted(secrets.keys() & olds.get("secrets", {})))
+        ):
+            # A preview shows no secret's value, so this line is how a report learns of it.
+            pulumi.log.info(f"job {news['jobId']}: a new value of the secret(s) {', '.join(renewed)}")
         reopened = declared(olds).get("autoComplete") and not spec.get("autoComplete")
         if not result.replaces and (rotated or reopened or changed(olds, news, ["fixed"])) and not spec.get("recreate"):
             raise cannot_change(news["jobId"])

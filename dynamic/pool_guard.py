@@ -30,15 +30,20 @@ class PoolGuard(dynamic.Resource, module="batchyard", name="PoolGuard"):
         values: Mapping[str, pulumi.Input[str]],
         live: str,
         rollout: RolloutSpec,
+        description: str = "",
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        """:param live: A hash of the pool's inputs that change in place."""
+        """
+        :param live: A hash of the pool's inputs that change in place.
+        :param description: A `PoolDescription`, which `batchyard report` reads from a preview.
+        """
         inputs = {
             "account": account.as_input(),
             "pool": pool,
             "poolId": pool_id,
             "values": dict(values),
             "live": live,
+            "description": description,
             "drain": policy_input(rollout),
         }
         super().__init__(_GuardProvider(), name, inputs, with_provider(opts, account))
@@ -60,7 +65,7 @@ class _GuardProvider(Provider, kind="poolGuard"):
                 f"would not get the new one. Raise pools.{news['pool']}.rollout.revision to roll the pool."
             )
         return dynamic.DiffResult(
-            changes=bool(changed(olds, news, ["live", "poolId"]) or values.keys() - olds["values"])
+            changes=bool(changed(olds, news, ["live", "poolId", "description"]) or values.keys() - olds["values"])
         )
 
     def create(self, props: Props) -> dynamic.CreateResult:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import pulumi
 from pulumi import dynamic
@@ -15,6 +16,9 @@ from batchyard.dataplane.verdict import Failed, Goal, Repair, Tried, judge, summ
 from batchyard.dynamic.account import AccountAccess, with_provider
 from batchyard.dynamic.policy import policy_input, todays_policy
 from batchyard.dynamic.provider import Props, Provider, changed, is_another_account, roles_settle_at, saved_on_failure
+from batchyard.errors import BatchyardError
+from batchyard.plan.capacity import cores, quota_name
+from batchyard.plan.description import PoolDescription
 from batchyard.plan.probe import probe_task, probes_on_spot
 from batchyard.plan.wire import Body
 from batchyard.spec import PoolSpec
@@ -54,6 +58,8 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
         owner: str = "",
         granted_at: Sequence[pulumi.Input[str]] = (),
         secrets: Mapping[str, pulumi.Input[str]] | None = None,
+        description: str = "",
+        free_cores: pulumi.Input[dict[str, int]] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         """
@@ -62,6 +68,8 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
         :param scale: The pool's `scaleSettings`, which repairs restore. None if something else sizes the pool.
         :param granted_at: When each role of the pool's identity was assigned.
         :param secrets: Values to mask in what the nodes wrote.
+        :param description: A `PoolDescription`, from which a preview says why the pool rolls.
+        :param free_cores: By quota, with this pool in place. A roll is refused if the old pool does not fit in them.
         """
         readiness = pool.readiness
         inputs = {
@@ -81,6 +89,8 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
             },
             "grantedAt": list(granted_at),
             "secrets": dict(secrets or {}),
+            "description": description,
+            "freeCores": free_cores,
             "startupSeconds": None,
             "readyAt": None,
         }
@@ -90,6 +100,10 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
 
 class _ReadyProvider(Provider, kind="poolReady"):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        old, new = (PoolDescription.read(props.get("description")) for props in (olds, news))
+        if old and new and old.hash != new.hash:
+            pulumi.log.info(f"{news['pool']} rolls, because {_causes(old, new)}")
+            _require_room(news["pool"], old, new, news.get("freeCores"))
         differs = changed(olds, news, (*_AWAITED, "account", "readiness"))
         return dynamic.DiffResult(changes=bool(differs or olds.get("drift")))
 
@@ -140,6 +154,30 @@ class _ReadyProvider(Provider, kind="poolReady"):
             roles_settle_at=roles_settle_at(props),
             secrets=list(props.get("secrets", {}).values()),
         )
+
+
+def _causes(old: PoolDescription, new: PoolDescription) -> str:
+    own = [
+        f"{path} changes from {_brief(before)} to {_brief(after)}"
+        for path, before, after in (each for each in new.differences(old) if each.rolls)
+    ]
+    causes = own or [f"of a change to {cause}" for cause in new.other_causes(old)]
+    return "; ".join(causes[:5]) + f", and {len(causes) - 5} more" * (len(causes) > 5)
+
+
+def _brief(value: str | None) -> str:
+    return "its default" if value is None else " ".join(value.split())[:60]
+
+
+def _require_room(name: str, old: PoolDescription, new: PoolDescription, free: Any) -> None:
+    held = cores(old.vm_size, old.least) if new.strategy == "surge" and isinstance(free, dict) else {}
+    for quota, count in sorted(held.items()):
+        if count > free.get(quota, count):
+            raise BatchyardError(
+                f"The old and the new pool {name} do not fit side by side: the old one holds {count:,} "
+                f"{quota_name(quota)}, and the quota leaves {free[quota]:,.0f} for it. [quota-roll]\n"
+                f"Ask for more cores, or set pools.{name}.rollout.strategy to drainFirst."
+            )
 
 
 def _ready(props: Props, startup: float | None) -> Props:

@@ -69,6 +69,8 @@ class Work(dynamic.Resource):
             "places": dict(places or {}),
             "grantedAt": list(granted_at),
             "files": _files_version(spec),
+            # For `batchyard report`.
+            "contents": json.dumps(_contents(spec), sort_keys=True),
             # As text, because Pulumi turns integers into floats and drops keys that start with __.
             "spec": json.dumps(spec.model_dump(mode="json", by_alias=True, exclude_defaults=True), sort_keys=True),
         }
@@ -82,6 +84,13 @@ class Work(dynamic.Resource):
 def _files_version(spec: WorkSpec) -> str:
     tables = [task.sweep.csv.content for task in spec.tasks_by_path.values() if task.sweep and task.sweep.csv]
     return digest(sorted(content.digest for content in (*spec.local_files(), *tables)), 16)
+
+
+def _contents(spec: WorkSpec) -> dict[str, tuple[str, int]]:
+    """The digest of each local file, and the rows of each that is a sweep's."""
+    tables = [task.sweep.csv for task in spec.tasks_by_path.values() if task.sweep and task.sweep.csv]
+    files = {file.path: (file.digest[:10], 0) for file in spec.local_files()}
+    return files | {table.content.path: (table.content.digest[:10], table.size) for table in tables}
 
 
 def diff_work(olds: Props, news: Props) -> dynamic.DiffResult:

@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 
 import pytest
 from hypothesis import settings
@@ -16,6 +18,7 @@ def _no_real_credentials(monkeypatch):
         if name.startswith(("ARM_", "AZURE_", "PULUMI_", "IDENTITY_", "MSI_", "ACTIONS_ID_TOKEN_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("BATCHYARD_TODAY", "2026-12-25")
 
 
 def _trust(project, monkeypatch):
@@ -28,8 +31,18 @@ def _trust(project, monkeypatch):
 def node_programs():
     """For tests that run OpenSSH or Open MPI on nodes."""
     if not all(map(tools.node_program, ("sshd", "ssh", "mpirun"))):
-        stop = pytest.fail if os.environ.get("BATCHYARD_TESTS_NEED_PROGRAMS") else pytest.skip
-        stop("nodes lack OpenSSH or Open MPI: run `batchyard sandbox setup --node-programs`")
+        _lacking("nodes lack OpenSSH or Open MPI: run `batchyard sandbox setup --node-programs`")
+
+
+@pytest.fixture
+def workflow_tools(monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{sys.prefix}/share/workflow-tools/bin")
+    if not all(map(shutil.which, ("actionlint", "shellcheck", "jq"))):
+        _lacking("actionlint, shellcheck or jq is not installed")
+
+
+def _lacking(reason):
+    (pytest.fail if os.environ.get("BATCHYARD_TESTS_NEED_PROGRAMS") else pytest.skip)(reason)
 
 
 @pytest.fixture

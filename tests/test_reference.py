@@ -3,10 +3,11 @@ import pytest
 import yaml
 
 from batchyard import reference
+from batchyard.components.overrides import shapes_file
 from tests.harness import ROOT
 
 
-@pytest.mark.parametrize("name", ["configuration.md", "config.schema.json"])
+@pytest.mark.parametrize("name", ["checks.md", "configuration.md", "config.schema.json"])
 def test_the_generated_docs_are_current(name):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == reference.files()[name], "run `make docs`"
 
@@ -18,3 +19,7 @@ def test_the_schema_takes_the_examples_and_refuses_a_typo():
     validator.validate({"config": {"batchyard:account": {"existing": {"stack": "a/b/c", "output": "id"}}}})
     assert not validator.is_valid({"config": {"batchyard:pools": {"cpu": {"vmSize": "x", "node": {}}}}})
     assert not validator.is_valid({"config": {"batchyard:pool": {}}})
+
+
+def test_the_input_shapes_that_check_uses_are_those_of_the_installed_sdk():
+    assert (ROOT / "src/batchyard/spec/data/inputs.json").read_text() == shapes_file(), "run `make docs`"

@@ -6,6 +6,8 @@ from typing import Literal
 
 from batchyard.errors import BatchyardError
 
+Severity = Literal["error", "warning"]
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -14,10 +16,13 @@ class Finding:
     message: str
     fix: str
     value: str | None = None
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = "error"
+    file: str | None = None
+    line: int | None = None
 
     def __str__(self) -> str:
         place = self.path if self.value is None else f"{self.path} = {self.value}"
+        place += f"  ({self.file}:{self.line})" if self.line else ""
         return f"{place}\n    {self.message} [{self.rule}]\n    Fix: {self.fix}"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from batchyard.checks.catalogue import SECTIONS
 from batchyard.plan.pool import UPDATE_POLICY
 from batchyard.spec import StackSpec
 from batchyard.spec.base import config_key
@@ -27,9 +28,29 @@ editor, start the file with `# yaml-language-server: $schema=PATH/config.schema.
 - Quote versions and file modes: YAML turns 22.10 into 22.1.
 - A secret is `{secret: name}`, set with `pulumi config set --secret --path batchyard:secrets.name`.
 - Any value may be `{stack: org/project/stack, output: path.to.value}`, from another stack's outputs.
+- `batchyard:defaults` holds sections that [several stacks share](pull-requests.md#stacks-that-share-defaults).
 - Paths are relative to `Pulumi.yaml`.
 - A change to a *live* key of a pool happens in place. A change to a *roll* key
   [replaces the pool](operations.md#changing-a-pool).
+"""
+_CHECKS = """\
+# Checks
+
+<!-- Made from the rules by `make docs`. -->
+
+    batchyard check [FILE]... [--format text|json|markdown]
+
+It needs no credentials, network or Pulumi. With no FILE it takes every stack file of the project. It exits with 1 if
+it finds an error. `pulumi preview` and `up` run the same rules, and also read secrets, other stacks and the account's
+quotas. The JSON is `{"findings": [{"rule", "severity", "path", "message", "fix", "file", "line"}]}`.
+
+```yaml
+batchyard:checks:
+  ignore: [open-login]              # or --ignore; not the rules marked "always"
+  quotas: {dedicatedCores: 350, spotCores: 100, families: {standardDDSv5Family: 64}}
+```
+
+`--today DATE`, or `BATCHYARD_TODAY` for a preview too, shows what the rules will say on that day.
 """
 _REFERENCE = {
     "type": "object",
@@ -52,9 +73,15 @@ def json_schema() -> Schema:
         "type": "object",
         "properties": {
             **sections,
+            "batchyard:defaults": {"type": "object", "description": "Sections that the stack's own are merged over."},
             "batchyard:secrets": {"type": "object", "description": "Encrypted values, by name."},
         },
-        "propertyNames": {"anyOf": [{"enum": [*sections, "batchyard:secrets"]}, {"not": {"pattern": "^batchyard:"}}]},
+        "propertyNames": {
+            "anyOf": [
+                {"enum": [*sections, "batchyard:secrets", "batchyard:defaults"]},
+                {"not": {"pattern": "^batchyard:"}},
+            ]
+        },
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -152,8 +179,24 @@ def _default(schema: Schema) -> str:
     return f"`{shown if isinstance(shown, str) else json.dumps(shown)}`"
 
 
+def checks_markdown() -> str:
+    lines = [_CHECKS]
+    for title, rules in SECTIONS.items():
+        lines += [f"## {title}\n", "| Rule | Severity | Finds |", "|---|---|---|"]
+        for rule, about in rules.items():
+            lines.append(
+                f"| `{rule}` | {about.severity if about.can_be_ignored else 'error, always'} | {about.finds} |"
+            )
+        lines.append("")
+    return "\n".join(lines)
+
+
 def files() -> dict[str, str]:
-    return {"configuration.md": markdown(), "config.schema.json": json.dumps(json_schema(), indent=1) + "\n"}
+    return {
+        "configuration.md": markdown(),
+        "checks.md": checks_markdown(),
+        "config.schema.json": json.dumps(json_schema(), indent=1) + "\n",
+    }
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Checks a property bag against the input types of a generated Pulumi SDK."""
+"""Reads the input types of a generated Pulumi SDK."""
 
 import enum
 import functools
@@ -9,56 +9,32 @@ from collections import abc
 from collections.abc import Iterator
 from typing import Any
 
-from batchyard.spec.base import suggest
+from batchyard.spec.shapes import Shape
 
-_SCALARS: dict[type, tuple[str, tuple[type, ...]]] = {
-    str: ("text", (str,)),
-    bool: ("true or false", (bool,)),
-    int: ("a whole number", (int,)),
-    float: ("a number", (int, float)),
-}
+_SCALARS = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
 
 
-class Mismatch(typing.NamedTuple):
-    path: str
-    message: str
-    fix: str
-
-
-def mismatches(
-    value: Any, expected: Any, *, skip: Any = None, partial: bool = False, path: str = ""
-) -> Iterator[Mismatch]:
-    """`expected` is an `…Args` class. Values equal to `skip` pass, and with `partial` no key is required."""
-    options = list(_alternatives(expected))
-    if value is None or value == skip or Any in options or not options:
-        return
-
-    def check(item: Any, item_type: Any, step: str) -> Iterator[Mismatch]:
-        return mismatches(item, item_type, skip=skip, partial=partial, path=(path + step).removeprefix("."))
-
+def shape_of(annotation: Any, *, whole: bool = False) -> Shape:
+    """Of an `…Args` class, or one of its fields. Unless `whole`, fields are read when needed, since some recur."""
+    options = list(_alternatives(annotation))
+    if Any in options or not options:
+        return {}
     first, origin = options[0], typing.get_origin(options[0])
-    if origin is abc.Sequence and isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from check(item, typing.get_args(first)[0], f"[{index}]")
-    elif origin is abc.Mapping and isinstance(value, dict):
-        for key, item in value.items():
-            yield from check(item, typing.get_args(first)[1], f".{key}")
-    elif hasattr(first, "_pulumi_input_type") and isinstance(value, dict):
+    if origin is abc.Sequence:
+        return {"items": shape_of(typing.get_args(first)[0], whole=whole)}
+    if origin is abc.Mapping:
+        return {"values": shape_of(typing.get_args(first)[1], whole=whole)}
+    if hasattr(first, "_pulumi_input_type"):
         fields, required = _fields(first)
-        for key, item in value.items():
-            if key in fields:
-                yield from check(item, fields[key], f".{key}")
-            else:
-                yield Mismatch(f"{path}.{key}".removeprefix("."), "There is no such input.", suggest(key, fields))
-        for key in sorted(required - value.keys()) if not partial else ():
-            yield Mismatch(f"{path}.{key}".removeprefix("."), "This input is required.", "Add it.")
-    elif enums := [option for option in options if isinstance(option, enum.EnumType)]:
-        allowed = [member.value for member in typing.cast(type[enum.Enum], enums[0])]
-        if value not in allowed and not (str in options and isinstance(value, str)):
-            yield Mismatch(path, "This is not one of the allowed values.", suggest(str(value), map(str, allowed)))
-    elif first not in _SCALARS or type(value) not in _SCALARS[first][1]:
-        kind = _SCALARS[first][0] if first in _SCALARS else "a list" if origin is abc.Sequence else "a map"
-        yield Mismatch(path, f"This must be {kind}.", "Change it to fit.")
+        shapes = {key: functools.partial(shape_of, kind, whole=whole) for key, kind in fields.items()}
+        return {
+            "fields": {key: shape() if whole else shape for key, shape in shapes.items()},
+            "required": sorted(required),
+        }
+    if enums := [option for option in options if isinstance(option, enum.EnumType)]:
+        members = typing.cast(type[enum.Enum], enums[0])
+        return {"type": "text"} if str in options else {"enum": [member.value for member in members]}
+    return {"type": _SCALARS.get(first, "a map")}
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:

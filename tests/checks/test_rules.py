@@ -1,7 +1,9 @@
 import pytest
 
 from batchyard.checks import check_config
+from batchyard.checks.catalogue import CATALOGUE
 from batchyard.dataplane.task_secrets import new_ssh_key
+from tests.checks.test_files import FILE_CASES
 from tests.harness import ELSEWHERE, ROOT, SIZE
 
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
@@ -51,7 +53,10 @@ OTHER_PORTS = {"backendPort": 81, "frontendPorts": "15100-15199"}
 DISK = {"sizeGiB": 8, "path": "/scratch"}
 VAULTED = {"certificates": {"c": {"vaultId": f"{ELSEWHERE}/Microsoft.KeyVault/vaults/v"}}}
 NEXTFLOW = {"storage": STORAGE, "nextflow": {"pool": "cpu", "container": "data"}}
-STRICT = "$TargetDedicatedNodes = avg($ActiveTasks.GetSample(TimeInterval_Minute * 5, 70))"
+STRICT = (
+    "$TargetDedicatedNodes = avg($ActiveTasks.GetSample(TimeInterval_Minute * 5, 70));"
+    " $NodeDeallocationOption = requeue"
+)
 
 CASES = [
     ("unknown-vm-size", "pools.cpu.vmSize", pool(vmSize="Standard_D2ds_v99"), pool(vmSize="d4ds_v5")),
@@ -155,7 +160,13 @@ CASES = [
         "subnet-too-small",
         "network.subnets.a.cidr",
         subnets(a="10.40.0.0/29") | pool(nodes={"spot": 4}),
-        subnets(a="10.40.0.0/29") | pool(nodes={"spot": 3}),
+        subnets(a="10.40.0.0/29") | pool(nodes={"spot": 3}, rollout={"strategy": "drainFirst"}),
+    ),
+    (
+        "subnet-too-small",
+        "network.subnets.a.cidr",
+        subnets(a="10.40.0.0/29") | pool(nodes={"spot": 2}),
+        subnets(a="10.40.0.0/29") | pool(),
     ),
     (
         "unreachable",
@@ -385,6 +396,161 @@ CASES = [
         tasks(a={"command": "id", "onExit": [{"codes": "3-5"}, {"codes": 6}]}),
     ),
 ]
+
+
+def image(publisher, offer, sku, **keys):
+    return {"publisher": publisher, "offer": offer, "sku": sku, **keys}
+
+
+def quotas(**limits):
+    return {"checks": {"quotas": limits}}
+
+
+FOCAL = image("canonical", "0001-com-ubuntu-server-focal", "20_04-lts")
+NOBLE = image("canonical", "ubuntu-24_04-lts", "server")
+UNLISTED = {"checks": {"ignore": ["unknown-image", "unknown-vm-size"]}}
+GPU = {"vmSize": "Standard_NC4as_T4_v3", "image": "ubuntu-24.04"}
+FOLLOWING = "$TargetDedicatedNodes = $PendingTasks;"
+CLOSED = {"network": {"outbound": "none", "privateEndpoints": ["nodeManagement", "batchAccount"]}}
+DRAINING = pool(rollout={"strategy": "drainFirst"})
+CONTAINER = {"container": "data", "account": f"{ELSEWHERE}/Microsoft.Storage/storageAccounts/theirs"}
+
+CASES += [
+    ("unknown-key", "pools.cpu.node", pool(node=1), pool()),
+    ("wrong-type", "pools.cpu.nodes.spot", pool(nodes={"spot": [1]}), pool(nodes={"spot": "1"})),
+    ("out-of-range", "jobs.j.priority", tasks({"priority": 1001}), tasks({"priority": 1000})),
+    (
+        "bad-override",
+        "pools.cpu.overrides.displayNam",
+        pool(overrides={"displayNam": "x"}),
+        pool(overrides={"displayName": "x"}),
+    ),
+    (
+        "secret-not-set",
+        "jobs.j.env.A.secret",
+        tasks({"env": {"A": {"secret": "t"}}}),
+        tasks({"env": {"A": {"secret": "s"}}}),
+    ),
+    (
+        "looks-like-a-secret",
+        "jobs.j.env.DB_PASSWORD",
+        tasks({"env": {"DB_PASSWORD": "Tr0ub4dor&3x"}}),
+        tasks({"env": {"PASSWORD_FILE": "/etc/db"}}),
+    ),
+    (
+        "looks-like-a-secret",
+        "jobs.j.tasks.a.command",
+        tasks(a={"command": f"get AccountKey={'aB3' * 28}xy=="}),
+        tasks(a={"command": "get AccountKey=$KEY"}),
+    ),
+    (
+        "expiring-mount",
+        "pools.cpu.mounts.m.sas",
+        pool(mounts={"m": {**CONTAINER, "sas": {"secret": "s"}}}),
+        pool(mounts={"m": CONTAINER}),
+    ),
+    ("image-end-of-life", "pools.cpu.image", pool(image=FOCAL), pool(image=NOBLE)),
+    (
+        "image-near-end-of-life",
+        "pools.cpu.image",
+        pool(image=image("microsoftwindowsserver", "windowsserver", "2016-datacenter")),
+        pool(image="windows-2022"),
+    ),
+    ("vm-size-retired", "pools.cpu.vmSize", pool(vmSize="Standard_NC6s_v3"), pool(vmSize="Standard_NC4as_T4_v3")),
+    ("vm-size-retiring", "pools.cpu.vmSize", pool(vmSize="Standard_HB120rs_v2"), pool(vmSize="Standard_HB120rs_v3")),
+    (
+        "managed-image",
+        "pools.cpu.image.gallery",
+        pool(image={"gallery": f"{ELSEWHERE}/Microsoft.Compute/images/i", "nodeAgent": "batch.node.el 9"}),
+        pool(image={"gallery": f"{ELSEWHERE}/Microsoft.Compute/galleries/g/images/i", "nodeAgent": "batch.node.el 9"}),
+    ),
+    (
+        "image-architecture",
+        "pools.cpu.image",
+        pool(image=image("canonical", "ubuntu-24_04-lts", "server-arm64")) | UNLISTED,
+        pool(vmSize="Standard_D2ps_v5", image=image("canonical", "ubuntu-24_04-lts", "server-arm64")) | UNLISTED,
+    ),
+    (
+        "node-agent",
+        "pools.cpu.image.nodeAgent",
+        pool(image={**NOBLE, "nodeAgent": "batch.node.el 9"}),
+        pool(image={**NOBLE, "nodeAgent": "batch.node.ubuntu 24.04"}),
+    ),
+    (
+        "image-not-offered",
+        "pools.cpu.image",
+        pool(image=image("redhat", "rhel", "85-gen2")),
+        pool(image="almalinux-9"),
+    ),
+    ("no-gpu-driver", "pools.cpu.image", pool(**GPU), pool(**GPU, gpuDriver="nvidia")),
+    (
+        "disk-not-supported",
+        "pools.cpu.dataDisks.a.type",
+        pool(vmSize="Standard_D2d_v5", dataDisks={"a": {**DISK, "type": "premium"}}),
+        pool(dataDisks={"a": {**DISK, "type": "premium"}}),
+    ),
+    ("disk-not-supported", "pools.cpu.osDiskGiB", windows(osDiskGiB=64), windows(osDiskGiB=127)),
+    (
+        "formula-requeues",
+        "pools.cpu.autoscale.formula",
+        pool(nodes=None, autoscale={"formula": FOLLOWING}),
+        pool(nodes=None, autoscale={"formula": f"{FOLLOWING} $NodeDeallocationOption = taskcompletion"}),
+    ),
+    (
+        "registry-not-on-pool",
+        "pools.cpu.containers.images",
+        pool(containers={"images": "mine.azurecr.io/a"}),
+        pool(containers={"images": "mcr.microsoft.com/a"}),
+    ),
+    ("no-way-out", "pools.cpu", CLOSED | pool(startTask={"packages": "jq"}), CLOSED | pool()),
+    (
+        "private-account",
+        "account.publicAccess",
+        CLOSED | pool() | {"account": {"publicAccess": False}},
+        CLOSED | pool(),
+    ),
+    ("expired", "users.ops.expires", user(expires="2026-12-24"), user(expires="2026-12-26")),
+    (
+        "dependency-cycle",
+        "jobs.j.tasks.a.dependsOn",
+        tasks(a={"command": "id", "dependsOn": "a"}),
+        tasks(a={"command": "id"}),
+    ),
+    (
+        "job-without-nodes",
+        "jobs.j.pool",
+        tasks(on={"nodes": {"dedicated": 0}}),
+        tasks(on={"nodes": None, "autoscale": {"maxNodes": 1}}),
+    ),
+    ("quota", "pools.cpu", DRAINING | quotas(dedicatedCores=1), DRAINING | quotas(dedicatedCores=2)),
+    (
+        "quota",
+        "pools.cpu",
+        DRAINING | quotas(families={"standardddsv5family": 0}),
+        DRAINING | quotas(families={"standardFSv2Family": 0}),
+    ),
+    (
+        "quota",
+        "pools.cpu",
+        pool(nodes={"spot": 0}) | quotas(dedicatedCores=0),
+        pool(nodes={"spot": 1}) | quotas(dedicatedCores=0),
+    ),
+    ("quota", "jobs", tasks() | quotas(jobs=0), tasks() | quotas(jobs=1)),
+    (
+        "quota-peak",
+        "pools.cpu",
+        pool(nodes=None, autoscale={"maxNodes": 3, "spotPercent": 100}) | quotas(spotCores=5),
+        pool(nodes=None, autoscale={"maxNodes": 3, "spotPercent": 100}) | quotas(spotCores=6),
+    ),
+    ("quota-roll", "pools.cpu.rollout", pool() | quotas(dedicatedCores=3), pool() | quotas(dedicatedCores=4)),
+    ("quota-roll", "pools", pool() | quotas(pools=1), DRAINING | quotas(pools=1)),
+]
+
+
+def test_every_rule_has_a_failing_and_a_passing_case():
+    # The last two need Pulumi, and are in tests/e2e/test_pools.py.
+    covered = {case[0] for case in (*CASES, *FILE_CASES)} | {"stack-reference", "bad-certificate"}
+    assert covered == CATALOGUE.keys()
 
 
 @pytest.mark.parametrize(("rule", "path", "failing", "passing"), CASES, ids=[case[0] for case in CASES])

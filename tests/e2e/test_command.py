@@ -70,7 +70,8 @@ def test_an_installed_copy_makes_a_project_that_runs(source, repository, tmp_pat
     env = {"HOME": str(home), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ARM_USE_OIDC": "true"}
     run(batchyard, "new", project, cwd=tmp_path)
     assert f"batchyard[sandbox] @ {url}" in (project / "requirements.txt").read_text()
-    files = {file: file.read_bytes() for file in project.iterdir()}
+    assert len(list(project.glob(".github/*/**/*.yml"))) == 4
+    files = {file: file.is_file() and file.read_bytes() for file in project.iterdir()}
     try:
         assert "4203 primes below 40000" in run(batchyard, "sandbox", "up", cwd=project, **env).stdout
     finally:

@@ -247,6 +247,7 @@ def test_private_endpoints_diagnostics_and_overrides(project):
         storage={"shares": {"home": {}}, "diagnostics": diagnostics, "overrides": {"sku": {"name": "Standard_ZRS"}}},
         certificates={"tls": {"pem": {"secret": "tls"}}},
         pools={"cpu": {**POOL, "mounts": {"home": {"share": "home"}}}},
+        checks={"ignore": "no-way-out"},
     )
     project.set_secret("batchyard:secrets.tls", throwaway_pem())
     project.up()

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from batchyard.checks import check_config
 from batchyard.findings import ConfigError
-from batchyard.spec.typed_numbers import altered_numbers
 from tests.harness import ROOT, SIZE
 
 
@@ -115,7 +114,7 @@ def test_no_value_anywhere_gives_a_traceback(data):
 
 def test_one_bad_setting_of_a_job_hides_no_other_finding():
     job = {"pool": "cpu", "priority": "high", "tasks": {"a": {"command": "id", "dependsOn": "b"}}}
-    assert set(findings_of(pools={"cpu": {"vmSize": SIZE}}, jobs={"j": job})) == {
+    assert set(findings_of(pools={"cpu": {"vmSize": SIZE, "nodes": {"spot": 1}}}, jobs={"j": job})) == {
         "jobs.j.priority",
         "jobs.j.tasks.a.dependsOn",
     }
@@ -123,14 +122,3 @@ def test_one_bad_setting_of_a_job_hides_no_other_finding():
 
 def test_a_key_set_without_path_says_so():
     assert "--path batchyard:storage.protect" in findings_of(**{"storage.protect": False})["storage.protect"].fix
-
-
-def test_numbers_that_yaml_changes_are_found_in_the_file(tmp_path):
-    (tmp_path / "stack.yaml").write_text(
-        "config:\n  batchyard:jobs:\n    j:\n      priority: 010\n      tasks:\n        a:\n"
-        "          env: {MODE: 0750, OK: '0750', N: 10}\n          sweep: {product: {v: [3.9, 3.10, 0, 0.5]}}\n"
-    )
-    assert [(finding.path, finding.value) for finding in altered_numbers(tmp_path / "stack.yaml")] == [
-        ("jobs.j.tasks.a.env.MODE", "0750"),
-        ("jobs.j.tasks.a.sweep.product.v", "3.10"),
-    ]

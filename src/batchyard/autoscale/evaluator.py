@@ -1,5 +1,6 @@
 """Runs a formula over a pool's history, as Batch does."""
 
+import bisect
 import contextlib
 import math
 from collections.abc import Mapping, Sequence
@@ -178,14 +179,15 @@ class _Run:
                 return self._values(metric, self._window(arguments)[0])
         raise FormulaError(f"${metric} has no method {name} with {len(arguments)} argument(s).")
 
-    def _window(self, bounds: Sequence[Value]) -> tuple[list[Sample], float]:
+    def _window(self, bounds: Sequence[Value]) -> tuple[Sequence[Sample], float]:
         """The samples between two times, and their share of those there should be. An interval looks back from now."""
         now = self.history.now
         times = [now - bound if isinstance(bound, timedelta) else bound for bound in [*bounds, now][:2]]
         if not isinstance(times[0], datetime) or not isinstance(times[1], datetime):
             raise FormulaError("A window's ends are timestamps or intervals.")
         start, end = sorted((times[0], times[1]))
-        inside = [sample for sample in self.history.samples if start < sample.time <= end]
+        first, last = (bisect.bisect(self.history.samples, time, key=lambda each: each.time) for time in (start, end))
+        inside = self.history.samples[first:last]
         return inside, min(100.0, 100 * len(inside) / max(1.0, (end - start) / SAMPLE_PERIOD))
 
     @staticmethod

@@ -143,12 +143,14 @@ def _too_many_slots(spec: StackSpec) -> Iterator[Problem]:
             yield Problem(f"{path}.slots", task.slots, message, f"Lower it, or raise pools.{job.pool}.taskSlots.")
 
 
-def _waits_on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
-    for job_id, job in spec.jobs.items():
-        pool = spec.pools.get(job.pool)
-        if pool and job.wait and job.tasks and pool.max_nodes == 0:
-            message = f"The pool {job.pool} is fixed at zero nodes, so the wait would never end."
-            yield Problem(f"jobs.{job_id}.wait", True, message, f"Set pools.{job.pool}.nodes.")
+def _on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
+    for path, work in spec.work.items():
+        if (pool := spec.pools.get(work.pool)) and pool.max_nodes == 0:
+            message, fix = f"The pool {work.pool} is fixed at zero nodes, so", f"Set pools.{work.pool}.nodes."
+            if isinstance(work, JobSpec) and work.wait and work.tasks:
+                yield Problem(f"{path}.wait", True, f"{message} the wait would never end.", fix, "error")
+            else:
+                yield Problem(f"{path}.pool", work.pool, f"{message} no task will run.", fix)
 
 
 def _container_mismatches(spec: StackSpec) -> Iterator[Problem]:
@@ -184,5 +186,5 @@ RULES = (
     Rule("parameter-misplaced", _misplaced_values),
     Rule("name-clash", _id_clashes),
     Rule("task-needs-more-slots", _too_many_slots),
-    Rule("job-without-nodes", _waits_on_no_nodes),
+    Rule("job-without-nodes", _on_no_nodes),
 )

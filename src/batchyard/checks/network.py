@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network
 
 from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
+from batchyard.plan.capacity import overlaps_in_a_roll
+from batchyard.plan.job import container_users
 from batchyard.spec import PoolSpec, StackSpec
 
 _SMALLEST_PREFIX = 29
@@ -37,12 +39,51 @@ def _unplaced_pools(spec: StackSpec) -> Iterator[Problem]:
 
 def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
     for name, cidr in spec.network.ranges.items():
-        nodes = sum(pool.max_nodes or 0 for pool in spec.pools.values() if spec.network.subnet_for(pool.subnet) == name)
-        if nodes > (usable := IPv4Network(cidr).num_addresses - _RESERVED_ADDRESSES) > 0:
+        pools = [pool for pool in spec.pools.values() if spec.network.subnet_for(pool.subnet) == name]
+        nodes = sum(pool.max_nodes or 0 for pool in pools)
+        roll = max((pool.max_nodes or 0 for pool in pools if overlaps_in_a_roll(pool)), default=0)
+        endpoints = len(spec.network.private_endpoints) * (
+            spec.network.subnet_for(spec.network.endpoint_subnet) == name
+        )
+        if nodes + roll > (usable := IPv4Network(cidr).num_addresses - _RESERVED_ADDRESSES - endpoints) > 0:
             path = f"network.subnets.{name}.cidr" if spec.network.subnets else "network.addressSpace"
+            more = f", and {roll} more during a roll" * bool(roll)
+            fix = "Widen it" + (", or roll by rollout.strategy: drainFirst." if nodes <= usable else ".")
             yield Problem(
-                path, cidr, f"This has {usable} usable addresses, and its pools may have {nodes} nodes.", "Widen it."
+                path, cidr, f"This has {usable} usable addresses. Its pools may have {nodes} nodes{more}.", fix
             )
+
+
+def _ways_out(spec: StackSpec) -> Iterator[Problem]:
+    if spec.network.outbound != "none":
+        return
+    endpoints = spec.network.private_endpoints
+    for name, pool in spec.pools.items():
+        work = [each for each in spec.work.values() if each.pool == name]
+        inputs = [*pool.start_task.inputs]
+        inputs += (source for each in work for task in each.commands.values() for source in task.all_inputs)
+        blobs = [user for each in work for user in container_users(each)] + [each for each in inputs if each.container]
+        needs = {
+            "packages": pool.start_task.packages or pool.apptainer or pool.gpu_driver,
+            "the packages that a mount installs": not pool.is_windows and pool.mounts,
+            "container images": pool.containers is not None,
+            "application packages": pool.applications,
+            "input files": any(source.file or source.url for source in inputs),
+            "blobs": blobs and ("blob" not in endpoints or any(user.account for user in blobs)),
+            "certificates": pool.certificates and "vault" not in endpoints,
+        }
+        if not pool.public_ips and (needed := [what for what, applies in needs.items() if applies]):
+            message = f"With network.outbound: none, its nodes cannot fetch {', '.join(needed)}."
+            yield Problem(
+                f"pools.{name}", None, message, "Use a NAT gateway. If you add a route yourself, ignore this."
+            )
+
+
+def _private_account(spec: StackSpec) -> Iterator[Problem]:
+    if not spec.account.public_access and spec.pools:
+        message = "Readiness and jobs call the account from where Pulumi runs, which must then be inside the network."
+        fix = "Use allowFrom instead. If Pulumi does run there, or in a peered network, ignore this rule."
+        yield Problem("account.publicAccess", False, message, fix, "warning" if spec.network.existing else None)
 
 
 def _reachability(spec: StackSpec) -> Iterator[Problem]:
@@ -95,7 +136,7 @@ def _nat_pools(pool: PoolSpec) -> Iterator[Problem]:
 
 def _open_logins(pool: PoolSpec) -> Iterator[Problem]:
     for name, nat in pool.inbound_nat.items():
-        if nat.backend_port in (22, 3389) and "0.0.0.0/0" in nat.allow_from:
+        if nat.backend_port in (22, 3389) and any(IPv4Network(source).prefixlen < 8 for source in nat.allow_from):
             yield Problem(f"inboundNat.{name}.allowFrom", None, "Anyone may try to log in.", "List your own addresses.")
 
 
@@ -105,7 +146,9 @@ RULES = (
     Rule("subnet-too-small", _full_subnets, needs=("network",)),
     Rule("name-clash", lambda spec: case_clashes("network.subnets", spec.network.subnets)),
     Rule("unreachable", _reachability, needs=("network",)),
-    Rule("idle-endpoint", _idle_endpoints, needs=("storage", "certificates"), severity="warning"),
+    Rule("no-way-out", _ways_out),
+    Rule("private-account", _private_account, needs=("network",)),
+    Rule("idle-endpoint", _idle_endpoints, needs=("storage", "certificates")),
     Rule("nat-ports", each_pool(_nat_pools)),
-    Rule("open-login", each_pool(_open_logins), severity="warning"),
+    Rule("open-login", each_pool(_open_logins)),
 )

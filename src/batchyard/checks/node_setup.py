@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
 from batchyard.plan.mounts import protocol_of
 from batchyard.plan.start_task import MAX_CHARACTERS, needs_admin, plan_start_task
-from batchyard.plan.surroundings import Surroundings
+from batchyard.plan.surroundings import Surroundings, server_of
 from batchyard.spec import PoolSpec, StackSpec
 
 
@@ -87,6 +87,27 @@ def _unused_probe_image(pool: PoolSpec) -> Iterator[Problem]:
         )
 
 
+def _registries(spec: StackSpec) -> Iterator[Problem]:
+    around, declared = Surroundings(spec), {registry.server: name for name, registry in spec.registries.items()}
+    images = [
+        (f"pools.{name}.containers.images", name, image)
+        for name, pool in spec.pools.items()
+        if pool.containers
+        for image in pool.containers.images
+    ]
+    for place, work in spec.work.items():
+        images += [(f"{place}.{key}.image", work.pool, each.image) for key, each in work.commands.items() if each.image]
+    for path, name, image in images:
+        pool, server = spec.pools.get(name), server_of(image)
+        if not pool or not pool.containers or server in (registry.server for registry in around.registries(pool)):
+            continue
+        message = f"The nodes of {name} do not sign in to {server}."
+        if server in declared and server != "docker.io":
+            yield Problem(path, image, message, f"Add {declared[server]} to pools.{name}.containers.registries.")
+        elif server.endswith(".azurecr.io"):
+            yield Problem(path, image, message, "Declare it under registries, unless anyone may pull.", "warning")
+
+
 def _name_clashes(spec: StackSpec) -> Iterator[Problem]:
     yield from case_clashes("certificates", spec.certificates)
     yield from case_clashes("applications", spec.applications)
@@ -99,5 +120,6 @@ RULES = (
     Rule("start-task-user", each_pool(_start_task_user)),
     Rule("start-task-too-long", _long_start_tasks, needs=("applications",)),
     Rule("container-mismatch", each_pool(_unused_probe_image)),
+    Rule("registry-not-on-pool", _registries, needs=("registries",)),
     Rule("name-clash", _name_clashes),
 )

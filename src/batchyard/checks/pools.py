@@ -1,48 +1,13 @@
-"""Rules for a pool's size, image and scale."""
+"""Rules for a pool's slots, scale and id."""
 
-import difflib
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from batchyard.autoscale.evaluator import History, evaluate
-from batchyard.autoscale.parser import FormulaError
 from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
-from batchyard.spec import PoolSpec, StackSpec, catalogue
+from batchyard.spec import PoolSpec, StackSpec
 
 _MAX_INTER_NODE = 100
-
-
-def _unknown_size(pool: PoolSpec) -> Iterator[Problem]:
-    if pool.size is None:
-        close = difflib.get_close_matches(pool.vm_size, [size.name for size in catalogue.vm_sizes().values()], n=1)
-        fix = f"Check the spelling{f' ({close[0]}?)' if close else ''}, and that Batch offers it in your region."
-        yield Problem("vmSize", pool.vm_size, "This size is not in batchyard's catalogue, so it is not checked.", fix)
-
-
-def _unknown_image(pool: PoolSpec) -> Iterator[Problem]:
-    image = pool.chosen_image
-    if not image.known and not image.gallery:
-        message = f"This image is not in batchyard's catalogue, so it is not checked. It gets {image.agent}."
-        yield Problem("image", f"{image.publisher}/{image.offer}/{image.sku}", message, "Check that Batch supports it.")
-
-
-def _generation(pool: PoolSpec) -> Iterator[Problem]:
-    if pool.size and (known := pool.chosen_image.known) and known.generation not in pool.size.generations:
-        image = pool.chosen_image
-        fitting = [
-            f"{{publisher: {publisher}, offer: {offer}, sku: {sku}}}"
-            for (publisher, offer, sku), other in catalogue.images().items()
-            if (other.node_agent, other.containers) == (image.agent, known.containers)
-            and other.generation in pool.size.generations
-        ]
-        message = f"The image is generation {known.generation}, which {pool.vm_size} cannot boot."
-        yield Problem("image", None, message, f"Use {fitting[0]}, or another size." if fitting else "Use another size.")
-
-
-def _container_runtime(pool: PoolSpec) -> Iterator[Problem]:
-    if pool.containers and (known := pool.chosen_image.known) and not known.containers:
-        fix = f"Use {'windows-containers-2019' if pool.is_windows else 'ubuntu-hpc-24.04'}."
-        yield Problem("image", None, "This image has no container runtime.", fix)
 
 
 def _slots(pool: PoolSpec) -> Iterator[Problem]:
@@ -59,6 +24,10 @@ def _inter_node_size(pool: PoolSpec) -> Iterator[Problem]:
 
 def _formula(pool: PoolSpec) -> Iterator[Problem]:
     if pool.autoscale and pool.autoscale.formula is not None:
+        # Imported here: most configs have no formula of their own, and the parser is slow to load.
+        from batchyard.autoscale.evaluator import History, evaluate
+        from batchyard.autoscale.parser import FormulaError
+
         try:
             evaluate(pool.autoscale.formula, History(datetime.now(UTC), task_slots=pool.slots))
         except FormulaError as error:
@@ -67,11 +36,11 @@ def _formula(pool: PoolSpec) -> Iterator[Problem]:
             yield Problem("autoscale.formula", None, f"Batch could not evaluate this. {error}{cold}", fix)
 
 
-def _gpu_driver(pool: PoolSpec) -> Iterator[Problem]:
-    if pool.gpu_driver and not pool.has_gpus:
-        yield Problem(
-            "gpuDriver", pool.gpu_driver, f"{pool.vm_size} has no GPU.", "Remove it, or use an N-series size."
-        )
+def _requeuing_formula(pool: PoolSpec) -> Iterator[Problem]:
+    formula = (pool.autoscale and pool.autoscale.formula) or ""
+    if re.search(r"GetSample|time\(|\$\w+Tasks", formula) and "NodeDeallocationOption" not in formula:
+        fix = "Add `$NodeDeallocationOption = taskcompletion;`, or set it to requeue if that is what you want."
+        yield Problem("autoscale.formula", None, "By default, Batch stops the tasks on the nodes that it removes.", fix)
 
 
 def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
@@ -94,13 +63,9 @@ def _nextflow(spec: StackSpec) -> Iterator[Problem]:
 
 RULES = (
     Rule("name-clash", _id_clashes),
-    Rule("unknown-vm-size", each_pool(_unknown_size), severity="warning"),
-    Rule("unknown-image", each_pool(_unknown_image), severity="warning"),
-    Rule("image-generation", each_pool(_generation)),
-    Rule("no-container-runtime", each_pool(_container_runtime)),
     Rule("too-many-slots", each_pool(_slots)),
-    Rule("inter-node-size", each_pool(_inter_node_size), severity="warning"),
+    Rule("inter-node-size", each_pool(_inter_node_size)),
     Rule("autoscale-formula", each_pool(_formula)),
-    Rule("no-gpu", each_pool(_gpu_driver)),
+    Rule("formula-requeues", each_pool(_requeuing_formula)),
     Rule("nextflow-pool", _nextflow),
 )

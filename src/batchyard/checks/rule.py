@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from batchyard.findings import Finding
+from batchyard.checks.catalogue import CATALOGUE
+from batchyard.findings import Finding, Severity
 from batchyard.spec import PoolSpec, StackSpec
 from batchyard.spec.parse import show
 
@@ -14,6 +15,8 @@ class Problem(NamedTuple):
     value: Any
     message: str
     fix: str
+    severity: Severity | None = None
+    """Where it is not the rule's own."""
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,11 @@ class Rule:
     find: Callable[[StackSpec], Iterable[Problem]]
     needs: tuple[str, ...] = ()
     """Config sections that must have parsed. Their defaults would give false findings."""
-    severity: Literal["error", "warning"] = "error"
 
     def apply(self, spec: StackSpec) -> Iterator[Finding]:
-        for path, value, message, fix in self.find(spec):
-            yield Finding(self.id, path, message, fix, None if value is None else show(value), self.severity)
+        for path, value, message, fix, severity in self.find(spec):
+            shown = None if value is None else show(value)
+            yield Finding(self.id, path, message, fix, shown, severity or CATALOGUE[self.id].severity)
 
 
 def case_clashes(section: str, names: Iterable[str]) -> Iterator[Problem]:

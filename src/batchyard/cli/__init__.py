@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from batchyard.cli import job, login, new, node, pool, sandbox, status, task
+from batchyard.cli import autoscale, job, login, new, node, pool, review, sandbox, status, task
 from batchyard.cli.text import printable
 from batchyard.errors import BatchyardError
 
@@ -19,12 +19,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(new.new)
+app.command()(review.check)
+app.command()(review.report)
 app.command()(status.status)
 app.command()(status.images)
 app.command(cls=login.WithRemoteCommand)(login.ssh)
 app.command()(login.tunnel)
-for name, group in {"pool": pool, "node": node, "job": job, "task": task, "sandbox": sandbox}.items():
-    app.add_typer(group.app, name=name)
+for group in (pool, node, job, task, autoscale, sandbox):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
 def main() -> None:

@@ -29,19 +29,24 @@ def new(
     if directory.exists() and (not directory.is_dir() or any(path.name != ".git" for path in directory.iterdir())):
         raise BatchyardError(f"{directory} already holds something, and was left as it is. Choose a new directory.")
 
+    source = source or _origin()
+    templates = Path(str(resources.files("batchyard.cli"))) / "template"
     pins = [f"{name}=={metadata.version(name)}" for name in _PINNED]
     values = {
         "project": _project_name(directory),
-        "requirements": "\n".join([*pins, f"batchyard[sandbox] @ {source or _origin()}"]),
+        "requirements": "\n".join([*pins, f"batchyard[sandbox] @ {source}"]),
     }
     try:
         shutil.copytree(shipped / example, directory, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+        shutil.copytree(templates / "github", directory / ".github")
         for template, name in _FILES.items():
-            text = (resources.files("batchyard.cli") / "template" / template).read_text(encoding="utf-8")
+            text = (templates / template).read_text(encoding="utf-8")
             (directory / name).write_text(text.format_map(values), encoding="utf-8")
     except OSError as error:
         raise BatchyardError(f"Cannot write the project to {directory}: {error}") from None
-    typer.echo(f"Made {directory}. Edit Pulumi.dev.yaml there, and try it with `batchyard sandbox up`.")
+    typer.echo(f"Made the project. Edit {directory / 'Pulumi.dev.yaml'}, and try it with `batchyard sandbox up`.")
+    if "file:" in source.partition("//")[0]:
+        typer.echo("requirements.txt takes batchyard from this machine. For the GitHub workflows, give it a git URL.")
 
 
 _FILES = {

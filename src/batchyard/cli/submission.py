@@ -32,6 +32,7 @@ from batchyard.spec import JobSpec, StackSpec
 from batchyard.spec.base import EVERY_NAME, Source
 from batchyard.spec.parse import parse_model
 from batchyard.spec.resource_ids import name_of
+from batchyard.spec.stack_file import project_around
 from batchyard.spec.start_task import InputSpec
 from batchyard.spec.yaml_file import read_yaml
 
@@ -59,7 +60,8 @@ def submit(
     """Returns the job's id and spec, and what to mask in its output. Nothing is changed until all is known."""
     if not re.fullmatch("[A-Za-z0-9_-]{1,64}", job_id):
         raise typer.BadParameter(f"{job_id} is not 1 to 64 letters, digits, - and _. Give another.", param_hint="--id")
-    batch, root = space.batch, _project_root(file)
+    # Paths start at Pulumi.yaml, so that a file means the same here as in a stack.
+    batch, root = space.batch, project_around(file.resolve().parent) or file.parent
     names = {"pools": EVERY_NAME, "storage.containers": EVERY_NAME, "secrets": list(space.secrets)}
     spec = parse_model(JobSpec, content, file, Source(names, root))
     pool = LivePool.read(batch, space.pool_id(spec.pool))
@@ -100,12 +102,6 @@ def submit(
     if existing and not recreate and existing["state"].lower() in ("disabled", "disabling"):
         terminal.say(f"warning: It is disabled, so nothing starts until `batchyard job enable {job_id}`.")
     return job_id, spec, context.hidden
-
-
-def _project_root(file: Path) -> Path:
-    """Paths start at Pulumi.yaml, so that a file means the same here as in a stack."""
-    folder = file.resolve().parent
-    return next((each for each in (folder, *folder.parents) if (each / "Pulumi.yaml").is_file()), folder)
 
 
 def _storage_findings(spec: JobSpec, pool: LivePool, access: JobAccessOutput | None) -> Iterator[Finding]:

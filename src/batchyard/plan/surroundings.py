@@ -66,7 +66,7 @@ class Surroundings:
     def registries(self, pool: PoolSpec) -> list[RegistrySpec]:
         if pool.containers is None:
             return []
-        servers = {_server_of(image) for image in pool.containers.images}
+        servers = {server_of(image) for image in pool.containers.images}
         listed = {self.stack.registries[name].server for name in pool.containers.registries}
         return [
             registry
@@ -83,6 +83,6 @@ class Surroundings:
         return f"{application.version}-{application.source.digest[:10]}"
 
 
-def _server_of(image: str) -> str:
+def server_of(image: str) -> str:
     host, slash, _ = image.partition("/")
     return host.lower() if slash and ("." in host or ":" in host) else "docker.io"

@@ -50,6 +50,8 @@ class Faults(Model):
     token_seconds: Count = 3600
     dedicated_cores: Count = 100_000
     """The account's quota."""
+    family_cores: dict[str, Count] = {}
+    """By VM family. These are shown, but not enforced."""
     spot_cores: Count = 100_000
     pools: dict[str, PoolFaults] = {}
     """By a glob of pool ids, such as `cpu-*`."""

@@ -100,8 +100,10 @@ def for_sandbox(source: Path, previous: Path | None, project: Path | None = None
     names = {name.value for name, _ in plain}
     carried = [entry for entry in _entries(kept) if entry[0].value not in names and _child(entry[1], "secure")]
     names |= {name.value for name, _ in carried}
-    maps = list(_walk(config, (), set()))
-    for _, job in _entries(_child(config, "batchyard:jobs")):
+    maps = [each for each in _walk(config, (), set()) if each[0][:1] != ("batchyard:defaults",)]
+    shared = _shared_settings(project, config)
+    maps += _walk(shared, (), set())
+    for _, job in (*_entries(_child(config, "batchyard:jobs")), *_entries(_child(shared, "batchyard:jobs"))):
         # The program reports a job file that cannot be read.
         with contextlib.suppress(OSError, ValueError, yaml.YAMLError):
             if (
@@ -113,22 +115,39 @@ def for_sandbox(source: Path, previous: Path | None, project: Path | None = None
     for path, node in maps:
         reference = _child(node, "secret")
         if len(node.value) == 1 and isinstance(reference, yaml.ScalarNode) and reference.value not in names:
-            throwaways[_config_key((_SECRETS, reference.value))] = _throwaway(config, path, reference.value)
+            throwaways[_config_key((_SECRETS, reference.value))] = _throwaway(
+                config if _child(config, str(path[0])) else shared, path, reference.value
+            )
         if len(node.value) == 1 and _child(node, "secure") is not None:
             throwaways[_config_key(path)] = throwaway_text("value")
     if plain or carried:
         config.value.append((_text(_SECRETS), yaml.MappingNode("tag:yaml.org,2002:map", plain + carried)))
 
+    def setting(*keys: str) -> yaml.Node | None:
+        return _child(config, *keys) or _child(shared, *keys)
+
     salt = [entry for entry in _entries(old) if entry[0].value == "encryptionsalt"]
     root = yaml.MappingNode("tag:yaml.org,2002:map", [*salt, (_text("config"), config)])
-    deployers = sorted(_entries(_child(config, "batchyard:account", "deployers")), key=lambda entry: entry[0].value)
+    deployers = sorted(_entries(setting("batchyard:account", "deployers")), key=lambda entry: entry[0].value)
     deployer = _child(deployers[0][1], "principalId") if deployers else None
     text = yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=2**20)
-    account = _child(config, "batchyard:account", "existing")
+    account = setting("batchyard:account", "existing")
     subscription = re.match("/subscriptions/([^/]+)/", account.value) if isinstance(account, yaml.ScalarNode) else None
     principal = deployer.value.lower() if isinstance(deployer, yaml.ScalarNode) else None
     needs_ssh = any(path and path[-1] in ("mpi", "inboundNat") for path, _ in maps)
     return SandboxConfig(text, throwaways, principal, subscription[1] if subscription else None, needs_ssh)
+
+
+def _shared_settings(project: Path | None, config: yaml.Node) -> yaml.MappingNode:
+    """The sections that come from Pulumi.yaml or from `defaults`, as if the stack had them."""
+    entries = []
+    with contextlib.suppress(OSError, yaml.YAMLError):
+        top = yaml.compose((project / "Pulumi.yaml").read_bytes()) if project else None
+        entries = [(key, _child(value, "value") or value) for key, value in _entries(_child(top, "config"))]
+    shared = yaml.MappingNode("tag:yaml.org,2002:map", entries)
+    defaults = _child(config, "batchyard:defaults") or _child(shared, "batchyard:defaults")
+    sections = [(_text(f"batchyard:{key.value}"), value) for key, value in _entries(defaults)]
+    return yaml.MappingNode(shared.tag, sections + entries)
 
 
 def _text(value: str) -> yaml.ScalarNode:

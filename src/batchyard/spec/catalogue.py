@@ -31,6 +31,15 @@ class KnownImage:
     successor: str
 
 
+AGENT_ENDS = {
+    **dict.fromkeys(("centos 7", "centos 8", "debian 8", "debian 9", "debian 10"), date(2024, 12, 31)),
+    **dict.fromkeys(("ubuntu 14.04", "ubuntu 16.04", "ubuntu 18.04"), date(2024, 12, 31)),
+    "ubuntu 20.04": date(2025, 4, 23),
+    "ubuntu 22.04": date(2027, 6, 30),
+}
+"""When Batch's support of a system ends, whatever the image. From the retirement notices in Azure/Batch."""
+
+
 def _rows(file: str) -> Iterator[dict[str, str]]:
     lines = (resources.files("batchyard.spec") / "data" / file).read_text(encoding="utf-8").splitlines()
     return csv.DictReader(line for line in lines if not line.startswith("#"))
@@ -73,3 +82,25 @@ def images() -> dict[tuple[str, str, str], KnownImage]:
         )
         for row in _rows("images.csv")
     }
+
+
+def successor(size: VmSize) -> VmSize | None:
+    """The smallest size with no announced end that has at least its cores, memory, GPUs and RDMA."""
+    fitting = (
+        other
+        for other in vm_sizes().values()
+        if not other.retires and other.architecture == size.architecture and "-" not in other.name
+        if other.cores >= size.cores and other.memory_gib >= size.memory_gib and other.rdma >= size.rdma
+        if other.gpus >= size.gpus and bool(other.gpus) == bool(size.gpus)
+    )
+    return min(
+        fitting,
+        key=lambda other: (
+            other.gpus,
+            other.cores,
+            other.memory_gib,
+            not other.temp_disk_gib,
+            "ds_v5" not in other.name,
+        ),
+        default=None,
+    )

@@ -24,6 +24,11 @@ _AGENT_HINTS = (
     (r"windows|\bwin\b", "windows amd64"),
     (r"ubuntu.*(24.?04|noble)", "ubuntu 24.04"),
     (r"ubuntu.*(22.?04|jammy)", "ubuntu 22.04"),
+    (r"ubuntu.*(20.?04|focal)", "ubuntu 20.04"),
+    (r"ubuntu.*(18.?04|bionic)", "ubuntu 18.04"),
+    (r"ubuntu.*(16.?04|xenial)", "ubuntu 16.04"),
+    (r"centos.* 7", "centos 7"),
+    (r"centos.* 8", "centos 8"),
     (r"(alma|rocky|rhel).* 9", "el 9"),
     (r"(alma|rocky|rhel).* 8", "el 8"),
 )
@@ -32,6 +37,13 @@ _GALLERY = (
     r"(/versions/[^/]+)?|/(Community|Shared)Galleries/.+"
 )
 Lower = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
+
+
+def _not_managed(image_id: str) -> str:
+    if "/microsoft.compute/images/" in image_id.lower():
+        fix = "Make a Compute Gallery image version from it, with a replica in the account's region, and give its id."
+        raise Invalid("Batch has retired pools from managed images.", fix, rule="managed-image")
+    return image_id
 
 
 def _agent(text: str) -> str:
@@ -48,8 +60,7 @@ class ImageSpec(Model):
     version: ExactText = "latest"
     """The marketplace version."""
     gallery: (
-        Annotated[str, matching(_GALLERY, "the id of a Compute Gallery image (Batch has retired managed images)")]
-        | None
+        Annotated[str, AfterValidator(_not_managed), matching(_GALLERY, "the id of a Compute Gallery image")] | None
     ) = None
     """The id of a Compute Gallery image or image version."""
     node_agent: Annotated[Lower, AfterValidator(_agent)] | None = None
@@ -85,6 +96,8 @@ class ImageSpec(Model):
 def _expand_alias(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if value.startswith("/"):
+        raise Invalid("An image's id goes in a map.", f"Write {{gallery: {_not_managed(value)}, nodeAgent: AGENT}}.")
     if value.strip().lower() not in ALIASES:
         raise Invalid("There is no such image alias.", f"{suggest(value, ALIASES)} Or give publisher, offer and sku.")
     return dict(zip(("publisher", "offer", "sku"), ALIASES[value.strip().lower()], strict=True))

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from batchyard.spec.account import AccountSpec, ResourceGroupSpec
 from batchyard.spec.base import Model
+from batchyard.spec.checks import ChecksSpec
 from batchyard.spec.job import Job, WorkSpec
 from batchyard.spec.network import NetworkSpec
 from batchyard.spec.pool import PoolSpec, UserName
@@ -57,6 +58,8 @@ class StackSpec(Model):
     """Job schedules, by Batch id. Their jobs are called `ID:job-1`, `ID:job-2` and so on."""
     nextflow: NextflowSpec | None = None
     """Exports `nextflowConfig`, and lets `account.submitters` use the storage as Nextflow does."""
+    checks: ChecksSpec = ChecksSpec()
+    """What the checks leave out, and what they know of the account."""
 
     @property
     def work(self) -> dict[str, WorkSpec]:

@@ -23,10 +23,10 @@ class Table:
 
     def rows(self) -> Iterator[dict[str, str]]:
         """Read again each time, so that a large file is never in memory."""
-        return (row for _, row in _numbered_rows(self.file))
+        return (row for _, row in numbered_rows(self.file))
 
 
-def _numbered_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def numbered_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     with file.open(encoding="utf-8-sig", newline="") as text:
         first = next((line for line in text if line.strip(",;\t \r\n")), "")
         text.seek(0)
@@ -57,7 +57,7 @@ def _read_table(value: Any, info: ValidationInfo) -> Table:
         raise Invalid("This must be a CSV file of at most 512 MB.", "Give the file's path.")
     lines: dict[int, int] = {}
     try:
-        for line, row in _numbered_rows(file):
+        for line, row in numbered_rows(file):
             if (first := lines.setdefault(hash(tuple(row.values())), line)) != line:
                 raise Invalid(
                     f"Line {line} repeats line {first}.", "Remove one, or add a column that tells them apart."

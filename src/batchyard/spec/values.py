@@ -7,11 +7,13 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, TypeVar
 
 import isodate
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
 
 from batchyard.spec.base import Invalid, Model, Source, suggest
 
 T = TypeVar("T")
+
+SET_A_SECRET = "Set it with `pulumi config set --secret --path batchyard:secrets.NAME`, and write {secret: NAME} here."
 
 
 def matching(pattern: str, what: str) -> AfterValidator:
@@ -188,6 +190,13 @@ def _is_set(name: str, info: ValidationInfo) -> str:
 class SecretRef(Model):
     secret: Annotated[Name, AfterValidator(_is_set)]
     """The name of an entry in `batchyard:secrets`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_value(cls, data: Any) -> Any:
+        if isinstance(data, str | int | float):
+            raise Invalid("This takes a secret's name, not its value.", SET_A_SECRET, rule="plain-secret", hide=True)
+        return data
 
 
 def by_shape(value: Any) -> str:

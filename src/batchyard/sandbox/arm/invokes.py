@@ -2,7 +2,7 @@
 
 import time
 
-from batchyard.sandbox.arm.types import GROUP, TYPES, ArmError
+from batchyard.sandbox.arm.types import GROUP, TYPES, ArmError, quotas_of
 from batchyard.sandbox.batch.account import Account
 from batchyard.sandbox.blob import account_key
 from batchyard.sandbox.settings import TENANT_ID
@@ -27,13 +27,14 @@ def invoke(world: World, token: str, arguments: Json, call: Json) -> Json:
                 world, "batch:BatchAccount", {**inputs, "autoStorage": {"storageAccountId": storage_id}}
             )
             world.accounts.setdefault(inputs["accountName"], Account(world, inputs["accountName"], resource.id))
+            resource.outputs |= quotas_of(world)
         case "storage:listStorageAccountKeys":
             return {
                 "keys": [{"keyName": "key1", "permissions": "FULL", "value": account_key(world, inputs["accountName"])}]
             }
         case _:
             raise ArmError("NotModelled", f"The sandbox does not model {token}.")
-    shown = ("name", "location", "accountEndpoint", "autoStorage")
+    shown = ("name", "location", "accountEndpoint", "autoStorage", *quotas_of(world))
     return {"id": resource.id, **{key: resource.outputs[key] for key in shown if key in resource.outputs}}
 
 

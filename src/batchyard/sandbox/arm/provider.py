@@ -12,7 +12,8 @@ from batchyard.sandbox.arm.manager import ResourceManager
 from batchyard.sandbox.arm.types import TYPES, ArmError, ResourceType, args_class
 from batchyard.sandbox.arm.values import UNKNOWN, as_outputs, differences, plain
 from batchyard.sandbox.world import Json, World
-from batchyard.sdk_inputs import mismatches
+from batchyard.sdk_inputs import shape_of
+from batchyard.spec.shapes import mismatches
 
 _AUTO_NAMED = "__createBeforeDelete"
 
@@ -48,7 +49,8 @@ class Provider:
             news["location"] = location
         inputs = _inputs(news)
         reasons = [
-            f"{path}: {message} {fix}" for path, message, fix in mismatches(inputs, args_class(token), skip=UNKNOWN)
+            f"{path}: {message} {fix}"
+            for path, message, fix in mismatches(inputs, shape_of(args_class(token)), skip=UNKNOWN)
         ]
         if (name := inputs[kind.name_input]) != UNKNOWN and not re.fullmatch(kind.name_rule, name):
             reasons.append(f"'{kind.name_input}' ({name}) does not match expression '{kind.name_rule}'")

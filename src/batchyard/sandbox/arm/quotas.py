@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from batchyard.sandbox.arm.packages import SCOPE, arm_error
+from batchyard.sandbox.arm.types import quotas_of
 from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.world import World
 
@@ -13,14 +14,6 @@ def quota_routes(world: World, entra: Entra) -> list[web.RouteDef]:
             return arm_error(401, "InvalidAuthenticationToken", "The access token is invalid.")
         if (account := world.find(request.path)) is None:
             return arm_error(404, "ResourceNotFound", "The Batch account was not found.")
-        quotas = {
-            "dedicatedCoreQuota": world.faults.dedicated_cores,
-            "lowPriorityCoreQuota": world.faults.spot_cores,
-            "dedicatedCoreQuotaPerVMFamily": [],
-            "dedicatedCoreQuotaPerVMFamilyEnforced": False,
-            "poolQuota": 100,
-            "activeJobAndJobScheduleQuota": 300,
-        }
-        return web.json_response({"id": account.id, "properties": quotas})
+        return web.json_response({"id": account.id, "properties": quotas_of(world)})
 
     return [web.get("/{account:subscriptions/.+/batchAccounts/[^/]+}", handle)]

@@ -59,6 +59,20 @@ _NETWORK_NAME = r"[A-Za-z0-9]([\w.-]{0,78}\w)?"
 _ACCOUNT_NAME = "[a-z0-9]{3,24}"
 _CONTAINER_NAME = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
 
+
+def quotas_of(world: World) -> Json:
+    """Of every Batch account."""
+    families = [{"name": name, "coreQuota": cores} for name, cores in world.faults.family_cores.items()]
+    return {
+        "dedicatedCoreQuota": world.faults.dedicated_cores,
+        "dedicatedCoreQuotaPerVMFamily": families,
+        "dedicatedCoreQuotaPerVMFamilyEnforced": bool(families),
+        "lowPriorityCoreQuota": world.faults.spot_cores,
+        "poolQuota": 1000,
+        "activeJobAndJobScheduleQuota": 10_000,
+    }
+
+
 TYPES = {
     "resources:ResourceGroup": ResourceType(GROUP, r"[-\w.()]{0,89}[-\w()]", ("location",)),
     "authorization:RoleAssignment": ResourceType(
@@ -120,10 +134,7 @@ TYPES = {
         is_global=True,
         read_only=lambda world, inputs: {
             "accountEndpoint": f"{world.address}/batch/{inputs['accountName']}",
-            "dedicatedCoreQuota": world.faults.dedicated_cores,
-            "lowPriorityCoreQuota": world.faults.spot_cores,
-            "poolQuota": 1000,
-            "activeJobAndJobScheduleQuota": 10_000,
+            **quotas_of(world),
         },
     ),
     "batch:Application": ResourceType(

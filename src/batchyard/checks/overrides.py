@@ -1,0 +1,40 @@
+"""Rules for `overrides`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from batchyard.checks.rule import Problem, Rule
+from batchyard.plan.late import fill, with_stand_ins
+from batchyard.spec import StackSpec
+from batchyard.spec.shapes import mismatches, overridable
+
+_RESERVED = {
+    **dict.fromkeys(("accountName", "resourceGroupName", "location"), "batchyard sets this."),
+    "poolName": "Use poolId.",
+    "certificates": "Batch has retired account certificates. Use batchyard:certificates.",
+    "applicationLicenses": "Batch has retired application licences. Run your own licence server.",
+    **dict.fromkeys(("resourceTags", "targetNodeCommunicationMode"), "Batch has retired this. Remove it."),
+}
+_SECRET = "[secret]"
+
+
+def override_problems(section: str, overrides: Mapping[str, Any]) -> Iterator[Problem]:
+    if not overrides:
+        return
+    for key in sorted(overrides.keys() & _RESERVED):
+        yield Problem(f"{section}.overrides.{key}", None, "This cannot be overridden.", _RESERVED[key])
+    patch = fill(with_stand_ins(dict(overrides)), lambda _: _SECRET, str)
+    if section in ("account", "storage") and patch != overrides:
+        yield Problem(f"{section}.overrides", None, "No input here takes a secret.", "Give the value itself.")
+    for path, message, fix in mismatches(patch, overridable()[section.partition(".")[0]], partial=True):
+        yield Problem(f"{section}.overrides.{path}", None, message, fix)
+
+
+def _everywhere(spec: StackSpec) -> Iterator[Problem]:
+    yield from override_problems("account", spec.account.overrides)
+    yield from override_problems("storage", spec.storage.overrides if spec.storage else {})
+    for name, pool in spec.pools.items():
+        yield from override_problems(f"pools.{name}", pool.overrides)
+
+
+RULES = (Rule("bad-override", _everywhere),)

@@ -1,0 +1,45 @@
+"""Rules for credentials in plain config, from where they would reach the state and the repository."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from batchyard.checks.rule import Problem, Rule, each_pool
+from batchyard.spec import PoolSpec, StackSpec
+from batchyard.spec.base import Model, config_key
+from batchyard.spec.local import Script
+from batchyard.spec.secret_text import looks_secret
+from batchyard.spec.values import SET_A_SECRET, SecretRef
+
+_NAMED_BY_THE_USER = (".env.", ".settings.", ".protectedSettings.", ".overrides.")
+
+
+def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str | Script):
+        yield path, value if isinstance(value, str) else value.text
+    elif isinstance(value, Model) and not isinstance(value, SecretRef):
+        for name in sorted(value.model_fields_set):
+            yield from _texts(getattr(value, name), f"{path}.{config_key(name)}".lstrip("."))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts(item, f"{path}.{key}")
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _texts(item, f"{path}[{index}]")
+
+
+def _plain_credentials(spec: StackSpec) -> Iterator[Problem]:
+    for path, text in _texts(spec, ""):
+        name = path.rpartition(".")[2] if any(part in path for part in _NAMED_BY_THE_USER) else ""
+        if looks_secret(name, text):
+            fix = SET_A_SECRET if name else "Move it into an `env` variable as {secret: NAME}, and use that here."
+            yield Problem(path, None, "This looks like a credential, in plain text.", f"{fix} Then replace it.")
+
+
+def _expiring_mounts(pool: PoolSpec) -> Iterator[Problem]:
+    for name, mount in pool.mounts.items():
+        if mount.sas:
+            message = "Nodes that join after this token expires are unusable."
+            yield Problem(f"mounts.{name}.sas", None, message, "Remove it, and the pool's identity is used.")
+
+
+RULES = (Rule("looks-like-a-secret", _plain_credentials), Rule("expiring-mount", each_pool(_expiring_mounts)))

@@ -1,0 +1,112 @@
+"""`batchyard check` and `batchyard report`."""
+
+import json
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from batchyard.cli.text import printable
+from batchyard.errors import BatchyardError
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from datetime import date
+
+    from batchyard.checks.offline import Checked
+    from batchyard.findings import Finding
+
+
+def checked(file: Path, today: "date | None" = None, ignored: "Sequence[str]" = ()) -> "Checked":
+    """Paths start at the file's project. One that is kept elsewhere may be meant for a project in any of these."""
+    from batchyard.checks.offline import check_file
+    from batchyard.spec.stack_file import project_around
+
+    folder, results = file.absolute().parent, []
+    places = [project_around(folder), folder, project_around(Path.cwd())]
+    for root in [folder] if places[0] == folder else dict.fromkeys(filter(None, places)):
+        result = check_file(file, root, today, ignored)
+        results.append((sum(each.rule == "missing-file" for each in result.findings), result))
+        if not results[-1][0]:
+            break
+    return min(results, key=lambda each: each[0])[1]
+
+
+def stack_files() -> list[Path]:
+    from batchyard.spec.stack_file import project_around
+
+    project = project_around(Path.cwd()) or Path.cwd()
+    if not (files := sorted(set(project.glob("Pulumi.*.y*ml")) - {project / "Pulumi.sandbox.yaml"})):
+        raise typer.BadParameter(f"There is no Pulumi.STACK.yaml in {project}. Give a stack file.")
+    return files
+
+
+def check(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="By default every stack file of the project.")
+    ] = None,
+    form: Annotated[Literal["text", "json", "markdown"], typer.Option("--format", help="How to print.")] = "text",
+    ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave this rule out. Repeatable.")] = None,
+    today: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="Judge ends of life as of this day.")
+    ] = None,
+) -> None:
+    """Find what Azure would refuse, or accept and never run. It needs no credentials, network or Pulumi."""
+    from batchyard.checks.catalogue import CATALOGUE
+
+    for rule in ignore or []:
+        if rule not in CATALOGUE or not CATALOGUE[rule].can_be_ignored:
+            raise typer.BadParameter(f"{rule} is not a rule that can be ignored.", param_hint="--ignore")
+    files = files or stack_files()
+    results = (checked(file, today.date() if today else None, ignore or []) for file in files)
+    # Stacks that share a file would each report its problems.
+    findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
+    errors = sum(finding.severity == "error" for finding in findings)
+    summary = f"{errors} error(s) and {len(findings) - errors} warning(s) in {len(files)} stack file(s)."
+    if form == "json":
+        keys = ("rule", "severity", "path", "message", "fix", "file", "line")
+        typer.echo(json.dumps({"findings": [{key: getattr(each, key) for key in keys} for each in findings]}, indent=1))
+    elif form == "markdown":
+        _write(_as_markdown(findings, summary))
+    else:
+        _write(printable("".join(f"{_as_text(finding)}\n\n" for finding in findings)) + f"{summary}\n")
+    raise typer.Exit(bool(errors))
+
+
+def _as_text(finding: "Finding") -> str:
+    value = "" if finding.value is None else f" = {finding.value}"
+    head = f"{finding.file}:{finding.line}: {finding.severity}: {finding.path}{value}"
+    return f"{head}\n    {finding.message} [{finding.rule}]\n    Fix: {finding.fix}"
+
+
+def _as_markdown(findings: "Sequence[Finding]", summary: str) -> str:
+    from batchyard.report.markdown import Section, document, quoted
+
+    sections = [
+        Section(f"{severity.capitalize()}s", [quoted(_as_text(each)) for each in findings if each.severity == severity])
+        for severity in ("error", "warning")
+    ]
+    return document("batchyard check", summary, sections)
+
+
+def report(
+    file: Annotated[str, typer.Argument(metavar="PREVIEW.json", help="From `pulumi preview --json`, or - for stdin.")],
+    max_bytes: Annotated[int, typer.Option(min=3000, metavar="N", help="Shorten it to this.")] = 60_000,
+) -> None:
+    """Say in Markdown what a preview will do to pools, jobs, data and access."""
+    from batchyard.report import report
+    from batchyard.report.preview import Preview
+
+    try:
+        content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise BatchyardError(f"Cannot read {file}: {error.strerror}.") from None
+    _write(report(Preview.read(content, "The input" if file == "-" else file), max_bytes))
+
+
+def _write(text: str) -> None:
+    """As UTF-8, whatever the console's own encoding."""
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.buffer.flush()

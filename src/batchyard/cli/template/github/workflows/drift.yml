@@ -1,0 +1,49 @@
+name: Drift
+
+on:
+  schedule:
+    - cron: "17 5 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+jobs:
+  drift:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(vars.BATCHYARD_STACKS || '["dev"]') }}
+    environment: ${{ matrix.stack }}-preview
+    permissions:
+      contents: read
+      id-token: write
+    env:
+      STACK: ${{ matrix.stack }}
+      ARM_USE_OIDC: "true"
+      ARM_CLIENT_ID: ${{ vars.AZURE_CLIENT_ID }}
+      ARM_TENANT_ID: ${{ vars.AZURE_TENANT_ID }}
+      ARM_SUBSCRIPTION_ID: ${{ vars.AZURE_SUBSCRIPTION_ID }}
+      PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      # For state in Azure Storage and a secrets provider in Key Vault. The providers sign in by themselves.
+      - uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5 # v2.3.0
+        with:
+          client-id: ${{ vars.AZURE_CLIENT_ID }}
+          tenant-id: ${{ vars.AZURE_TENANT_ID }}
+          subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}
+      # This changes neither Azure nor the state.
+      - name: Look for drift
+        env:
+          PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+        run: |
+          status=0
+          pulumi preview --stack "$STACK" --refresh --expect-no-changes --json --parallel 32 > "$RUNNER_TEMP/preview.json" || status=$?
+          batchyard report "$RUNNER_TEMP/preview.json" | tee -a "$GITHUB_STEP_SUMMARY"
+          exit "$status"

@@ -29,6 +29,7 @@ lint: setup
 test: lint
 	@$(BIN)/batchyard sandbox setup --node-programs
 	@-$(MAKE) --silent $(WORKFLOW_TOOLS)
+	@-$(BIN)/python -m tests.slurm.programs
 	$(BIN)/pytest -n 3 --dist worksteal
 
 # Without micromamba, the tests that need these are skipped.

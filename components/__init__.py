@@ -8,6 +8,7 @@ from batchyard.components.environment import Environment
 from batchyard.components.network import Network
 from batchyard.components.pool import Pool
 from batchyard.components.resource_group import ResourceGroup
+from batchyard.components.slurm import SlurmCluster
 from batchyard.components.storage import Storage
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Network",
     "Pool",
     "ResourceGroup",
+    "SlurmCluster",
     "StackConfig",
     "Storage",
     "load_config",

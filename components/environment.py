@@ -12,10 +12,12 @@ from batchyard.components.network import Network
 from batchyard.components.pool import Pool
 from batchyard.components.quota import require_quota
 from batchyard.components.resource_group import ResourceGroup
+from batchyard.components.slurm import SlurmCluster
 from batchyard.components.storage import Storage
 from batchyard.outputs import SCHEMA_VERSION
 from batchyard.plan.nextflow import nextflow_config
 from batchyard.plan.roles import Role
+from batchyard.plan.slurm_cluster import job_prefix
 
 
 class Environment:
@@ -24,7 +26,7 @@ class Environment:
     def __init__(self, config: StackConfig) -> None:
         self.spec = spec = config.spec
         self.group = group = ResourceGroup("group", spec.resource_group, location=config.location, tags=spec.tags)
-        self.network = network = Network("network", spec.network, group=group, pools=spec.pools)
+        self.network = network = Network("network", spec.network, group=group, pools=spec.pools, slurm=spec.slurm)
         self.storage = Storage("storage", spec.storage, group=group, network=network) if spec.storage else None
         self.account = account = Account("batch", spec.account, group=group, network=network)
         if spec.pools:
@@ -52,9 +54,24 @@ class Environment:
                 certificates=self.certificates,
                 applications=self.applications,
                 secrets=config.secrets,
+                slurm=spec.slurm,
             )
             for name, pool in sorted(spec.pools.items())
         }
+        self.slurm = (
+            SlurmCluster(
+                "slurm",
+                spec.slurm,
+                group=group,
+                account=account,
+                network=network,
+                storage=self.storage,
+                pools=self.pools,
+                users=spec.users,
+            )
+            if spec.slurm and self.storage
+            else None
+        )
         self.jobs = {name: self.pools[job.pool].add_job(name, job) for name, job in sorted(spec.jobs.items())}
         self.schedules = {
             name: self.pools[schedule.pool].add_schedule(name, schedule)
@@ -105,6 +122,13 @@ class Environment:
                 "name": storage.name,
                 "blobEndpoint": storage.blob_endpoint,
                 "shares": storage.shares,
+            }
+        if self.slurm and self.spec.slurm:
+            outputs["slurm"] = {
+                "loginHosts": self.slurm.login_hosts,
+                "controllerHosts": self.slurm.controller_hosts,
+                "users": sorted(set(self.spec.slurm.login.users)),
+                "jobPrefix": job_prefix(self.group.names.owner),
             }
         if storage and (nextflow := self.spec.nextflow):
             outputs["nextflowConfig"] = pulumi.Output.all(

@@ -8,7 +8,9 @@ from pulumi_azure_native import network, privatedns
 
 from batchyard.components.resource_group import ResourceGroup, keeping_name
 from batchyard.plan.inbound_nat import subnet_rules
+from batchyard.plan.slurm_cluster import subnet_ssh_rules
 from batchyard.spec import NetworkSpec, PoolSpec
+from batchyard.spec.slurm import SlurmSpec
 
 # Azure's default rules admit only the network itself, and Batch needs no inbound rule.
 _TO_BATCH = {
@@ -37,12 +39,14 @@ class Network(pulumi.ComponentResource):
         *,
         group: ResourceGroup,
         pools: Mapping[str, PoolSpec] | None = None,
+        slurm: SlurmSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        """:param pools: Those with `inboundNat`, whose ports the subnets must admit too."""
+        """The subnets must also admit the `inboundNat` ports of `pools`, and SSH to the public VMs of `slurm`."""
         super().__init__("batchyard:index:Network", name, None, opts)
         self.spec, self.pools = spec or NetworkSpec(), dict(pools or {})
         self._label, self._group, self.egress_address = name, group, None
+        self._slurm = slurm
         self._zones: dict[str, tuple[pulumi.Output[str], pulumi.Resource]] = {}
         self._last_change: list[pulumi.Resource] = []
         if existing := self.spec.existing:
@@ -157,6 +161,7 @@ class Network(pulumi.ComponentResource):
     def _security_group(self, subnet: str) -> network.NetworkSecurityGroup:
         name = f"{self._label}.{subnet}"
         rules: list[Any] = [_TO_BATCH, *subnet_rules(self.spec, subnet, self.pools)]
+        rules += subnet_ssh_rules(self._slurm, self.spec, subnet)
         return network.NetworkSecurityGroup(
             name,
             network_security_group_name=self._group.names.local(name),

@@ -25,11 +25,13 @@ from batchyard.plan.late import Late, fill, stand_ins
 from batchyard.plan.pool import HASH_TAG, PoolPlan, plan_pool
 from batchyard.plan.resource_files import blob_name
 from batchyard.plan.roles import Role
+from batchyard.plan.slurm_cluster import as_scaled, for_slurm
 from batchyard.plan.start_task import Upload
 from batchyard.plan.surroundings import Surroundings
 from batchyard.plan.task_body import files_folder
 from batchyard.spec import JobSpec, PoolSpec, RegistrySpec, ScheduleSpec, UserSpec
 from batchyard.spec.job import WorkSpec
+from batchyard.spec.slurm import SlurmSpec
 
 W = TypeVar("W", bound=Work)
 
@@ -40,6 +42,8 @@ class Pool(pulumi.ComponentResource):
 
     id: pulumi.Output[str]
     """The Batch pool id, once that pool is ready."""
+    planned_id: str
+    """The same id, known beforehand."""
     resource_id: pulumi.Output[str]
     identity_client_id: pulumi.Output[str]
     startup_seconds: pulumi.Output[float | None]
@@ -59,29 +63,34 @@ class Pool(pulumi.ComponentResource):
         certificates: Certificates | None = None,
         applications: Mapping[str, Application] | None = None,
         secrets: Mapping[str, pulumi.Input[str]] | None = None,
+        slurm: SlurmSpec | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """:param slurm: The cluster that sizes this pool, if one of its partitions names it."""
         super().__init__("batchyard:index:Pool", name, None, opts)
         require_valid(f"pools.{name}", spec.overrides)
         if spec.inbound_nat and not network.spec.existing and name not in network.pools:
             raise pulumi.RunError(
                 f"The pool {name} has inboundNat. Pass it to its Network in `pools`, which opens the ports."
             )
+        self.slurm = slurm if slurm and name in slurm.pools else None
+        spec = for_slurm(spec, self.slurm) if self.slurm else spec
+        sized = as_scaled(spec, self.slurm.pools[name]) if self.slurm else None
         self.spec, self._label, self._account = spec, name, account
         self._supplies = Supplies(
             account, network, storage, registries or {}, certificates, applications or {}, secrets or {}
         )
-        self._identity = create_identity(f"pool.{name}", group, self)
+        self.identity = create_identity(f"pool.{name}", group, self)
         self._around = Surroundings(
             self._supplies.as_stack(group.tags), group.names.owner, group.cloud, account.node_reader_id is not None
         )
         self._assignments: dict[str, authorization.RoleAssignment] = {}
         with self._naming_what_is_missing():
-            self._plan = plan = plan_pool(name, spec, self._around)
+            self._plan = plan = plan_pool(name, spec, self._around, is_sized_elsewhere=sized is not None)
             used = {late: self._resolve(late) for late in stand_ins(plan.inputs)}
             grants = [self._grant(grant) for grant in plan.grants]
 
-        self._description = str(PoolDescription.of(spec, plan, self._around))
+        self.planned_id, self._description = plan.id, str(PoolDescription.of(spec, plan, self._around, sized))
         child = pulumi.ResourceOptions(parent=self)
         drain = self._declare(
             plan, used, [*grants, *self._supplies.prerequisites(spec), *self._upload(name, plan.uploads)]
@@ -92,8 +101,8 @@ class Pool(pulumi.ComponentResource):
             account=account.access,
             pool_id=plan.id,
             token=drain.token,
-            pool=spec,
-            scale=plan.inputs.get("scaleSettings"),
+            pool=sized or spec,
+            scale=None if sized else plan.inputs.get("scaleSettings"),
             owner=group.names.owner,
             granted_at=[
                 grant.created_on for grant in (*grants, *(account.package_grants if spec.applications else ()))
@@ -106,7 +115,7 @@ class Pool(pulumi.ComponentResource):
         self._ready_at = ready.ready_at
         self.id, self.startup_seconds = ready.pool_id, ready.startup_seconds
         self.resource_id = pulumi.Output.concat(account.id, "/pools/", ready.pool_id)
-        self.identity_client_id = self._identity.client_id
+        self.identity_client_id = self.identity.client_id
         self.register_outputs({})
 
     def add_job(self, name: str, spec: JobSpec) -> Job:
@@ -177,14 +186,14 @@ class Pool(pulumi.ComponentResource):
             ) from None
 
     def _resolve(self, value: str | Late) -> pulumi.Input[str]:
-        return self._supplies.value(value, self._identity) if isinstance(value, Late) else value
+        return self._supplies.value(value, self.identity) if isinstance(value, Late) else value
 
     def _grant(self, grant: Grant) -> authorization.RoleAssignment:
         """Once, however many of the pool's jobs need it."""
         if grant.label not in self._assignments:
             name, child = f"{self._label}.{grant.label}", pulumi.ResourceOptions(parent=self)
             self._assignments[grant.label] = assign_role(
-                name, grant.role, self._resolve(grant.scope), self._identity, child
+                name, grant.role, self._resolve(grant.scope), self.identity, child
             )
         return self._assignments[grant.label]
 
@@ -235,6 +244,7 @@ class Pool(pulumi.ComponentResource):
                 additional_secret_outputs=[
                     key for key, value in plan.inputs.items() if any(late.is_secret for late in stand_ins(value))
                 ],
+                ignore_changes=["scaleSettings"] if self.slurm else None,
                 replace_on_changes=[f"tags.{HASH_TAG}"] if is_fixed else None,
                 delete_before_replace=is_fixed or None,
             ),

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import settings
 
 from batchyard.sandbox import tools
-from tests.harness import Cloud, Project
+from tests.harness import Cloud, Project, lacking_programs
+from tests.slurm import programs
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -31,24 +32,36 @@ def _trust(project, monkeypatch):
 def node_programs():
     """For tests that run OpenSSH or Open MPI on nodes."""
     if not all(map(tools.node_program, ("sshd", "ssh", "mpirun"))):
-        _lacking("nodes lack OpenSSH or Open MPI: run `batchyard sandbox setup --node-programs`")
+        lacking_programs("nodes lack OpenSSH or Open MPI: run `batchyard sandbox setup --node-programs`")
 
 
 @pytest.fixture
 def workflow_tools(monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{sys.prefix}/share/workflow-tools/bin")
     if not all(map(shutil.which, ("actionlint", "shellcheck", "jq"))):
-        _lacking("actionlint, shellcheck or jq is not installed")
-
-
-def _lacking(reason):
-    (pytest.fail if os.environ.get("BATCHYARD_TESTS_NEED_PROGRAMS") else pytest.skip)(reason)
+        lacking_programs("actionlint, shellcheck or jq is not installed")
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """A Pulumi project with a running sandbox."""
     with Project(tmp_path / "project") as made:
+        _trust(made, monkeypatch)
+        yield made
+
+
+@pytest.fixture
+def slurm_tree():
+    """Debian's Slurm, munge, MariaDB and cloud-init, unpacked."""
+    if problem := programs.problem():
+        lacking_programs(problem)
+    return programs.TREE
+
+
+@pytest.fixture
+def slurm_project(tmp_path, monkeypatch, slurm_tree):
+    """A project whose nodes have those programs."""
+    with Project(tmp_path / "project", programs.bubblewrap_with_slurm(tmp_path)) as made:
         _trust(made, monkeypatch)
         yield made
 

@@ -60,6 +60,11 @@ def eventually(condition, seconds=60):
     return value
 
 
+def lacking_programs(reason):
+    """In CI, a test that cannot run fails."""
+    (pytest.fail if os.environ.get("BATCHYARD_TESTS_NEED_PROGRAMS") else pytest.skip)(reason)
+
+
 def assert_golden(name, value):
     """These values are in users' state. UPDATE_GOLDEN=1 rewrites the file, which is right only for additions."""
     file = ROOT / "tests/golden" / f"{name}.json"
@@ -85,15 +90,15 @@ def shape_of(state):
 
 
 class Project:
-    def __init__(self, directory):
-        self.directory = directory
+    def __init__(self, directory, bubblewrap=None):
+        self.directory, self._bubblewrap = directory, bubblewrap
         directory.mkdir()
         for name in ("Pulumi.yaml", "__main__.py"):
             shutil.copy(ROOT / name, directory)
         self.sandbox = Sandbox(directory)
 
     def __enter__(self):
-        self.sandbox.start(tools.ensure_bubblewrap(lambda _: None))
+        self.sandbox.start(self._bubblewrap or tools.ensure_bubblewrap(lambda _: None))
         return self
 
     def __exit__(self, *_):

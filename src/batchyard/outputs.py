@@ -72,6 +72,15 @@ class CertificateOutput(_Output):
     expires: datetime
 
 
+class SlurmOutput(_Output):
+    login_hosts: tuple[str, ...]
+    controller_hosts: tuple[str, ...]
+    """DNS names, or the private addresses of VMs that are not public."""
+    users: tuple[str, ...] = ()
+    job_prefix: str = ""
+    """Of the Batch jobs whose tasks are its nodes."""
+
+
 class StackOutputs(_Output):
     schema_version: int
     resource_group: str
@@ -85,6 +94,7 @@ class StackOutputs(_Output):
     job_access: dict[str, JobAccessOutput] = {}
     """By pool: the storage that its identity may use."""
     certificates: dict[str, CertificateOutput] = {}
+    slurm: SlurmOutput | None = None
     nextflow_config: str | None = None
 
     @classmethod

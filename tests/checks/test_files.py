@@ -144,3 +144,17 @@ def test_the_examples_pass_without_pulumi_or_an_azure_sdk():
     files = sorted(ROOT.glob("examples/*/Pulumi.dev.yaml"))
     result = subprocess.run([sys.executable, "-c", program, "check", *files], capture_output=True, text=True)
     assert result.returncode == 0 and f"in {len(files)} stack file(s)" in result.stdout, result
+
+
+@pytest.mark.parametrize("shared", ["config: [\n", "config:\n  batchyard:defaults: {pools: {}}\n"])
+def test_a_project_file_that_pulumi_would_refuse_is_named(folder, shared):
+    (folder / "Pulumi.yaml").write_text(f"name: mine\n{shared}")
+    assert [(each["rule"], each["file"]) for each in check(CLEAN)] == [("unreadable-file", "Pulumi.yaml")]
+
+
+def test_another_stacks_output_neither_causes_a_finding_nor_hides_one(folder):
+    assert {each["rule"] for each in check(CLEAN.replace(SIZE, REFERENCE) + "      taskSlots: cores\n")} == {
+        "not-checked"
+    }
+    (finding,) = check(JOB + f"      tasks: {{a: {{command: id, image: {REFERENCE}}}}}\n")
+    assert finding["rule"] == "container-mismatch"

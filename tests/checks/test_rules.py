@@ -415,7 +415,58 @@ CLOSED = {"network": {"outbound": "none", "privateEndpoints": ["nodeManagement",
 DRAINING = pool(rollout={"strategy": "drainFirst"})
 CONTAINER = {"container": "data", "account": f"{ELSEWHERE}/Microsoft.Storage/storageAccounts/theirs"}
 
+
+def formula(text):
+    return pool(nodes=None, autoscale={"formula": f"{text}; $NodeDeallocationOption = taskcompletion"})
+
+
+GUARDED = "$TargetDedicatedNodes = $ActiveTasks.GetSamplePercent(TimeInterval_Hour) < 70 ? 0 : max($%s.GetSample(3))"
+NO_ROOM = subnets(a="10.40.0.0/29")["network"] | {"privateEndpoints": ["batchAccount", "nodeManagement", "blob"]}
+
 CASES += [
+    (
+        "autoscale-formula",
+        "pools.cpu.autoscale.formula",
+        formula(GUARDED % "ActiveTask"),
+        formula(GUARDED % "ActiveTasks"),
+    ),
+    (
+        "autoscale-formula",
+        "pools.cpu.autoscale.formula",
+        formula("$TargetDedicatedNode = 3"),
+        formula("$TargetDedicated = 3"),
+    ),
+    (
+        "too-many-slots",
+        "pools.cpu.autoscale.slotsPerTask",
+        pool(nodes=None, autoscale={"maxNodes": 1, "slotsPerTask": 2}),
+        pool(nodes=None, autoscale={"maxNodes": 1, "slotsPerTask": 2}, taskSlots=2),
+    ),
+    (
+        "subnet-too-small",
+        "network.subnets.a.cidr",
+        pool() | {"network": NO_ROOM, "storage": {}},
+        {"network": NO_ROOM, "storage": {}},
+    ),
+    ("no-gpu", "pools.cpu.gpuDriver", pool(**GPU, gpuDriver="amd"), pool(**GPU, gpuDriver="nvidia")),
+    (
+        "invalid-value",
+        "checks.quotas.families.DDSv5",
+        quotas(families={"DDSv5": 1}),
+        quotas(families={"standardDDSv5Family": 1}),
+    ),
+    (
+        "looks-like-a-secret",
+        "jobs.j.env.SECRET_KEY",
+        tasks({"env": {"SECRET_KEY": "abcdEFGH1234abcd"}}),
+        tasks({"env": {"RENDER_PASS": "beauty", "VAULT_SECRET": "my-secret-name"}}),
+    ),
+    (
+        "looks-like-a-secret",
+        "jobs.j.env.DB",
+        tasks({"env": {"DB": "User=sa;Password=Hunter2Hunter2;"}}),
+        tasks({"env": {"DB": "Password=$DB_PASSWORD2", "PASSWORD": "$DB_PASSWORD2"}}),
+    ),
     ("unknown-key", "pools.cpu.node", pool(node=1), pool()),
     ("wrong-type", "pools.cpu.nodes.spot", pool(nodes={"spot": [1]}), pool(nodes={"spot": "1"})),
     ("out-of-range", "jobs.j.priority", tasks({"priority": 1001}), tasks({"priority": 1000})),

@@ -60,7 +60,7 @@ def read_arrivals(file: Path, task_time: timedelta) -> Workload:
             if (total := total + rows[-1][2]) > MOST_TASKS or len(rows) > MOST_TASKS:
                 raise Invalid(f"Line {line} brings the tasks past {MOST_TASKS:,}.", "Replay a shorter period.")
     except OSError as error:
-        raise BatchyardError(f"Cannot read {file}: {error.strerror}.") from None
+        raise BatchyardError(f"Cannot read {file}: {error.strerror or error}.") from None
     except UnicodeError:
         raise BatchyardError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (Invalid, csv.Error) as error:
@@ -88,7 +88,7 @@ def _row(line: int, cells: dict[str, str], task_time: timedelta) -> tuple[float 
     if not re.fullmatch(r"[0-9]{1,12}", count := cells.get("count") or "1"):
         raise Invalid(f"Line {line}: the count {count} is not a whole number.", "Write it in plain digits.")
     duration = _seconds(line, "duration", cells["duration"]) if cells.get("duration") else task_time.total_seconds()
-    if re.match(r"\d{4}-", cells["time"]):
+    if re.match(r"2\d{3}-", cells["time"]):
         with contextlib.suppress(ValueError):
             moment = datetime.fromisoformat(cells["time"])
             return moment.replace(tzinfo=moment.tzinfo or UTC), duration, int(count)

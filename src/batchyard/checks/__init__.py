@@ -17,6 +17,7 @@ from batchyard.checks import (
     pools,
     quota,
     secrets,
+    slurm,
     users,
 )
 from batchyard.checks.catalogue import CATALOGUE
@@ -26,7 +27,7 @@ from batchyard.spec.base import suggest
 from batchyard.spec.checks import QuotasSpec
 from batchyard.spec.parse import parse_config
 
-_MODULES = (account, network, machines, pools, node_setup, overrides, jobs, mpi, users, secrets, quota)
+_MODULES = (account, network, machines, pools, node_setup, overrides, jobs, mpi, users, slurm, secrets, quota)
 _RULES = tuple(rule for module in _MODULES for rule in module.RULES)
 
 

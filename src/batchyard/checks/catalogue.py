@@ -68,14 +68,16 @@ SECTIONS = {
         "node-agent": _error("A node agent that is not the image's"),
         "image-not-offered": _error("An image that only user-subscription accounts can use"),
         "no-container-runtime": _error("Containers on an image without a runtime"),
-        "no-gpu": _error("A GPU driver on a size without a GPU"),
+        "no-gpu": _error("A GPU driver on a size without a GPU of that make"),
         "no-gpu-driver": _warning("A GPU size with an image that has no driver"),
         "disk-not-supported": _error("A premium disk on a size without premium storage, or too small a system disk"),
     },
     "Pools": {
-        "too-many-slots": _error("More than four task slots a core"),
+        "too-many-slots": _error("More than four task slots a core, or autoscaling for tasks that no node could hold"),
         "inter-node-size": _warning("An inter-node pool of more than 100 nodes"),
-        "autoscale-formula": _error("A formula that does not parse, is too long, or fails on a new pool"),
+        "autoscale-formula": _error(
+            "A formula that does not parse, is too long, sets no target, or fails on a new or a busy pool"
+        ),
         "formula-requeues": _warning("A formula that stops running tasks when it removes nodes"),
         "mount-not-supported": _error("A mount that the pool's system cannot have"),
         "disk-placement": _error("Disks or drives that share a place, or a path for another system"),
@@ -113,6 +115,17 @@ SECTIONS = {
         "too-many-tasks": _fatal("More than 1,000,000 tasks in a job"),
         "unknown-parameter": _fatal("`{{name}}` that names no sweep parameter"),
         "parameter-misplaced": _fatal("A value that cannot stay literal text where it stands"),
+    },
+    "Slurm": {
+        "slurm-pool": _fatal("A Slurm pool with a size, jobs, users or containers of its own, or not on Ubuntu 24.04"),
+        "slurm-partition": _fatal(
+            "Two defaults, undeclared nodes, a pool set twice, or an RDMA pool that is not alone"
+        ),
+        "slurm-name": _error("A name that Slurm would refuse, or an option that batchyard sets"),
+        "slurm-user": _error("A user without a key, with a system's name, or with another's uid"),
+        "slurm-volume": _error("A volume that is not NFS, or a share or path that is used twice"),
+        "slurm-network": _fatal("Pools outside the controller's network, a bad controller address, or no way out"),
+        "slurm-machine": _error("A VM size that cannot boot Ubuntu's image, or too long a script"),
     },
     "Quota": {
         "quota": _error("More cores, pools or jobs than the account allows, with pools at their least"),

@@ -1,5 +1,6 @@
 """Rules for jobs and their tasks."""
 
+import bisect
 import graphlib
 import itertools
 from collections.abc import Iterator
@@ -96,8 +97,9 @@ def _placeholders(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _misplaced_values(spec: StackSpec) -> Iterator[Problem]:
+    too_large = {id(job) for job in spec.jobs.values() if job.size > MAX_TASKS}
     for path, job, task in _job_tasks(spec):
-        if not (sweep := task.sweep) or job.size > MAX_TASKS:
+        if not (sweep := task.sweep) or id(job) in too_large:
             continue
         scripts = (text for _, text in _commands_in(task) if isinstance(text, str))
         for name, quoting in dict.fromkeys(place for script in scripts for place in ShellTemplate(script).places):
@@ -123,13 +125,15 @@ def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
     for job_id, job in spec.jobs.items():
         section = f"jobs.{job_id}.tasks"
         yield from case_clashes(section, job.tasks)
+        is_too_large, keys = job.size > MAX_TASKS, sorted(job.tasks, key=str.lower)
         for key, task in job.tasks.items():
             if key.lower().startswith("batchyard-"):
                 yield Problem(f"{section}.{key}", None, "Ids that start with batchyard- are reserved.", "Rename it.")
-            if task.sweep is None or job.size > MAX_TASKS:
+            if task.sweep is None or is_too_large:
                 continue
             # A sweep's ids start with its key, so only these can clash with them.
-            rivals = [other for other in job.tasks if other.lower().startswith(f"{key.lower()}-")]
+            first, last = (bisect.bisect_left(keys, key.lower() + end, key=str.lower) for end in "-.")
+            rivals = keys[first:last]
             taken = {task_id.lower(): other for other in rivals for task_id, _ in members(other, job.tasks[other])}
             if taken and (clash := next((i for i, _ in members(key, task) if i.lower() in taken), None)):
                 message = f"The sweep {key} also makes a task with the id {clash}."

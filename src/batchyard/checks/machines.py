@@ -49,6 +49,8 @@ def _gpu_driver(pool: PoolSpec) -> Iterator[Problem]:
         yield Problem(
             "gpuDriver", pool.gpu_driver, f"{pool.vm_size} has no GPU.", "Remove it, or use an N-series size."
         )
+    elif pool.gpu_driver and pool.size and (pool.gpu_driver == "amd") != pool.has_amd_gpus:
+        yield Problem("gpuDriver", pool.gpu_driver, f"The GPUs of {pool.vm_size} are of the other make.", "Change it.")
 
 
 def _missing_gpu_driver(pool: PoolSpec) -> Iterator[Problem]:

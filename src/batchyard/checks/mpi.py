@@ -7,6 +7,8 @@ from batchyard.checks.rule import Problem, Rule
 from batchyard.spec import PoolSpec, StackSpec
 from batchyard.spec.mpi import MpiSpec
 
+_MOST_INSTANCES = 150
+
 
 def _each_mpi(find: Callable[[MpiSpec, str, PoolSpec], Iterator[Problem]]) -> Callable[[StackSpec], Iterator[Problem]]:
     def find_in_all(spec: StackSpec) -> Iterator[Problem]:
@@ -36,6 +38,9 @@ def _too_small(mpi: MpiSpec, name: str, pool: PoolSpec) -> Iterator[Problem]:
     if not needed:
         message = f"The pool {name} has no nodes." if most == 0 else f"The size of {name} is up to its formula."
         yield Problem("mpi.nodes", mpi.nodes, message, f"Give a number, or set pools.{name}.nodes.")
+    elif needed > _MOST_INSTANCES:
+        message = f"The pool has {needed} nodes, and Batch gives a task {_MOST_INSTANCES} at most."
+        yield Problem("mpi.nodes", mpi.nodes, message, "Give a number.")
     elif most is not None and needed > most:
         yield Problem(
             "mpi.nodes", needed, f"The pool {name} has {most} node(s) at most.", "Lower it, or grow the pool."

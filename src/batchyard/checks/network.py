@@ -7,6 +7,7 @@ from ipaddress import IPv4Network
 from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
 from batchyard.plan.capacity import overlaps_in_a_roll
 from batchyard.plan.job import container_users
+from batchyard.plan.slurm_cluster import sized_pools
 from batchyard.spec import PoolSpec, StackSpec
 
 _SMALLEST_PREFIX = 29
@@ -22,6 +23,10 @@ def _ranges(spec: StackSpec) -> Iterator[Problem]:
         if not subnet.subnet_of(space):
             message = f"This is outside the address space {space}."
             yield Problem(path, str(subnet), message, "Move it inside, or change network.addressSpace.")
+        if subnet.is_loopback or subnet.is_link_local or subnet.is_multicast:
+            yield Problem(
+                path, str(subnet), "Azure does not allow this range.", "Use a private one, such as 10.40.0.0/16."
+            )
         if subnet.prefixlen > _SMALLEST_PREFIX:
             yield Problem(path, str(subnet), f"Azure's smallest subnet is a /{_SMALLEST_PREFIX}.", "Widen it.")
     for (name, subnet), (other_name, other) in itertools.combinations(ranges.items(), 2):
@@ -39,16 +44,20 @@ def _unplaced_pools(spec: StackSpec) -> Iterator[Problem]:
 
 def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
     for name, cidr in spec.network.ranges.items():
-        pools = [pool for pool in spec.pools.values() if spec.network.subnet_for(pool.subnet) == name]
+        pools = [pool for pool in sized_pools(spec).values() if spec.network.subnet_for(pool.subnet) == name]
         nodes = sum(pool.max_nodes or 0 for pool in pools)
         roll = max((pool.max_nodes or 0 for pool in pools if overlaps_in_a_roll(pool)), default=0)
         endpoints = len(spec.network.private_endpoints) * (
             spec.network.subnet_for(spec.network.endpoint_subnet) == name
         )
-        if nodes + roll > (usable := IPv4Network(cidr).num_addresses - _RESERVED_ADDRESSES - endpoints) > 0:
+        slurm = spec.slurm if spec.slurm and spec.network.subnet_for(spec.slurm.subnet) == name else None
+        others = endpoints + (slurm.controller.count + slurm.login.count if slurm else 0)
+        usable = IPv4Network(cidr).num_addresses - _RESERVED_ADDRESSES
+        if nodes + roll + others > usable > 0:
             path = f"network.subnets.{name}.cidr" if spec.network.subnets else "network.addressSpace"
             more = f", and {roll} more during a roll" * bool(roll)
-            fix = "Widen it" + (", or roll by rollout.strategy: drainFirst." if nodes <= usable else ".")
+            more += f", beside {others} endpoint(s) and VM(s)" * bool(others)
+            fix = "Widen it" + (", or roll by rollout.strategy: drainFirst." if nodes + others <= usable else ".")
             yield Problem(
                 path, cidr, f"This has {usable} usable addresses. Its pools may have {nodes} nodes{more}.", fix
             )
@@ -106,7 +115,7 @@ def _idle_endpoints(spec: StackSpec) -> Iterator[Problem]:
     has_target = {
         "blob": own_storage,
         "file": own_storage and own_storage.shares,
-        "vault": any(not certificate.vault_id for certificate in spec.certificates.values()),
+        "vault": spec.slurm or any(not certificate.vault_id for certificate in spec.certificates.values()),
     }
     for endpoint in spec.network.private_endpoints:
         if not has_target.get(endpoint, not spec.account.existing):
@@ -148,7 +157,7 @@ RULES = (
     Rule("unreachable", _reachability, needs=("network",)),
     Rule("no-way-out", _ways_out),
     Rule("private-account", _private_account, needs=("network",)),
-    Rule("idle-endpoint", _idle_endpoints, needs=("storage", "certificates")),
+    Rule("idle-endpoint", _idle_endpoints, needs=("storage", "certificates", "slurm")),
     Rule("nat-ports", each_pool(_nat_pools)),
     Rule("open-login", each_pool(_open_logins)),
 )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Collection
 from datetime import date
 from pathlib import Path
@@ -18,7 +19,7 @@ from batchyard.spec.stack_file import StackFile, is_reference
 
 _IN_A_GROUP = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/other/providers/Microsoft."
 _STAND_INS = (
-    "other{n}",
+    "standin{n}",
     f"{_IN_A_GROUP}Network/virtualNetworks/other/subnets/other{{n}}",
     "00000000-0000-0000-0000-{n:012}",
     *(
@@ -36,6 +37,7 @@ _STAND_INS = (
     "https://other.vault.azure.net/secrets/other{n}",
 )
 """Values that no rule looks into, tried in turn in place of another stack's output."""
+_TRUE_OF_ANY_VALUE = ("container-mismatch", "conflicting-keys", "unknown-key")
 
 
 class Checked(NamedTuple):
@@ -47,15 +49,17 @@ def check_file(file: Path, root: Path, today: date | None = None, ignored: Colle
     try:
         source = StackFile.read(file, root)
     except YamlProblem as problem:
-        name = os.path.relpath(file)
+        name = os.path.relpath(problem.file or file)
         finding = Finding("unreadable-file", "config", problem.message, problem.fix, file=name, line=problem.line)
         return Checked(StackSpec(), [finding])
     raw = RawConfig(source.values, source.encrypted, source.project, source)
     sections, unknown = _with_stand_ins(raw, root)
     spec, checked = check_config(sections, EVERY_NAME, root, raw.withheld, today)
-    findings = [each for each in checked if not _is_under(each.path, unknown)]
+    guesses = [each for each in checked if re.search(r"(?i)standin\d", each.message)]
+    unknown |= {each.path: False for each in guesses if not _is_under(each.path, unknown)}
+    findings = [each for each in checked if each.rule in _TRUE_OF_ANY_VALUE or not _is_under(each.path, unknown)]
     for path in (path for path, fits in unknown.items() if not fits):
-        message = "This comes from another stack, so what it is part of was not checked."
+        message = "This depends on another stack, so what it is part of was not checked."
         findings.append(Finding("not-checked", path, message, "Run `pulumi preview`.", severity="warning"))
     if source.imports_environment:
         message = "This stack imports an ESC environment, whose config was not read."

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
 from batchyard.spec import PoolSpec, StackSpec
@@ -14,6 +13,9 @@ def _slots(pool: PoolSpec) -> Iterator[Problem]:
     if pool.size and pool.slots > 4 * pool.size.cores:
         message = f"Batch allows four slots for each core, and {pool.vm_size} has {pool.size.cores}."
         yield Problem("taskSlots", pool.slots, message, f"Lower it to {4 * pool.size.cores} or less.")
+    if pool.autoscale and pool.autoscale.slots_per_task > pool.slots:
+        message = f"A node has {pool.slots} task slot(s), so such a task would never run."
+        yield Problem("autoscale.slotsPerTask", pool.autoscale.slots_per_task, message, "Raise taskSlots.")
 
 
 def _inter_node_size(pool: PoolSpec) -> Iterator[Problem]:
@@ -25,15 +27,15 @@ def _inter_node_size(pool: PoolSpec) -> Iterator[Problem]:
 def _formula(pool: PoolSpec) -> Iterator[Problem]:
     if pool.autoscale and pool.autoscale.formula is not None:
         # Imported here: most configs have no formula of their own, and the parser is slow to load.
-        from batchyard.autoscale.evaluator import History, evaluate
         from batchyard.autoscale.parser import FormulaError
+        from batchyard.autoscale.review import require_sound
 
         try:
-            evaluate(pool.autoscale.formula, History(datetime.now(UTC), task_slots=pool.slots))
+            require_sound(pool.autoscale.formula, pool.slots)
         except FormulaError as error:
             cold = " A new pool has no samples." if error.code == "InsufficientSampleData" else ""
             fix = "Guard the samples with GetSamplePercent." if cold else "Correct the formula."
-            yield Problem("autoscale.formula", None, f"Batch could not evaluate this. {error}{cold}", fix)
+            yield Problem("autoscale.formula", None, f"This would not scale the pool. {error}{cold}", fix)
 
 
 def _requeuing_formula(pool: PoolSpec) -> Iterator[Problem]:

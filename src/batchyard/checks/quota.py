@@ -1,5 +1,6 @@
 """Rules for the account's quotas, where those are known. What other stacks use of a shared account is not counted."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +16,9 @@ from batchyard.plan.capacity import (
     quota_name,
 )
 from batchyard.plan.probe import probes_on_spot
+from batchyard.plan.slurm_cluster import sized_pools
 from batchyard.spec import StackSpec, catalogue
+from batchyard.spec.base import suggest
 
 _ASK = "Ask for more under Quotas on the Batch account in the Azure portal"
 
@@ -29,7 +32,7 @@ def _limits(spec: StackSpec) -> dict[str, int]:
 
 
 def _least(spec: StackSpec) -> dict[str, Counter[str]]:
-    return {name: cores(pool.vm_size, least_nodes(pool)) for name, pool in spec.pools.items()}
+    return {name: cores(pool.vm_size, least_nodes(pool)) for name, pool in sized_pools(spec).items()}
 
 
 def headroom(spec: StackSpec) -> dict[str, int]:
@@ -51,23 +54,32 @@ def _too_little(spec: StackSpec) -> Iterator[Problem]:
     for quota, name, total, limit in _over(spec, _least(spec)):
         message = f"The pools need {total:,} {quota_name(quota)}, and the account's quota is {limit:,}."
         yield Problem(f"pools.{name}", None, message, f"{_ASK}, or use fewer nodes.")
-    for name, pool in spec.pools.items():
-        if pool.readiness.probe.enabled and not sum(least_nodes(pool)):
+    for name, pool in sized_pools(spec).items():
+        if (pool.readiness.probe.enabled or pool.autoscale) and not sum(least_nodes(pool)):
             borrowed = cores(pool.vm_size, Nodes(0, 1) if probes_on_spot(pool) else Nodes(1, 0))
             for quota, _, total, limit in _over(spec, {name: borrowed}):
-                message = (
-                    f"One node, which the probe needs, has {total:,} {quota_name(quota)}, and the quota is {limit:,}."
-                )
+                message = f"A single node has {total:,} {quota_name(quota)}, and the quota is {limit:,}."
                 yield Problem(f"pools.{name}", None, message, f"{_ASK}, or use another size.")
     # A schedule's job takes a place beside the schedule's own.
-    counts = {"pools": len(spec.pools), "jobs": len(spec.jobs) + 2 * len(spec.schedules)}
+    counts = {
+        "pools": len(spec.pools),
+        "jobs": len(spec.jobs) + 2 * len(spec.schedules) + len(spec.slurm.pools if spec.slurm else ()),
+    }
     for key, count in counts.items():
         if (most := getattr(spec.checks.quotas, key)) is not None and count > most:
             yield Problem(key, None, f"The stack needs {count} {key}, and the account's quota is {most}.", f"{_ASK}.")
 
 
+def _unknown_families(spec: StackSpec) -> Iterator[Problem]:
+    """The account's own names all have this form, whether or not the catalogue knows them."""
+    for name in spec.checks.quotas.families:
+        if not re.search("(?i)family|promo", name):
+            fix = suggest(f"standard{name}Family", {size.quota_family for size in catalogue.vm_sizes().values()})
+            yield Problem(f"checks.quotas.families.{name}", None, "This is not the name of a VM family.", fix)
+
+
 def _peaks(spec: StackSpec) -> Iterator[Problem]:
-    uses = {name: cores(pool.vm_size, most_nodes(pool) or Nodes()) for name, pool in spec.pools.items()}
+    uses = {name: cores(pool.vm_size, most_nodes(pool) or Nodes()) for name, pool in sized_pools(spec).items()}
     left = headroom(spec)
     for quota, name, total, limit in _over(spec, uses):
         if left[quota] >= 0:
@@ -76,7 +88,7 @@ def _peaks(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _rolls(spec: StackSpec) -> Iterator[Problem]:
-    left, surging = headroom(spec), {name: pool for name, pool in spec.pools.items() if overlaps_in_a_roll(pool)}
+    left, surging = headroom(spec), {name: pool for name, pool in sized_pools(spec).items() if overlaps_in_a_roll(pool)}
     for name, pool in surging.items():
         taken = cores(pool.vm_size, least_nodes(pool))
         if short := next((quota for quota in sorted(left) if 0 <= left[quota] < taken[quota]), None):
@@ -86,4 +98,9 @@ def _rolls(spec: StackSpec) -> Iterator[Problem]:
         yield Problem("pools", None, "A roll needs one more pool than the account's quota.", f"{_ASK}.")
 
 
-RULES = (Rule("quota", _too_little), Rule("quota-peak", _peaks), Rule("quota-roll", _rolls))
+RULES = (
+    Rule("quota", _too_little),
+    Rule("quota-peak", _peaks),
+    Rule("quota-roll", _rolls),
+    Rule("invalid-value", _unknown_families),
+)

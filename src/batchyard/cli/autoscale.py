@@ -81,7 +81,7 @@ def simulate(
     _show(outcomes, as_json=as_json)
     if plot:
         charts.plot(outcomes, f"Simulated autoscaling of {name} ({pool.vm_size})", plot)
-    raise typer.Exit(any(each.unfinished for each in outcomes))
+    raise typer.Exit(any(each.unfinished or each.killed for each in outcomes))
 
 
 def _stack_file(stack: str | None) -> Path:
@@ -96,10 +96,12 @@ def _pool(name: str, file: Path) -> "PoolSpec":
     from batchyard.findings import ConfigError
 
     spec, findings = checked(file)
-    if pool := spec.pools.get(name):
+    errors = [each for each in findings if each.severity == "error"]
+    pool = spec.pools.get(name)
+    if relevant := [each for each in errors if not pool or each.path.startswith(f"pools.{name}.autoscale.")]:
+        raise ConfigError(relevant)
+    if pool:
         return pool
-    if errors := [each for each in findings if each.severity == "error"]:
-        raise ConfigError(errors)
     raise BatchyardError(f"{file} has no pool {name}. It has: {', '.join(spec.pools) or 'none'}.")
 
 
@@ -153,6 +155,7 @@ def _show(outcomes: "list[Outcome]", *, as_json: bool) -> None:
         if outcome.errors:
             say(f"warning: {name}: the formula failed {len(outcome.errors):,} time(s). {outcome.errors[0]}")
         if outcome.killed:
-            say(f"warning: {name}: {outcome.killed:,} task(s) were terminated with their nodes.")
+            say(f"error: {name}: {outcome.killed:,} task(s) were terminated with their nodes.")
         if outcome.unfinished:
-            say(f"error: {name}: {outcome.unfinished:,} task(s) never finished.")
+            end = span(outcome.timeline[-1].time)
+            say(f"error: {name}: {outcome.unfinished:,} task(s) had not finished after {end}.")

@@ -13,7 +13,7 @@ from batchyard.cli.options import AccountUrl, AnyNode, AsJson, Pool, Stack, work
 from batchyard.cli.text import one_line
 from batchyard.errors import BatchyardError
 
-_COMMAND = "batchyard.command"
+REMOTE_COMMAND = "batchyard.command"
 _DOCKER_SOCKET = "/var/run/docker.sock"
 
 User = Annotated[
@@ -38,7 +38,7 @@ class WithRemoteCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
-        ctx.meta[_COMMAND] = args[split + 1 :]
+        ctx.meta[REMOTE_COMMAND] = args[split + 1 :]
         return super().parse_args(ctx, args[:split])
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
@@ -64,11 +64,11 @@ def ssh(
 
     caller = Caller(user, identity, temporary, admin)
     destination = Destination.find(workspace(stack, account_url), pool, node, jump, private=private)
-    if destination.is_windows and not context.meta[_COMMAND]:
+    if destination.is_windows and not context.meta[REMOTE_COMMAND]:
         sys.stdout.write(destination.remote_desktop(caller))
         return
     with session(destination, caller) as run:
-        status = run(["-t"] * tty, context.meta[_COMMAND])
+        status = run(["-t"] * tty, context.meta[REMOTE_COMMAND])
     raise typer.Exit(status)
 
 

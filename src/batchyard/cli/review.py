@@ -1,6 +1,8 @@
 """`batchyard check` and `batchyard report`."""
 
+import dataclasses
 import json
+import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -60,9 +62,12 @@ def check(
         if rule not in CATALOGUE or not CATALOGUE[rule].can_be_ignored:
             raise typer.BadParameter(f"{rule} is not a rule that can be ignored.", param_hint="--ignore")
     files = files or stack_files()
-    results = (checked(file, today.date() if today else None, ignore or []) for file in files)
     # Stacks that share a file would each report its problems.
-    findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
+    stacks: dict[Finding, list[Path]] = {}
+    for file in files:
+        for finding in checked(file, today.date() if today else None, ignore or []).findings:
+            stacks.setdefault(finding, []).append(file)
+    findings = [_naming(finding, own) if len(own) < len(files) else finding for finding, own in stacks.items()]
     errors = sum(finding.severity == "error" for finding in findings)
     summary = f"{errors} error(s) and {len(findings) - errors} warning(s) in {len(files)} stack file(s)."
     if form == "json":
@@ -73,6 +78,12 @@ def check(
     else:
         _write(printable("".join(f"{_as_text(finding)}\n\n" for finding in findings)) + f"{summary}\n")
     raise typer.Exit(bool(errors))
+
+
+def _naming(finding: "Finding", stacks: list[Path]) -> "Finding":
+    if any(finding.file == os.path.relpath(file) for file in stacks):
+        return finding
+    return dataclasses.replace(finding, message=f"{finding.message} (With {', '.join(file.name for file in stacks)}.)")
 
 
 def _as_text(finding: "Finding") -> str:

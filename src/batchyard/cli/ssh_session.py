@@ -148,12 +148,32 @@ class Destination:
         terminal.say(f"{self} runs Windows. Save these lines as a file that ends in .rdp, and open it.{password}")
         return f"full address:s:{one_line(address)}:{port}\nusername:s:{name}\nprompt for credentials:i:1\n"
 
-    @property
-    def known_hosts(self) -> Path:
-        """One for each stack. Its entries are by node id, since Azure gives addresses and ports out again."""
-        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-        label = re.sub(r"[^\w.-]+", "-", self.pool.owner)[:80]
-        return state / "batchyard" / f"{label}-{digest(self.space.batch.url.lower(), 8)}" / "known_hosts"
+
+def ssh_command(stack: str, account_url: str, host_alias: str, identity: Path | None) -> list[str]:
+    """Host keys are kept for each stack, and by an alias, since Azure gives addresses and ports out again."""
+    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+    if (program := shutil.which("ssh", path=search_path)) is None:
+        raise BatchyardError("There is no ssh on PATH. Install the OpenSSH client.")
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    label = re.sub(r"[^\w.-]+", "-", stack)[:80]
+    known_hosts = state / "batchyard" / f"{label}-{digest(account_url.lower(), 8)}" / "known_hosts"
+    known_hosts.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    settings = {
+        "UserKnownHostsFile": f'"{known_hosts.as_posix().replace("%", "%%")}"',
+        "HostKeyAlias": host_alias,
+        "StrictHostKeyChecking": "accept-new",
+        "CheckHostIP": "no",
+        "PreferredAuthentications": "publickey",
+        "ConnectTimeout": "30",
+        "ServerAliveInterval": "30",
+    }
+    key = ["-i", str(identity), "-oIdentitiesOnly=yes"] if identity else []
+    return [program, *(f"-o{name}={value}" for name, value in settings.items()), *key]
+
+
+def remote_words(command: Sequence[str]) -> list[str]:
+    """One word is a shell command. Several are a program and its arguments, which ssh would split anew."""
+    return list(command) if len(command) < 2 else [shlex.join(command)]
 
 
 @contextlib.contextmanager
@@ -161,20 +181,7 @@ def session(destination: Destination, caller: Caller) -> Iterator[Callable[[Sequ
     """Gives a function that runs ssh with more options and a command, and returns its status."""
     if destination.is_windows:
         raise BatchyardError(f"{destination} runs Windows, which has no SSH. See `batchyard ssh {destination.name}`.")
-    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
-    if (program := shutil.which("ssh", path=search_path)) is None:
-        raise BatchyardError("There is no ssh on PATH. Install the OpenSSH client.")
-    (address, port), known_hosts = destination.place(), destination.known_hosts
-    known_hosts.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    settings = {
-        "UserKnownHostsFile": f'"{known_hosts.as_posix().replace("%", "%%")}"',
-        "HostKeyAlias": destination.node["id"],
-        "StrictHostKeyChecking": "accept-new",
-        "CheckHostIP": "no",
-        "PreferredAuthentications": "publickey",
-        "ConnectTimeout": "30",
-        "ServerAliveInterval": "30",
-    }
+    address, port = destination.place()
     with contextlib.ExitStack() as cleanup:
         # So that a closed terminal or a kill takes the temporary user away too.
         for ending in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
@@ -183,14 +190,12 @@ def session(destination: Destination, caller: Caller) -> Iterator[Callable[[Sequ
             name, identity = cleanup.enter_context(_temporary_user(destination, admin=caller.admin))
         else:
             name, identity = destination.admit(caller.user), caller.identity
-        base = [program, *(f"-o{key}={value}" for key, value in settings.items()), "-p", str(port), "-l", name]
-        base += ["-i", str(identity), "-oIdentitiesOnly=yes"] if identity else []
+        base = ssh_command(destination.pool.owner, destination.space.batch.url, destination.node["id"], identity)
+        base += ["-p", str(port), "-l", name]
         base += ["-J", destination.jump] if destination.jump else []
 
         def run(options: Sequence[str], command: Sequence[str]) -> int:
-            # One word is a shell command. Several are a program and its arguments, which ssh would split anew.
-            remote = list(command) if len(command) < 2 else [shlex.join(command)]
-            return subprocess.run([*base, *options, "--", address, *remote]).returncode
+            return subprocess.run([*base, *options, "--", address, *remote_words(command)]).returncode
 
         yield run
 

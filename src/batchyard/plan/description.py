@@ -52,7 +52,8 @@ class PoolDescription:
     most: Nodes | None
 
     @classmethod
-    def of(cls, pool: PoolSpec, plan: PoolPlan, around: Surroundings) -> Self:
+    def of(cls, pool: PoolSpec, plan: PoolPlan, around: Surroundings, sized: PoolSpec | None = None) -> Self:
+        """`sized` has the size of a pool that Slurm scales."""
         fields = dict(_flat(pool, ""))
         image = pool.chosen_image
         if alias := {names: key for key, names in ALIASES.items()}.get(
@@ -65,9 +66,10 @@ class PoolDescription:
         fields |= {f"applications.{name}": around.application_version(name) for name in pool.applications}
         fields |= {"subnet": str(around.subnet(pool)).removeprefix("subnet:"), "taskSlots": str(pool.slots)}
         fields.pop("applications", None)
+        fields |= dict(_flat(sized.autoscale, "slurm")) if sized else {}
         sent = {key: digest(value, 6) for key, value in plan.inputs.items() if key not in LIVE_INPUTS}
         strategy = "poolId" if pool.pool_id else pool.rollout.strategy
-        return cls(plan.hash, fields, sent, strategy, least_nodes(pool), most_nodes(pool))
+        return cls(plan.hash, fields, sent, strategy, least_nodes(sized or pool), most_nodes(sized or pool))
 
     @classmethod
     def read(cls, text: object) -> Self | None:

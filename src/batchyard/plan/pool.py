@@ -51,7 +51,8 @@ class PoolPlan:
         return digest({key: self.inputs.get(key) for key in LIVE_INPUTS}, 16)
 
 
-def plan_pool(name: str, pool: PoolSpec, around: Surroundings) -> PoolPlan:
+def plan_pool(name: str, pool: PoolSpec, around: Surroundings, *, is_sized_elsewhere: bool = False) -> PoolPlan:
+    """Every update of a pool sets its size again, so one that something else sizes has no live input."""
     start_task, uploads = plan_start_task(pool, around, name)
     applications = sorted(set(pool.applications))
     # Nodes fetch packages as the account's one node identity.
@@ -78,7 +79,7 @@ def plan_pool(name: str, pool: PoolSpec, around: Surroundings) -> PoolPlan:
         }
     )
     inputs = merge_patch(inputs, with_stand_ins(pool.overrides))
-    rolled = {key: value for key, value in inputs.items() if key not in LIVE_INPUTS}
+    rolled = {key: value for key, value in inputs.items() if is_sized_elsewhere or key not in LIVE_INPUTS}
     # A share stays mounted from the address that it had when the node started.
     has_private_shares = "file" in around.stack.network.private_endpoints and any(m.share for m in pool.mounts.values())
     hash_ = digest([rolled, pool.rollout.revision, around.sharing_mark, has_private_shares], 8)

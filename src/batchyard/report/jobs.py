@@ -112,13 +112,24 @@ def _settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _job(change: Change, old: Mapping[str, Any], new: Mapping[str, Any], rotated: set[str]) -> str:
+def _rotated(change: Change, preview: Preview) -> set[str]:
+    found = filter(None, map(_ROTATION.search, preview.notes))
+    return {name for match in found if match[1] == change.name for name in match[2].split(", ")}
+
+
+def is_made_again(change: Change, preview: Preview) -> bool:
+    old, new = change.old or {}, change.new or {}
+    is_rotated = not _rotated(change, preview).isdisjoint(new.get("fixedSecrets", []))
+    return change.is_replaced or old.get("fixed") != new.get("fixed") or is_rotated
+
+
+def _job(change: Change, old: Mapping[str, Any], new: Mapping[str, Any], preview: Preview) -> str:
     before, after = json.loads(old["spec"]), json.loads(new["spec"])
     details = _settings(before, after)
-    if change.is_replaced or old["fixed"] != new["fixed"] or not rotated.isdisjoint(new.get("fixedSecrets", [])):
+    if is_made_again(change, preview):
         total = sum(entry.size for entry in _entries(new).values())
         return bullet(f"{code(change.name)} is **deleted and made again**: all {count(total, 'task')} rerun.", details)
-    tally = task_changes(old, new, rotated)
+    tally = task_changes(old, new, _rotated(change, preview))
     parts = [f"{count(tally[key], 'task')} {key}" for key in ("added", "rerun", "removed") if tally[key]]
     details += ["a CSV file has changed, and each row that was edited reruns too"] * bool(tally["estimated"])
     if parts and before.get("autoComplete"):
@@ -129,13 +140,11 @@ def _job(change: Change, old: Mapping[str, Any], new: Mapping[str, Any], rotated
 
 
 def job_items(preview: Preview) -> Iterator[str]:
-    found = filter(None, map(_ROTATION.search, preview.notes))
-    rotations = {match[1]: set(match[2].split(", ")) for match in found}
     for change in preview.of("Job", "Schedule"):
         old, new, is_job = change.old, change.new, change.kind == "Job"
         title = code(change.name) if is_job else f"The schedule {code(change.name)}"
         if old and new and is_job:
-            yield _job(change, old, new, rotations.get(change.name, set()))
+            yield _job(change, old, new, preview)
         elif old and new:
             details = _settings(json.loads(old["spec"]), json.loads(new["spec"]))
             yield bullet(f"{title} is updated in place, for its later jobs.", details)

@@ -50,8 +50,10 @@ def document(title: str, lead: str, sections: Sequence[Section], max_bytes: int 
     shown = [section for section in sections if section.items]
     room, kept = max_bytes - 1500, {}
     for number, section in enumerate(sorted(shown, key=lambda each: len("".join(each.items).encode()))):
-        share, items = room // (len(shown) - number), []
+        share, items = room // (len(shown) - number), list[str]()
         for item in section.items:
+            if len(item.encode()) >= share and not items and (block := re.fullmatch(r"`+text\n(.*)\n`+", item, re.S)):
+                item = quoted(f"{block[1].encode()[: share * 3 // 4].decode(errors='ignore')}…")
             if (share := share - len(item.encode()) - 1) < 0:
                 break
             items.append(item)

@@ -6,6 +6,7 @@ from ipaddress import IPv4Network
 from typing import Any
 
 from batchyard.plan.roles import Role
+from batchyard.report.jobs import is_made_again
 from batchyard.report.markdown import bullet, code
 from batchyard.report.pools import pool_changes
 from batchyard.report.preview import Change, Preview
@@ -32,7 +33,7 @@ def deleted_data(preview: Preview) -> Iterator[str]:
     for change in preview.of("Job", "Schedule"):
         if change.old and change.new is None and json.loads(change.old["spec"]).get("onDelete") == "delete":
             yield bullet(f"The tasks of {code(change.name)}, with their files on the nodes.")
-        if change.old and change.new and change.old.get("fixed") != change.new.get("fixed"):
+        if change.old and change.new and change.kind == "Job" and is_made_again(change, preview):
             yield bullet(f"The tasks of {code(change.name)}, with their files on the nodes, since it is made again.")
     for change in preview.of("NodeUser"):
         if change.old and (change.new is None or change.old["admin"] != change.new["admin"]):

@@ -41,6 +41,8 @@ class Faults(Model):
     """With false, commands are not run, and succeed after `taskSeconds`."""
     task_seconds: Seconds = 0
     boot_seconds: Seconds = 0.2
+    resize_seconds: Seconds = 0.05
+    """How long a resize takes before its nodes appear."""
     autoscale_speed: Annotated[float, Field(gt=0, le=3000)] = 60
     """How much faster than Batch's the autoscale clock runs."""
     schedule_speed: Annotated[float, Field(gt=0, le=100_000)] = 1

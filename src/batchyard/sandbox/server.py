@@ -51,7 +51,17 @@ def _control(world: World) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def list_notices(_: Any) -> list[str]:
         return sorted(world.notices)
 
+    async def join(request: Any) -> list[str]:
+        return await world.accounts[request["account"]].network.entrance(request["address"])
+
+    async def evict(node_id: Any) -> None:
+        for pool in (pool for account in world.accounts.values() for pool in account.pools.values()):
+            if (node := pool.nodes.get(node_id)) and not node.is_dedicated:
+                node.interrupt("preempted")
+
     operations = {
+        "join": join,
+        "evict": evict,
         "notices": list_notices,
         "faults": set_faults,
         "stop-work": stop_work,

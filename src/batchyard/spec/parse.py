@@ -28,6 +28,7 @@ _REFERABLE = (
     "registries",
     "certificates",
     "applications",
+    "users",
 )
 _EXPECTED_TYPES = {
     "bool": ("true or false", "Write true or false."),

@@ -40,13 +40,16 @@ def _vm_size(value: str) -> str:
     return f"Standard_{size[1].upper()}{size[2]}" + re.sub(r"_V(\d+)$", r"_v\1", size[3].upper())
 
 
+VmSizeName = Annotated[str, AfterValidator(_vm_size)]
 TaskSlots = Annotated[
     Annotated[Integer, Field(ge=1, le=256), Tag("<scalar>")]
     | Annotated[Literal["cores"], BeforeValidator(lambda _: "cores"), any_case("cores", "perCore"), Tag("<word>")],
     Discriminator(word_or_number),
 ]
 MetadataName = Annotated[Text, matching(r"(?!batchyard\.).+", "a name that does not start with batchyard.")]
-ImageName = Annotated[Text, matching(r"[A-Za-z0-9][\w./:@-]*", "an image reference, such as python:3.12-slim")]
+ImageName = Annotated[
+    Text, matching(r"(?!.*://)[A-Za-z0-9][\w./:@-]*", "an image reference without a scheme, such as python:3.12-slim")
+]
 UserName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_.-]{0,19}", "a user name of up to 20 characters")]
 
 
@@ -109,7 +112,7 @@ class PoolSpec(Model):
     )
     on_when_empty: ClassVar[tuple[str, ...]] = ("containers",)
 
-    vm_size: Annotated[str, AfterValidator(_vm_size)]
+    vm_size: VmSizeName
     """An Azure VM size, such as Standard_D4ds_v5."""
     pool_id: BatchId | None = None
     """A fixed Batch id, for outside clients. A roll then drains and deletes the pool before it makes the new one."""
@@ -194,6 +197,10 @@ class PoolSpec(Model):
     @property
     def has_gpus(self) -> bool:
         return self.vm_size.startswith(("Standard_NC", "Standard_ND", "Standard_NG", "Standard_NV"))
+
+    @property
+    def has_amd_gpus(self) -> bool:
+        return bool(re.search(r"_MI\d|_V\d{3}|NV\d+as_v4|_NG", self.vm_size))
 
     @property
     def slots(self) -> int:

@@ -34,6 +34,8 @@ class YamlProblem(ValueError):
     def __init__(self, message: str, fix: str, line: int = 1) -> None:
         super().__init__(f"Line {line}: {message} {fix}")
         self.message, self.fix, self.line = message, fix, line
+        self.file: Path | None = None
+        """If it is not the one that was asked for."""
 
 
 @dataclass

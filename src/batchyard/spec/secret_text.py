@@ -12,13 +12,18 @@ _KNOWN_FORMS = re.compile(
     r"|\b[\w.~-]{3}\dQ~[\w.~-]{31}"
     r"|(?<![\w+/-])[A-Za-z0-9+/]{86}=="
     r"|://[^\s/:@]{1,200}:[^\s/@$%{]{4,200}@"
+    r"|(?i:pass(word|wd))=['\"]?(?=[^\s;'\"]{0,60}\d)[^\s;'\"$%{/<`][^\s;'\"]{7}"
 )
-_TELLING_NAME = re.compile(
-    r"(?i)(pass(word|wd|phrase)|_pass|secret|token|(api|access|account|private|licen[cs]e)_?key)$"
+_PASSWORD_NAME = re.compile(r"(?i)pass(word|wd|phrase)$")
+# These also name render passes, a model's tokens and a vault's secrets, so the value must look random too.
+_TELLING_NAME = re.compile(r"(?i)(_pass|secret|token|(api|access|account|private|secret|licen[cs]e)_?key)$")
+_RANDOM = re.compile(r"(?=.*\d.*\d|.*[a-z][A-Z].*[a-z][A-Z]|.*\d[A-Za-z]).{8}")
+_HARMLESS = re.compile(
+    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|(?i:[/.%<~].*|[a-z]:\\.*|\w+://.*|.*(\{\{| ).*|true|false|none|.{0,5})", re.DOTALL
 )
-_HARMLESS = re.compile(r"(?i)[/.$%<~].*|[a-z]:\\.*|\w+://.*|.*(\{\{| ).*|true|false|none|.{0,5}", re.DOTALL)
 
 
 def looks_secret(name: str, text: str) -> bool:
     """`name` is the key or variable that holds the text."""
-    return bool(_KNOWN_FORMS.search(text) or (_TELLING_NAME.search(name) and not _HARMLESS.fullmatch(text)))
+    is_telling = _PASSWORD_NAME.search(name) or (_TELLING_NAME.search(name) and _RANDOM.match(text[:200]))
+    return bool(_KNOWN_FORMS.search(text) or (is_telling and not _HARMLESS.fullmatch(text)))

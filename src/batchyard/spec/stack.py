@@ -11,6 +11,7 @@ from batchyard.spec.job import Job, WorkSpec
 from batchyard.spec.network import NetworkSpec
 from batchyard.spec.pool import PoolSpec, UserName
 from batchyard.spec.schedule import ScheduleSpec
+from batchyard.spec.slurm import SlurmSpec
 from batchyard.spec.software import ApplicationSpec, CertificateSpec, RegistrySpec
 from batchyard.spec.storage import StorageSpec
 from batchyard.spec.user import UserSpec
@@ -56,6 +57,8 @@ class StackSpec(Model):
     """Jobs, by Batch job id. `{file: jobs/a.yaml}` takes a job's keys from that file."""
     schedules: dict[BatchId, ScheduleSpec] = {}
     """Job schedules, by Batch id. Their jobs are called `ID:job-1`, `ID:job-2` and so on."""
+    slurm: SlurmSpec | None = None
+    """A Slurm cluster that grows and shrinks some of the pools."""
     nextflow: NextflowSpec | None = None
     """Exports `nextflowConfig`, and lets `account.submitters` use the storage as Nextflow does."""
     checks: ChecksSpec = ChecksSpec()

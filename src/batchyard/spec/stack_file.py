@@ -60,15 +60,11 @@ class StackFile:
         for key, entry in top.keys.items():
             if ":" in key:
                 raise YamlProblem(f"Pulumi ignores {key} outside `config:`.", "Indent it under that key.", entry.line)
-        project, settings = "", dict[str, Setting]()
-        # Pulumi reports a project file that it cannot read, before any program runs.
-        with contextlib.suppress(YamlProblem):
-            shared = read_document(root / "Pulumi.yaml")
-            project = str(_content(shared, "name") or "")
-            for key, setting in _settings(root / "Pulumi.yaml", shared, project):
-                inside = setting.entry.children
-                given = inside.get("value") or inside.get("default") or (None if inside else setting.entry)
-                settings |= {key: Setting(setting.file, setting.line, given)} if given else {}
+        try:
+            project, settings = _read_project(root / "Pulumi.yaml")
+        except YamlProblem as problem:
+            problem.file = root / "Pulumi.yaml"
+            raise
         settings |= dict(_settings(file, top, project))
         return cls(file, root, project, settings, bool(_content(top, "environment")))
 
@@ -149,3 +145,16 @@ def _settings(file: Path, top: Entry, project: str) -> Iterator[tuple[str, Setti
                 f"Pulumi cannot read the key {key}.", "Write it as NAMESPACE:NAME.", config.keys[key].line
             )
         yield full_key, Setting(file, config.keys[key].line, entry)
+
+
+def _read_project(file: Path) -> tuple[str, dict[str, Setting]]:
+    """Its name, and the settings that it gives every stack."""
+    top, settings = read_document(file) if file.exists() else Entry(None, 1), {}
+    project = str(_content(top, "name") or "")
+    for key, setting in _settings(file, top, project):
+        inside = setting.entry.children
+        if given := inside.get("value") or inside.get("default") or (None if inside else setting.entry):
+            settings[key] = Setting(file, setting.line, given)
+        elif key.startswith(NAMESPACE) and inside.keys() - {"type", "description", "secret", "items"}:
+            raise YamlProblem(f"Pulumi does not take {key} as a value.", "Put it under `value:`.", setting.line)
+    return project, settings

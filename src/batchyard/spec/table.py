@@ -1,6 +1,7 @@
 """A CSV file whose rows are a sweep's values."""
 
 import csv
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,10 +29,11 @@ class Table:
 
 def numbered_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     with file.open(encoding="utf-8-sig", newline="") as text:
-        first = next((line for line in text if line.strip(",;\t \r\n")), "")
-        text.seek(0)
+        lines, ahead = itertools.tee(text)
+        first = next((line for line in ahead if line.strip(",;\t \r\n")), "")
+        del ahead
         # Spreadsheets save with semicolons wherever a comma is the decimal mark.
-        reader = csv.reader(text, delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True)
+        reader = csv.reader(lines, delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True)
         header: list[str] = []
         for cells in ([cell.strip() for cell in cells] for cells in reader):
             if not any(cells) or (not header and cells[0].lower() == "sep="):

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from batchyard.spec.base import Invalid, Model
-from batchyard.spec.values import Many, Moment, SecretRef, Text, declared_in
+from batchyard.spec.values import Integer, Many, Moment, SecretRef, Text, declared_in
 
 
 def _public_key(text: str) -> str:
@@ -37,6 +37,8 @@ class UserSpec(Model):
     """With sudo or Administrator rights. Batch cannot change it, so a change deletes the account and makes it anew."""
     expires: Moment | None = None
     """A date, in UTC. On Linux, Batch keeps only the day. By default the account lasts as long as its node."""
+    uid: Annotated[Integer, Field(ge=2000, le=2**31 - 1)] | None = None
+    """On a Slurm cluster, to match files or machines that you have. By default it is derived from the name."""
 
     @model_validator(mode="after")
     def _can_log_in(self) -> Self:

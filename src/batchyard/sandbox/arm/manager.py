@@ -57,7 +57,7 @@ class ResourceManager:
             pools.put(self._world, resource, old)
         elif token == "batch:BatchAccount" and not old:
             self._world.accounts[name] = Account(self._world, name, resource_id)
-        elif token == "storage:BlobContainer":
+        elif token in ("storage:BlobContainer", "storage:FileShare"):
             self._world.storage_directory(inputs["accountName"], name).mkdir(parents=True, exist_ok=True)
         self._world.resources[resource_id.lower()] = resource
         self._world.record("arm", operation="update" if old else "create", type=token, name=name)
@@ -91,7 +91,7 @@ class ResourceManager:
         if resource.token == "batch:Pool":
             await self._world.accounts[resource.inputs["accountName"]].delete_pool(name)
         elif resource.token == "batch:BatchAccount":
-            del self._world.accounts[name]
+            self._world.accounts.pop(name).network.close()
         elif resource.token in ("storage:BlobContainer", "storage:FileShare"):
             shutil.rmtree(self._world.storage_directory(resource.inputs["accountName"], name), ignore_errors=True)
         self._world.resources.pop(resource.id.lower(), None)

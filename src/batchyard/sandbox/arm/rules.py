@@ -72,8 +72,33 @@ def _private_endpoint(world: World, resource_id: str, inputs: Json) -> None:
             raise ArmError("IncorrectPrivateLinkServiceConnectionGroupId", f"{connection['groupIds']} is not on offer.")
 
 
+def _interface(world: World, resource_id: str, inputs: Json) -> None:
+    for each in inputs["ipConfigurations"]:
+        subnet, address = world.find(each["subnet"]["id"]), each.get("privateIPAddress")
+        if address and subnet and not IPv4Network(address).subnet_of(IPv4Network(subnet.inputs["addressPrefix"])):
+            raise ArmError("PrivateIPAddressNotInSubnet", f"{address} is not in {subnet.id}.")
+
+
+def _machine(world: World, resource_id: str, inputs: Json) -> None:
+    old = world.find(resource_id)
+    for key in ("osProfile", "zones", "availabilitySet") if old else ():
+        if old and old.inputs.get(key) != inputs.get(key):
+            raise ArmError("PropertyChangeNotAllowed", f"Changing property '{key}' is not allowed.")
+    for entry in inputs["storageProfile"].get("dataDisks", []):
+        disk = world.find(entry["managedDisk"]["id"])
+        if disk and disk.inputs.get("zones") != inputs.get("zones"):
+            raise ArmError("BadRequest", "A disk can be attached only in its own zone.")
+
+
+def _run_command(world: World, resource_id: str, inputs: Json) -> None:
+    world.notice("Slurm's VMs were validated, but their scripts were not run, so there is no Slurm to submit to.")
+
+
 _RULES: dict[str, Callable[[World, str, Json], None]] = {
     "authorization:RoleAssignment": _role_assignment,
+    "compute:VirtualMachine": _machine,
+    "compute:VirtualMachineRunCommandByVirtualMachine": _run_command,
+    "network:NetworkInterface": _interface,
     "network:Subnet": _subnet,
     "network:NetworkSecurityGroup": _security_group,
     "network:PrivateEndpoint": _private_endpoint,

@@ -50,6 +50,7 @@ def args_class(token: str) -> Any:
 
 GROUP = "/subscriptions/{subscription}/resourceGroups/{resourceGroupName}"
 _NETWORK = f"{GROUP}/providers/Microsoft.Network"
+_COMPUTE = f"{GROUP}/providers/Microsoft.Compute"
 _STORAGE = f"{GROUP}/providers/Microsoft.Storage/storageAccounts/{{accountName}}"
 _BATCH = f"{GROUP}/providers/Microsoft.Batch/batchAccounts/{{accountName}}"
 _VAULT = f"{GROUP}/providers/Microsoft.KeyVault/vaults/{{vaultName}}"
@@ -71,6 +72,12 @@ def quotas_of(world: World) -> Json:
         "poolQuota": 1000,
         "activeJobAndJobScheduleQuota": 10_000,
     }
+
+
+def _public_address(world: World, inputs: Json) -> Json:
+    label = inputs.get("dnsSettings", {}).get("domainNameLabel")
+    named = {"dnsSettings": {"domainNameLabel": label, "fqdn": f"{label}.sandbox.invalid"}} if label else {}
+    return {"ipAddress": "192.0.2.10", **named}
 
 
 TYPES = {
@@ -112,7 +119,24 @@ TYPES = {
         _NETWORK_NAME,
         ("location", "sku"),
         held_while_used=True,
-        read_only=lambda world, inputs: {"ipAddress": "192.0.2.10"},
+        read_only=_public_address,
+    ),
+    "network:NetworkInterface": ResourceType(
+        f"{_NETWORK}/networkInterfaces/{{networkInterfaceName}}",
+        _NETWORK_NAME,
+        ("location",),
+        held_while_used=True,
+        read_only=lambda world, inputs: {
+            "ipConfigurations": [{"privateIPAddress": "10.0.255.4", **each} for each in inputs["ipConfigurations"]]
+        },
+    ),
+    "compute:AvailabilitySet": ResourceType(
+        f"{_COMPUTE}/availabilitySets/{{availabilitySetName}}", _NETWORK_NAME, held_while_used=True
+    ),
+    "compute:Disk": ResourceType(f"{_COMPUTE}/disks/{{diskName}}", r"[\w-]{1,80}", held_while_used=True),
+    "compute:VirtualMachine": ResourceType(f"{_COMPUTE}/virtualMachines/{{vmName}}", r"[A-Za-z0-9]([\w.-]{0,62}\w)?"),
+    "compute:VirtualMachineRunCommandByVirtualMachine": ResourceType(
+        f"{_COMPUTE}/virtualMachines/{{vmName}}/runCommands/{{runCommandName}}", _NETWORK_NAME
     ),
     "storage:StorageAccount": ResourceType(
         _STORAGE,

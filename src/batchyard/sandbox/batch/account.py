@@ -5,6 +5,7 @@ import itertools
 from collections import deque
 
 from batchyard.sandbox.batch.job import Job
+from batchyard.sandbox.batch.network import Network
 from batchyard.sandbox.batch.pool import Pool, cores_of
 from batchyard.sandbox.batch.schedule import Schedule
 from batchyard.sandbox.world import World
@@ -18,6 +19,7 @@ class Account:
         """By lower-case id, as are the jobs and schedules."""
         self.jobs: dict[str, Job] = {}
         self.schedules: dict[str, Schedule] = {}
+        self.network, self.addresses = Network(), itertools.count()
         self._is_awake = False
 
     def free_cores(self, *, dedicated: bool) -> int:

@@ -42,7 +42,7 @@ def kill(process: asyncio.subprocess.Process) -> None:
 
 
 class Machine:
-    """Under bubblewrap a command sees this directory as `/`, the host's programs read-only, and its pool's network
+    """Under bubblewrap a command sees this directory as `/`, the host's programs read-only, and its account's network
     at most."""
 
     def __init__(self, directory: Path, bubblewrap: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The network namespaces of a pool whose nodes talk to each other, or can be reached from outside."""
+"""The network namespaces of an account's nodes that talk to each other, or can be reached from outside."""
 
 import asyncio
 import sys

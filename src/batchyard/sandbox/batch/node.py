@@ -34,7 +34,7 @@ class Node(Stateful):
     def __init__(self, pool: "Pool", *, dedicated: bool, number: int) -> None:
         super().__init__("creating")
         self.pool, self.world, self.is_dedicated = pool, pool.account.world, dedicated
-        self.address = str(ipaddress.IPv4Address("10.0.0.4") + number)
+        self.address = str(ipaddress.IPv4Address("10.0.0.4") + next(pool.account.addresses))
         self.logins = Logins(self, number)
         self.id = f"tvmps_{secrets.token_hex(32)}_{'d' if dedicated else 'p'}"
         self.machine = Machine(self.world.directory / "nodes" / self.id[6:18], self.world.bubblewrap)
@@ -97,7 +97,7 @@ class Node(Stateful):
             return
         is_real = self.world.bubblewrap and self.world.faults.execute and not self.pool.is_windows
         if is_real and (self.pool.is_inter_node or self.logins.wants_network):
-            self.machine.entrance = await self.pool.network.entrance(self.address)
+            self.machine.entrance = await self.pool.account.network.entrance(self.address)
             self.logins.open()
         if (start_task := self.pool.config.get("startTask")) and not await self._run_start_task(start_task):
             self.enter("starttaskfailed")

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from batchyard.sandbox.batch.autoscaler import Autoscaler
-from batchyard.sandbox.batch.network import Network
 from batchyard.sandbox.batch.node import Node
 from batchyard.sandbox.batch.wire import BatchError, Stateful, wrong_state
 from batchyard.sandbox.world import Json, timestamp
@@ -71,7 +70,6 @@ class Pool(Stateful):
         self._resize_errors: list[Json] | None = None
         self._resize: asyncio.Task[None] | None = None
         self._numbers = itertools.count()
-        self.network = Network()
         self.autoscaler = Autoscaler(self)
         self.configure(config)
 
@@ -170,7 +168,6 @@ class Pool(Stateful):
         self._begin("resizing", grow=False)
         while self.allocation_state != "steady":
             await asyncio.sleep(0.02)
-        self.network.close()
 
     def _begin(self, allocation_state: str, *, grow: bool) -> None:
         if self._resize:
@@ -179,7 +176,7 @@ class Pool(Stateful):
         self._resize = asyncio.create_task(self._allocate(grow))
 
     async def _allocate(self, grow: bool) -> None:
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(self.world.faults.resize_seconds)
         if grow:
             self._grow()
         while leaving := [node for node in self.nodes.values() if node.state == "leavingpool"]:

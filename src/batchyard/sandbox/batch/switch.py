@@ -1,4 +1,4 @@
-"""A pool's private network. It runs as root of its own user and network namespaces, and ends with its input.
+"""An account's private network. It runs as root of its own user and network namespaces, and ends with its input.
 
 It reads a node's address on each line, and answers with the id of a process in that node's network namespace.
 """

@@ -72,6 +72,9 @@ jobs:
       ARM_SUBSCRIPTION_ID: ${{ vars.AZURE_SUBSCRIPTION_ID }}
       PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
     steps:
+      - name: Write the report for a preview that never starts
+        run: |
+          printf '## batchyard: %s\n\n**The preview did not start.** Its log says why.\n' "$STACK" > "$RUNNER_TEMP/report.md"
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
@@ -90,8 +93,8 @@ jobs:
         run: |
           status=0
           pulumi preview --stack "$STACK" --json --parallel 32 > "$RUNNER_TEMP/preview.json" || status=$?
-          batchyard report "$RUNNER_TEMP/preview.json" --max-bytes $((60000 / STACKS)) > "$RUNNER_TEMP/report.md"
-          cat "$RUNNER_TEMP/report.md"
+          batchyard report "$RUNNER_TEMP/preview.json" --max-bytes $((60000 / STACKS)) > "$RUNNER_TEMP/new.md"
+          tee "$RUNNER_TEMP/report.md" < "$RUNNER_TEMP/new.md"
           exit "$status"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2

@@ -1,0 +1,119 @@
+"""A Slurm cluster: its machines, secrets and roles, and the Batch jobs that hold its compute nodes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+
+from batchyard.components.account import Account
+from batchyard.components.identity import assign_role
+from batchyard.components.network import Network
+from batchyard.components.pool import Pool
+from batchyard.components.resource_group import ResourceGroup
+from batchyard.components.slurm_machines import Machines
+from batchyard.components.storage import Storage
+from batchyard.components.vault import Vault
+from batchyard.dynamic import GeneratedSecret, SlurmJob
+from batchyard.plan.roles import Role
+from batchyard.plan.slurm_bootstrap import Bootstrap, Deployed
+from batchyard.plan.slurm_cluster import controller_addresses, job_prefix
+from batchyard.spec import UserSpec
+from batchyard.spec.slurm import SlurmSpec
+
+
+class SlurmCluster(pulumi.ComponentResource):
+    """A deploy makes the VMs, then a job for each pool, and then configures the machines one after another. Deleting
+    goes the other way, so the controllers are still there to drain a job's nodes."""
+
+    controller_hosts: list[pulumi.Output[str]]
+    login_hosts: list[pulumi.Output[str]]
+
+    def __init__(
+        self,
+        name: str,
+        spec: SlurmSpec,
+        *,
+        group: ResourceGroup,
+        account: Account,
+        network: Network,
+        storage: Storage,
+        pools: Mapping[str, Pool],
+        users: Mapping[str, UserSpec] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        """The `network` and the cluster's `pools` must each have been given this spec as `slurm`."""
+        super().__init__("batchyard:index:SlurmCluster", name, None, opts)
+        if strangers := [key for key in spec.pools if key not in pools or pools[key].slurm != spec]:
+            raise pulumi.RunError(f"The cluster {name} uses {', '.join(strangers)}. Pass each, made with `slurm`.")
+        self._label, child = name, pulumi.ResourceOptions(parent=self)
+        pools, addresses = {key: pools[key] for key in spec.pools}, controller_addresses(spec, network.spec)
+        common: dict[str, Any] = {
+            "group": group,
+            "subnet_id": network.subnet_ids[network.spec.subnet_for(spec.subnet) or ""],
+            "admin_key": GeneratedSecret(f"{name}.admin-key", "publicKey", child).value,
+            "parent": self,
+        }
+        controllers = Machines(name, "controller", spec, addresses=addresses, protect=storage.spec.protect, **common)
+        kinds = [controllers, *([Machines(name, "login", spec, **common)] if spec.login.count else [])]
+
+        vault = Vault(name, group, account, network, self)
+        munge_id, munge_url = vault.store("munge", GeneratedSecret(f"{name}.munge", opts=child).value)
+        database_id, database_url = vault.store("database", GeneratedSecret(f"{name}.database", opts=child).value)
+        needed = [
+            self._grant("controller", controllers.identity, Role.BATCH_DATA_CONTRIBUTOR, "account", account.id),
+            self._grant("controller", controllers.identity, Role.SECRETS_USER, "database", database_id),
+            *(self._grant(each.kind, each.identity, Role.SECRETS_USER, "munge", munge_id) for each in kinds),
+            *vault.prerequisites,
+            *storage.prerequisites,
+        ]
+        jobs = {
+            key: SlurmJob(
+                f"{name}.{pool.planned_id}",
+                account=account.access,
+                job_id=f"{job_prefix(group.names.owner)}{pool.planned_id[-50:]}",
+                pool=key,
+                pool_id=pool.id,
+                owner=group.names.owner,
+                rollout=pool.spec.rollout,
+                opts=pulumi.ResourceOptions(
+                    parent=self,
+                    depends_on=[
+                        self._grant(f"pool.{key}", pool.identity, Role.SECRETS_USER, "munge", munge_id),
+                        *needed,
+                        *controllers.vms,
+                    ],
+                ),
+            )
+            for key, pool in pools.items()
+        }
+        specs = {key: pool.spec for key, pool in pools.items()}
+        bootstrap = pulumi.Output.all(
+            account_url=account.url,
+            munge_url=munge_url,
+            database_url=database_url,
+            client_ids={each.kind: each.identity.client_id for each in kinds},
+            pool_client_ids={key: pool.identity_client_id for key, pool in pools.items()},
+            job_ids={key: job.id for key, job in jobs.items()},
+            exports={
+                key: pulumi.Output.concat(each["host"], ":", each["path"]) for key, each in storage.shares.items()
+            },
+        ).apply(
+            lambda known: Bootstrap(
+                spec, specs, users or {}, addresses, group.cloud, group.names.owner, Deployed(**known)
+            )
+        )
+        # One controller at a time, so that the other answers meanwhile.
+        for number in range(1, spec.controller.count + 1):
+            needed = [*needed, controllers.configure(number, _script(bootstrap, "controller", number), needed)]
+        for number in range(1, spec.login.count + 1):
+            kinds[1].configure(number, _script(bootstrap, "login", number), needed)
+        self.controller_hosts, self.login_hosts = controllers.hosts, kinds[1].hosts if spec.login.count else []
+        self.register_outputs({})
+
+    def _grant(self, who: str, identity: Any, role: Role, what: str, scope: pulumi.Input[str]) -> pulumi.Resource:
+        name = f"{self._label}.{who}.{role.slug}.{what}"
+        return assign_role(name, role, scope, identity, pulumi.ResourceOptions(parent=self))
+
+
+def _script(bootstrap: pulumi.Output[Bootstrap], kind: str, number: int) -> pulumi.Output[str]:
+    return bootstrap.apply(lambda known: known.machine_script(kind, number))

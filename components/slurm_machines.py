@@ -1,0 +1,191 @@
+"""The VMs of one kind in a Slurm cluster: controllers, or login machines."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+from pulumi_azure_native import compute, network
+
+from batchyard.components.identity import create_identity
+from batchyard.components.overrides import arguments
+from batchyard.components.resource_group import ResourceGroup, keeping_name
+from batchyard.plan.slurm_bootstrap import cloud_init
+from batchyard.plan.slurm_cluster import ssh_rule
+from batchyard.plan.slurm_conf import host_name
+from batchyard.spec.slurm import SlurmSpec
+
+_IMAGE = {"publisher": "Canonical", "offer": "ubuntu-24_04-lts", "sku": "server", "version": "latest"}
+_ADMIN = "batchyard"
+_REVISION_TAG = "batchyardRevision"
+_RUN_SECONDS = 85 * 60
+
+
+class Machines:
+    """Not a resource itself: what it declares are children of `parent`."""
+
+    def __init__(
+        self,
+        name: str,
+        kind: str,
+        slurm: SlurmSpec,
+        *,
+        group: ResourceGroup,
+        subnet_id: pulumi.Input[str],
+        admin_key: pulumi.Input[str],
+        parent: pulumi.Resource,
+        addresses: Sequence[str] = (),
+        protect: bool = False,
+    ) -> None:
+        """:param admin_key: Azure demands one, and it cannot change. People log in as the cluster's users."""
+        self.kind, self._label, self._slurm, self._group, self._parent = kind, f"{name}.{kind}", slurm, group, parent
+        self._spec = spec = slurm.controller if kind == "controller" else slurm.login
+        self._subnet_id, self._admin_key = subnet_id, admin_key
+        self.identity = create_identity(self._label, group, parent)
+        rules: list[Any] = [ssh_rule(spec.allow_from)] if spec.allow_from else []
+        self._security_group = network.NetworkSecurityGroup(
+            self._label,
+            network_security_group_name=group.names.local(self._label),
+            security_rules=rules,
+            **group.placement,
+            opts=keeping_name(parent, "networkSecurityGroupName"),
+        )
+        self._set = None if slurm.zones else self._availability_set()
+        self.vms: list[compute.VirtualMachine] = []
+        self.hosts: list[pulumi.Output[str]] = []
+        for number in range(1, spec.count + 1):
+            disk = self._state_disk(protect) if (kind, number) == ("controller", 1) else None
+            self.vms.append(
+                self._vm(number, self._interface(number, addresses[number - 1] if addresses else None), disk)
+            )
+
+    def configure(self, number: int, script: pulumi.Input[str], after: Sequence[pulumi.Resource]) -> pulumi.Resource:
+        """Runs again whenever the script changes. Its failure fails the deploy, with the end of its log."""
+        return compute.VirtualMachineRunCommandByVirtualMachine(
+            f"{self._label}{number}",
+            vm_name=self.vms[number - 1].name,
+            run_command_name="batchyard",
+            source=compute.VirtualMachineRunCommandScriptSourceArgs(script=script),
+            async_execution=False,
+            treat_failure_as_deployment_failure=True,
+            timeout_in_seconds=_RUN_SECONDS,
+            resource_group_name=self._group.name,
+            location=self._group.location,
+            opts=pulumi.ResourceOptions(
+                parent=self._parent,
+                depends_on=list(after),
+                custom_timeouts=pulumi.CustomTimeouts(create="90m", update="90m"),
+            ),
+        )
+
+    def _zones(self, number: int) -> list[str] | None:
+        zones = self._slurm.zones
+        return [str(zones[(number - 1) % len(zones)])] if zones else None
+
+    def _availability_set(self) -> compute.AvailabilitySet:
+        # Every region has at least two fault domains.
+        return compute.AvailabilitySet(
+            self._label,
+            availability_set_name=self._group.names.local(self._label),
+            sku=compute.SkuArgs(name="Aligned"),
+            platform_fault_domain_count=2,
+            platform_update_domain_count=5,
+            **self._group.placement,
+            opts=keeping_name(self._parent, "availabilitySetName"),
+        )
+
+    def _state_disk(self, protect: bool) -> compute.Disk:
+        name = f"{self._label}.state"
+        return compute.Disk(
+            name,
+            disk_name=self._group.names.local(name),
+            creation_data=compute.CreationDataArgs(create_option="Empty"),
+            disk_size_gb=self._slurm.controller.disk_gib,
+            sku=compute.DiskSkuArgs(name="StandardSSD_LRS"),
+            zones=self._zones(1),
+            **self._group.placement,
+            opts=keeping_name(
+                self._parent,
+                "diskName",
+                protect=protect or None,
+                replace_on_changes=["zones"],
+                delete_before_replace=True,
+            ),
+        )
+
+    def _interface(self, number: int, address: str | None) -> network.NetworkInterface:
+        name, group, public = f"{self._label}{number}", self._group, None
+        if self._spec.allow_from:
+            label = (
+                f"{self._spec.dns_name}-{number}" if self._spec.dns_name else group.names.local(f"{self.kind}{number}")
+            )
+            public = network.PublicIPAddress(
+                name,
+                public_ip_address_name=group.names.local(name),
+                sku=network.PublicIPAddressSkuArgs(name="Standard"),
+                public_ip_allocation_method="Static",
+                dns_settings=network.PublicIPAddressDnsSettingsArgs(domain_name_label=label),
+                **group.placement,
+                opts=keeping_name(self._parent, "publicIpAddressName"),
+            )
+        configuration = network.NetworkInterfaceIPConfigurationArgs(
+            name="primary",
+            subnet=network.SubnetArgs(id=self._subnet_id),
+            private_ip_allocation_method="Static" if address else "Dynamic",
+            private_ip_address=address,
+            public_ip_address=network.PublicIPAddressArgs(id=public.id) if public else None,
+        )
+        interface = network.NetworkInterface(
+            name,
+            network_interface_name=group.names.local(name),
+            ip_configurations=[configuration],
+            network_security_group=network.NetworkSecurityGroupArgs(id=self._security_group.id),
+            **group.placement,
+            opts=keeping_name(self._parent, "networkInterfaceName"),
+        )
+        self.hosts.append(
+            public.dns_settings.apply(lambda settings: str(settings and settings.fqdn))
+            if public
+            else interface.ip_configurations.apply(lambda found: str(found and found[0].private_ip_address))
+        )
+        return interface
+
+    def _vm(
+        self, number: int, interface: network.NetworkInterface, disk: compute.Disk | None
+    ) -> compute.VirtualMachine:
+        name, group = f"{self._label}{number}", self._group
+        key = {"path": f"/home/{_ADMIN}/.ssh/authorized_keys", "keyData": self._admin_key}
+        attached = {"lun": 0, "createOption": "Attach", "deleteOption": "Detach", "caching": "None"}
+        inputs = {
+            **group.camel_placement,
+            "vmName": group.names.local(name),
+            "tags": {**group.tags, _REVISION_TAG: str(self._spec.revision)},
+            **({"availabilitySet": {"id": self._set.id}} if self._set else {"zones": self._zones(number)}),
+            "hardwareProfile": {"vmSize": self._spec.vm_size},
+            "identity": {"type": "UserAssigned", "userAssignedIdentities": [self.identity.id]},
+            "networkProfile": {"networkInterfaces": [{"id": interface.id, "primary": True}]},
+            "osProfile": {
+                "computerName": host_name(self._slurm, self.kind, number),
+                "adminUsername": _ADMIN,
+                "customData": base64.b64encode(cloud_init().encode()).decode(),
+                "linuxConfiguration": {"disablePasswordAuthentication": True, "ssh": {"publicKeys": [key]}},
+            },
+            "storageProfile": {
+                "imageReference": _IMAGE,
+                "osDisk": {
+                    "createOption": "FromImage",
+                    "deleteOption": "Delete",
+                    "managedDisk": {"storageAccountType": "StandardSSD_LRS"},
+                },
+                "dataDisks": [{**attached, "managedDisk": {"id": disk.id}}] if disk else [],
+            },
+        }
+        options = keeping_name(
+            self._parent,
+            "vmName",
+            # Azure changes none of these on a VM that exists. The NIC and the disk pass to the next one.
+            ignore_changes=["osProfile.customData", "storageProfile.imageReference"],
+            replace_on_changes=["zones", "availabilitySet", f"tags.{_REVISION_TAG}"],
+            delete_before_replace=True,
+        )
+        return compute.VirtualMachine(name, **arguments(compute.VirtualMachineArgs, inputs), opts=options)

@@ -1,0 +1,32 @@
+"""A random value that is made once, and then lives in the state."""
+
+import secrets
+from typing import Literal
+
+import pulumi
+from pulumi import dynamic
+
+from batchyard.dataplane.task_secrets import new_ssh_key
+from batchyard.dynamic.account import with_provider
+from batchyard.dynamic.provider import Props, Provider
+
+
+class GeneratedSecret(dynamic.Resource, module="batchyard", name="GeneratedSecret"):
+    """128 hex digits, or an SSH public key whose private half nobody has."""
+
+    value: pulumi.Output[str]
+
+    def __init__(
+        self, name: str, kind: Literal["text", "publicKey"] = "text", opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        hidden = pulumi.ResourceOptions(additional_secret_outputs=["value"] if kind == "text" else None)
+        super().__init__(_SecretProvider(), name, {"kind": kind, "value": None}, with_provider(opts).merge(hidden))
+
+
+class _SecretProvider(Provider, kind="generatedSecret"):
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=False)
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        value = secrets.token_hex(64) if props["kind"] == "text" else new_ssh_key()[1]
+        return dynamic.CreateResult(props["kind"], {**props, "value": value})

@@ -1,0 +1,62 @@
+"""Hands a pool to Slurm, and takes it back without ending a job."""
+
+import pulumi
+from pulumi import dynamic
+
+from batchyard.dataplane.slurm_jobs import NodeJob
+from batchyard.dynamic.account import AccountAccess, with_provider
+from batchyard.dynamic.policy import policy_input, todays_policy
+from batchyard.dynamic.provider import Props, Provider, changed, is_another_account
+from batchyard.spec.rollout import RolloutSpec
+
+
+class SlurmJob(dynamic.Resource, module="batchyard", name="SlurmJob"):
+    """Its `id` is the Batch job's. It must depend on the controllers, which drain its nodes when it is deleted."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        account: AccountAccess,
+        job_id: str,
+        pool: str,
+        pool_id: pulumi.Input[str],
+        owner: str,
+        rollout: RolloutSpec,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        inputs = {
+            "account": account.as_input(),
+            "jobId": job_id,
+            "pool": pool,
+            "poolId": pool_id,
+            "owner": owner,
+            "drain": policy_input(rollout),
+        }
+        super().__init__(_SlurmJobProvider(), name, inputs, with_provider(opts, account))
+
+
+class _SlurmJobProvider(Provider, kind="slurmJob"):
+    def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
+        if is_another_account(olds, news):
+            return dynamic.DiffResult(changes=True, replaces=["account"], delete_before_replace=True)
+        if changed(olds, news, ["jobId"]):
+            return dynamic.DiffResult(changes=True, replaces=["jobId"], delete_before_replace=False)
+        return dynamic.DiffResult(changes=bool(changed(olds, news, ["account", "drain"])))
+
+    def create(self, props: Props) -> dynamic.CreateResult:
+        self._job(props).create(props["poolId"])
+        return dynamic.CreateResult(props["jobId"], props)
+
+    def update(self, _id: str, _olds: Props, news: Props) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(news)
+
+    def read(self, id_: str, props: Props) -> dynamic.ReadResult:
+        is_active = self._job(props, to_read=True).is_active()
+        return dynamic.ReadResult(id_, props) if is_active else dynamic.ReadResult("", {})
+
+    def delete(self, _id: str, props: Props) -> None:
+        self._job(props).retire(todays_policy(props))
+
+    def _job(self, props: Props, *, to_read: bool = False) -> NodeJob:
+        return NodeJob(self.batch(props, to_read=to_read), props["jobId"], props["pool"], props["owner"])

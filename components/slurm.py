@@ -23,7 +23,7 @@ from batchyard.spec.slurm import SlurmSpec
 
 class SlurmCluster(pulumi.ComponentResource):
     """A deploy makes the VMs, then a job for each pool, and then configures the machines one after another. Deleting
-    goes the other way, so the controllers are still there to drain a job's nodes."""
+    goes the other way, so the first controller is still there to drain a job's nodes."""
 
     controller_hosts: list[pulumi.Output[str]]
     login_hosts: list[pulumi.Output[str]]
@@ -53,7 +53,8 @@ class SlurmCluster(pulumi.ComponentResource):
             "admin_key": GeneratedSecret(f"{name}.admin-key", "publicKey", child).value,
             "parent": self,
         }
-        controllers = Machines(name, "controller", spec, addresses=addresses, protect=storage.spec.protect, **common)
+        controllers = Machines(name, "controller", spec, **common)
+        controllers.add(address=addresses[0], protect=storage.spec.protect)
         kinds = [controllers, *([Machines(name, "login", spec, **common)] if spec.login.count else [])]
 
         vault = Vault(name, group, account, network, self)
@@ -104,8 +105,11 @@ class SlurmCluster(pulumi.ComponentResource):
         )
         # One controller at a time, so that the other answers meanwhile.
         for number in range(1, spec.controller.count + 1):
+            if number > 1:
+                controllers.add(needed, addresses[number - 1])
             needed = [*needed, controllers.configure(number, _script(bootstrap, "controller", number), needed)]
         for number in range(1, spec.login.count + 1):
+            kinds[1].add()
             kinds[1].configure(number, _script(bootstrap, "login", number), needed)
         self.controller_hosts, self.login_hosts = controllers.hosts, kinds[1].hosts if spec.login.count else []
         self.register_outputs({})

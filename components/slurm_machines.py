@@ -34,8 +34,6 @@ class Machines:
         subnet_id: pulumi.Input[str],
         admin_key: pulumi.Input[str],
         parent: pulumi.Resource,
-        addresses: Sequence[str] = (),
-        protect: bool = False,
     ) -> None:
         """:param admin_key: Azure demands one, and it cannot change. People log in as the cluster's users."""
         self.kind, self._label, self._slurm, self._group, self._parent = kind, f"{name}.{kind}", slurm, group, parent
@@ -53,11 +51,12 @@ class Machines:
         self._set = None if slurm.zones else self._availability_set()
         self.vms: list[compute.VirtualMachine] = []
         self.hosts: list[pulumi.Output[str]] = []
-        for number in range(1, spec.count + 1):
-            disk = self._state_disk(protect) if (kind, number) == ("controller", 1) else None
-            self.vms.append(
-                self._vm(number, self._interface(number, addresses[number - 1] if addresses else None), disk)
-            )
+
+    def add(self, after: Sequence[pulumi.Resource] = (), address: str | None = None, *, protect: bool = False) -> None:
+        """The next VM, which is made, resized or replaced only `after` those. `protect` is for the state disk."""
+        number = len(self.vms) + 1
+        disk = self._state_disk(protect) if (self.kind, number) == ("controller", 1) else None
+        self.vms.append(self._vm(number, self._interface(number, address), disk, after))
 
     def configure(self, number: int, script: pulumi.Input[str], after: Sequence[pulumi.Resource]) -> pulumi.Resource:
         """Runs again whenever the script changes. Its failure fails the deploy, with the end of its log."""
@@ -95,6 +94,7 @@ class Machines:
         )
 
     def _state_disk(self, protect: bool) -> compute.Disk:
+        """It is never replaced, so Azure refuses a change of its zone before the VM is touched."""
         name = f"{self._label}.state"
         return compute.Disk(
             name,
@@ -108,8 +108,6 @@ class Machines:
                 self._parent,
                 "diskName",
                 protect=protect or None,
-                replace_on_changes=["zones"],
-                delete_before_replace=True,
             ),
         )
 
@@ -151,7 +149,11 @@ class Machines:
         return interface
 
     def _vm(
-        self, number: int, interface: network.NetworkInterface, disk: compute.Disk | None
+        self,
+        number: int,
+        interface: network.NetworkInterface,
+        disk: compute.Disk | None,
+        after: Sequence[pulumi.Resource],
     ) -> compute.VirtualMachine:
         name, group = f"{self._label}{number}", self._group
         key = {"path": f"/home/{_ADMIN}/.ssh/authorized_keys", "keyData": self._admin_key}
@@ -183,6 +185,7 @@ class Machines:
         options = keeping_name(
             self._parent,
             "vmName",
+            depends_on=list(after),
             # Azure changes none of these on a VM that exists. The NIC and the disk pass to the next one.
             ignore_changes=["osProfile.customData", "storageProfile.imageReference"],
             replace_on_changes=["zones", "availabilitySet", f"tags.{_REVISION_TAG}"],

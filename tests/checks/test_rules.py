@@ -5,6 +5,7 @@ from batchyard.checks.catalogue import CATALOGUE
 from batchyard.dataplane.task_secrets import new_ssh_key
 from tests.checks.test_files import FILE_CASES
 from tests.harness import ELSEWHERE, ROOT, SIZE
+from tests.slurm.test_files import SLURM_CASES
 
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
@@ -596,6 +597,8 @@ CASES += [
     ("quota-roll", "pools.cpu.rollout", pool() | quotas(dedicatedCores=3), pool() | quotas(dedicatedCores=4)),
     ("quota-roll", "pools", pool() | quotas(pools=1), DRAINING | quotas(pools=1)),
 ]
+
+CASES += SLURM_CASES
 
 
 def test_every_rule_has_a_failing_and_a_passing_case():

@@ -81,8 +81,6 @@ def test_the_minimal_reference_stack_settles(project):
 
 def test_the_full_reference_stack_settles_with_the_least_roles(project):
     document = yaml.safe_load(shared("stacks/everything.yaml").read_text())
-    for section in ("slurm", "checks"):
-        del document["config"][f"batchyard:{section}"]
     (project.directory / "stack.yaml").write_text(yaml.safe_dump(document))
     for name in ("scripts/prepare-node.sh", "apps/solver/solver"):
         (project.directory / name).parent.mkdir(parents=True)
@@ -94,6 +92,7 @@ def test_the_full_reference_stack_settles_with_the_least_roles(project):
     project.assert_settled()
     batch = project.batch()
     sizes = {job["id"]: len(list(batch.list(f"/jobs/{job['id']}/tasks"))) for job in batch.list("/jobs")}
+    assert sizes.pop(project.outputs()["slurm"]["jobPrefix"] + project.outputs()["pools"]["hpc"]["id"]) == 0
     assert sizes == {"intake": 0, "calibrate": 302, "solve": 1, "backfill": 1, "nightly:job-1": 1}
     assert batch.get("/jobs/solve/tasks/run")["multiInstanceSettings"]["numberOfInstances"] == 4
     nightly = batch.get("/jobschedules/nightly")
@@ -104,11 +103,11 @@ def test_the_full_reference_stack_settles_with_the_least_roles(project):
         ("11076f67", "batchAccounts"),
         ("2a2b9908", "containers"),
         ("2a2b9908", "storageAccounts"),
-        *[("4633458b", "secrets")] * 2,
+        *[("4633458b", "secrets")] * 6,
         ("48e5e92e", "batchAccounts"),
-        ("6aaa78f1", "batchAccounts"),
+        *[("6aaa78f1", "batchAccounts")] * 2,
         ("7f951dda", "registries"),
-        ("b86a8fe4", "vaults"),
+        *[("b86a8fe4", "vaults")] * 2,
         *[("ba92f5b4", "containers")] * 2,
         ("ba92f5b4", "storageAccounts"),
     ]

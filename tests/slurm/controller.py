@@ -1,4 +1,4 @@
-"""A controller VM, as namespaces on the network of the sandbox. It runs the script that the stack gave Azure."""
+"""A controller or login VM, as namespaces on the sandbox's network. It runs the script that the stack gave Azure."""
 
 import contextlib
 import http.server
@@ -15,6 +15,7 @@ import psutil
 import requests
 
 from batchyard.plan.slurm_bootstrap import TOKEN_URL
+from batchyard.plan.slurm_conf import STATE_SHARE
 from batchyard.sandbox import tools
 from batchyard.sandbox.settings import CA_FILE, TENANT_ID
 from tests.harness import SIZE, eventually
@@ -42,7 +43,7 @@ _PATH = "/usr/local/sbin:/usr/sbin:/usr/bin"
 def configure(project, entry, pool=None, **slurm):
     project.configure(
         network={"addressSpace": "10.0.0.0/16", "subnets": {"nodes": {"cidr": "10.0.0.0/16"}}},
-        storage={"shares": {"home": {}}, "protect": False},
+        storage={"shares": {"home": {}, "state": {}}, "protect": False},
         users={"ops": {"sshPublicKey": f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43}", "admin": True}},
         pools={
             "cpu": {
@@ -86,6 +87,7 @@ class Controller(contextlib.ExitStack):
 
     def _boot(self):
         sandbox, root = self.project.sandbox, self.root
+        shutil.rmtree(root, ignore_errors=True)
         for folder in ("etc", "local", "tmp", "run", "root", "var/log"):
             (root / folder).mkdir(parents=True)
         (root / "var/run").symlink_to("../run")
@@ -102,7 +104,11 @@ class Controller(contextlib.ExitStack):
         entrance = sandbox.server.call("join", {"account": account["inputs"]["accountName"], "address": self.address})
         binds = {root: "/", root / "local": "/usr/local", disk.parent: "/var/lib/batchyard", disk: "/var/lib/mysql"}
         (home,) = sandbox.directory.glob("storage/*/home")
-        options = [word for source, target in {**binds, home: "/shared"}.items() for word in ("--bind", source, target)]
+        options = [
+            word
+            for source, target in {**binds, home: "/shared", home.with_name("state"): STATE_SHARE}.items()
+            for word in ("--bind", source, target)
+        ]
         options[3:3] = [
             word
             for name in ("usr", "bin", "sbin", "lib", "lib64", "etc/alternatives")
@@ -116,6 +122,8 @@ class Controller(contextlib.ExitStack):
         self._pid = eventually(
             lambda: next((each.pid for each in psutil.Process(outer.pid).children(True) if each.cmdline() == relay), 0)
         )
+        self.callback(eventually, lambda: not psutil.pid_exists(self._pid))
+        self.callback(outer.kill)
         self.run(STAND_INS)
 
     def _spawn(self, command, **options):

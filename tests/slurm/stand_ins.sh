@@ -9,7 +9,8 @@ for user in munge mysql slurm; do
   echo "$user:x:0:" >>/etc/group
 done
 program() { { echo '#!/bin/bash' && cat; } >"/usr/local/sbin/$1" && chmod 755 "/usr/local/sbin/$1"; }
-for name in apt-get iptables cloud-init blkid resize2fs systemd-tmpfiles journalctl mount; do program "$name" <<<:; done
+for name in apt-get iptables cloud-init blkid resize2fs systemd-tmpfiles mount; do program "$name" <<<:; done
+program journalctl <<<'grep -h error /var/log/slurmctld.out | tail -n 8'
 program hostname <<<'if [ "$1" = -s ]; then uname -n; fi'
 program setpriv <<<'shift 5; exec "$@"'
 program install <<'END'

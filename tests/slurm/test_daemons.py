@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from batchyard.plan.slurm_conf import STATE_SHARE
 from tests.harness import UP, eventually, finish
-from tests.slurm.controller import Controller, configure, script_of
+from tests.slurm.controller import TEST_SETTINGS, Controller, configure, script_of
 
 HOLD = "until [ -e /mnt/batch/tasks/fsmounts/slurm_home/go ]; do sleep 0.2; done"
 NO_TRIAL = {"readiness": {"probe": False}}
@@ -93,6 +94,10 @@ def test_a_roll_a_change_and_a_destroy_each_wait_for_running_jobs(project):
         configure(project, {"maxNodes": 1}, pool)
         project.up()
         assert "the node(s) cpu-2 are in use" in slurm.bootstrap(fails=True)
+        configure(project, {"maxNodes": 2}, pool, extraConfig={**TEST_SETTINGS, "NoSuchOption": 1})
+        project.up()
+        assert "NoSuchOption" in slurm.bootstrap(fails=True)
+        assert slurm.run("squeue -ho %T") == "RUNNING"
 
         partitions = {name: {"pools": {"cpu": {"maxNodes": 2, "keepWarm": 1}}} for name in ("main", "more")}
         configure(project, {}, {**NO_TRIAL, "rollout": {"revision": 1}}, partitions=partitions)
@@ -114,3 +119,31 @@ def test_a_roll_a_change_and_a_destroy_each_wait_for_running_jobs(project):
 
         assert "Slurm is draining cpu-1" in project.destroy()
         assert project.resources() == []
+
+
+def test_a_second_controller_takes_over_and_a_new_first_one_finds_the_queue_and_the_accounts(project):
+    timings = {**TEST_SETTINGS, "SlurmctldTimeout": 4, "MessageTimeout": 2}
+    configure(project, {"maxNodes": 2}, NO_TRIAL, controller={"count": 2, "stateShare": "state"}, extraConfig=timings)
+    project.up()
+    with (
+        Controller(project, "controller2", "10.0.255.253") as second,
+        Controller(project, "login1", "10.0.255.4") as login,
+    ):
+        with Controller(project) as first:
+            for machine in (first, second, login):
+                machine.bootstrap()
+            login.run("srun -J before true && sbatch --hold -J held --wrap true")
+            login.until("sacct -nXP -o jobname,state", "before|COMPLETED")
+            # Slurm saves its queue every few seconds, and the VM is about to lose its power.
+            first.until(f"grep -ao held {STATE_SHARE}/slurmctld/job_state", "held")
+            assert (login.run("ls /etc/ssh/batchyard"), login.run("ls /shared/home/ops/.ssh/id*.pub | wc -l")) == (
+                "ops",
+                "1",
+            )
+        second.until("cat /var/log/slurmctld.out", "Running as primary")
+        assert login.run("srun -w cpu-2 printenv SLURMD_NODENAME").endswith("cpu-2")
+        with Controller(project) as replaced:
+            replaced.bootstrap()
+            assert "held" in login.run("squeue -ho %j")
+            login.until("sacct -nXP -o jobname,state", "before|COMPLETED")
+            eventually(lambda: pool_size(project) == (0, "steady"))

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from batchyard.checks.rule import Problem, Rule, case_clashes
+from batchyard.plan.slurm_cluster import sized_pools
 from batchyard.plan.sweep import members
 from batchyard.plan.tasks import MAX_TASKS, dependency_order
 from batchyard.plan.template import ShellTemplate, Template
@@ -148,8 +149,9 @@ def _too_many_slots(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
+    pools = sized_pools(spec)
     for path, work in spec.work.items():
-        if (pool := spec.pools.get(work.pool)) and pool.max_nodes == 0:
+        if (pool := pools.get(work.pool)) and pool.max_nodes == 0:
             message, fix = f"The pool {work.pool} is fixed at zero nodes, so", f"Set pools.{work.pool}.nodes."
             if isinstance(work, JobSpec) and work.wait and work.tasks:
                 yield Problem(f"{path}.wait", True, f"{message} the wait would never end.", fix, "error")

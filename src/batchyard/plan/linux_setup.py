@@ -18,6 +18,8 @@ persevere() {
   echo "batchyard: gave up after five minutes: $*" >&2
   return 1
 }"""
+# The ubuntu-hpc images forbid Ubuntu's Slurm, in favour of a build that the controller does not have.
+_UNPIN_SLURM = "rm -f /etc/apt/preferences.d/slurm-repository-pin-990 /etc/apt/sources.list.d/slurm.list"
 # SCSI and NVMe sizes link their disks differently.
 _MOUNT_DISK = """\
 find_disk() {
@@ -65,7 +67,8 @@ def _install(packages: list[str], agent: str) -> list[str]:
     if "ubuntu" in agent or "debian" in agent:
         # The lock timeout does not cover `update`.
         install = "DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -y -q"
-        return ["persevere apt-get update -q", f"{install} {names}"]
+        unpin = [_UNPIN_SLURM] * ("slurmd" in packages)
+        return [*unpin, "persevere apt-get update -q", f"{install} {names}"]
     # dnf waits for its lock by itself.
     return [f"{'tdnf' if 'azurelinux' in agent or 'mariner' in agent else 'dnf'} install -y {names}"]
 

@@ -12,7 +12,7 @@ from importlib import resources
 from batchyard.plan import shell
 from batchyard.plan.clouds import Cloud
 from batchyard.plan.slurm_cluster import job_prefix, uid_of
-from batchyard.plan.slurm_conf import SLURMDBD_CONF, STATE_SHARE, conf_files, hardware, host_name, state_directory
+from batchyard.plan.slurm_conf import SLURMDBD_CONF, STATE_SHARE, conf_files, hardware, host_name
 from batchyard.plan.wire import Body
 from batchyard.spec import PoolSpec, UserSpec
 from batchyard.spec.slurm import SlurmSpec
@@ -94,7 +94,7 @@ class Bootstrap:
             variables |= {
                 "NUMBER": str(number),
                 "DATABASE_URL": self.deployed.database_url,
-                "STATE": state_directory(slurm),
+                "DISK_GIB": str(slurm.controller.disk_gib),
             }
         staging = [f"stage {shlex.quote(name)} {shlex.quote(text)}" for name, text in files.items()]
         parts = (_source("scripts/machine.sh"), *staging, _source(f"scripts/{kind}.sh"))
@@ -115,6 +115,7 @@ class Bootstrap:
                 host_name(slurm, "controller", number): address for number, address in enumerate(self.addresses, 1)
             },
             "partitions": sorted(slurm.partitions),
+            "own_nodes": {names: json.dumps(options, sort_keys=True) for names, options in slurm.nodes.items()},
             "change_seconds": min(patience, _LONGEST_CHANGE_SECONDS),
             "pools": {name: self._pool_settings(name) for name in slurm.pools},
         }

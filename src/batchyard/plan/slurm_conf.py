@@ -52,7 +52,9 @@ def hardware(pool: PoolSpec) -> dict[str, int | str]:
     assert pool.size
     nominal = pool.size.memory_gib * 1024
     gres = {"Gres": f"gpu:{gpus_of(pool)}"} if gpus_of(pool) else {}
-    return {"CPUs": pool.size.cores, "RealMemory": int(max(nominal - max(1024, nominal / 20), nominal / 2)), **gres}
+    # The catalogue has no topology, so each virtual CPU counts as a core.
+    cpus = {"CPUs": pool.size.cores, "Sockets": 1, "CoresPerSocket": pool.size.cores, "ThreadsPerCore": 1}
+    return {**cpus, "RealMemory": int(max(nominal - max(1024, nominal / 20), nominal / 2)), **gres}
 
 
 def conf_files(slurm: SlurmSpec, pools: Mapping[str, PoolSpec], addresses: Sequence[str]) -> dict[str, str]:
@@ -116,6 +118,7 @@ def _settings(slurm: SlurmSpec, database: str, *, has_gpus: bool) -> dict[str, o
         "SlurmctldParameters": "enable_configless,cloud_reg_addrs",
         "SlurmdParameters": "config_overrides",
         "CommunicationParameters": "NoAddrCache",
+        "PropagateResourceLimitsExcept": "MEMLOCK",
         "TreeWidth": 65533,
         "ReturnToService": 2,
         **dict.fromkeys(("ResumeProgram", "ResumeFailProgram", "SuspendProgram"), WAKE_PROGRAM),

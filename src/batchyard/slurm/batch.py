@@ -50,8 +50,8 @@ class Batch:
             # The pool first: if it is steady, the nodes that are listed next are all that it has.
             pool = self._send("GET", self._url(f"/pools/{pool_id}"))
             nodes = {
-                node["id"]: Node(node["state"].lower(), node.get("ipAddress") or "", node.get("isDedicated") is False)
-                for node in self._list(f"/pools/{pool_id}/nodes", "id,state,ipAddress,isDedicated")
+                node["id"]: _node(node)
+                for node in self._list(f"/pools/{pool_id}/nodes", "id,state,ipAddress,isDedicated,startTaskInfo,errors")
             }
         except BatchError as error:
             if error.status != 404:
@@ -119,6 +119,12 @@ class Batch:
 
 def _seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def _node(node: dict[str, Any]) -> Node:
+    problems = [*(node.get("errors") or []), (node.get("startTaskInfo") or {}).get("failureInfo")]
+    failure = "; ".join(f"{each.get('code')}: {each.get('message')}" for each in problems if each)
+    return Node(node["state"].lower(), node.get("ipAddress") or "", node.get("isDedicated") is False, failure)
 
 
 def _task(task: dict[str, Any], last_words: str) -> Task:

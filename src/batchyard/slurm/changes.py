@@ -20,19 +20,31 @@ def altered_names(old: Cluster, new: Cluster) -> list[str]:
     return [key for key, pool in old.names.items() if key not in new.names or new.names[key].hardware != pool.hardware]
 
 
+def _own_nodes(cluster: Cluster) -> dict[str, str]:
+    lists = cluster.own_nodes.items()
+    return {
+        key: options for names, options in lists for key in scontrol.run("scontrol", "show", "hostnames", names).split()
+    }
+
+
 def make_room(old: Cluster, new: Cluster) -> None:
     altered, closed = set(altered_names(old, new)), sorted(set(old.partitions) - set(new.partitions))
+    own = {key for key, _ in _own_nodes(old).items() - _own_nodes(new).items()}
     deadline = time.monotonic() + new.change_seconds
-    while altered or closed:
-        names = {key: name for key, name in scontrol.read_names().items() if key in altered}
+    while altered or closed or own:
+        every = scontrol.read_names()
+        names = {key: name for key, name in every.items() if key in altered}
         scontrol.update(
             (key, "drain" if name.is_off else "power_down_asap", name.reason if "DRAIN" in name.flags else _HELD)
             for key, name in names.items()
             if "DRAIN" not in name.flags or not (name.is_off or "POWER_DOWN" in name.flags)
+            # Slurm kills a job whose node is drained before it is up.
+            if not (name.is_starting or (name.is_off and name.has_job))
         )
         # A queued job would be lost with its partition.
         queue = scontrol.run("squeue", "-ho%i", f"--partition={','.join(closed)}").split() if closed else []
         busy = [key for key, name in names.items() if name.has_job or not name.is_off or "DRAIN" not in name.flags]
+        busy += (key for key, name in every.items() if key in own and name.has_job)
         if not busy and not queue:
             return
         if time.monotonic() > deadline:
@@ -48,7 +60,7 @@ def make_room(old: Cluster, new: Cluster) -> None:
 
 def release() -> None:
     """The reconciler returns each to service once it is off."""
-    scontrol.update((key, "drain", DRAINED) for key, name in scontrol.read_names().items() if name.reason == _HELD)
+    scontrol.update((key, "", DRAINED) for key, name in scontrol.read_names().items() if name.reason == _HELD)
 
 
 def try_pools(cluster: Cluster, folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -37,6 +37,8 @@ class Cluster:
     partitions: list[str]
     change_seconds: float
     """How long a change waits for the jobs that are in its way."""
+    own_nodes: Mapping[str, str] = field(default_factory=dict)
+    """The options of machines that are not Batch's, by host list."""
     interval_seconds: float = 15
     back_off_seconds: float = 300
 
@@ -88,6 +90,7 @@ class Node:
     state: str
     address: str = ""
     is_spot: bool = False
+    failure: str = ""
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from batchyard.slurm.scontrol import SlurmError
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("step", choices=("reconcile", "make-room", "finish"))
+    parser.add_argument("step", choices=("reconcile", "make-room", "release", "try-pools"))
     parser.add_argument("settings", type=Path)
-    parser.add_argument("place", type=Path, help="In turn: a folder under /run, the new settings, a lasting folder.")
+    parser.add_argument("place", type=Path, nargs="?", help="A folder for the step, or for make-room the new settings.")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     cluster = Cluster.read(arguments.settings)
@@ -24,8 +24,9 @@ def main() -> None:
             reconciler.serve(cluster, arguments.place)
         elif arguments.step == "make-room":
             changes.make_room(cluster, Cluster.read(arguments.place))
-        else:
+        elif arguments.step == "release":
             changes.release()
+        else:
             changes.try_pools(cluster, arguments.place)
     except (BatchError, SlurmError) as error:
         sys.exit(str(error))

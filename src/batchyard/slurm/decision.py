@@ -9,7 +9,8 @@ MARK = "batchyard: "
 """Starts the reason of each node that is to return to service by itself."""
 DRAINED = f"{MARK}drained"
 _SLURMS_OWN_REASONS = ("ResumeTimeout reached", "Not responding", "Node unexpectedly rebooted")
-_BAD_NODES = ("unusable", "starttaskfailed", "preempted", "offline")
+_FAILED_NODES = ("unusable", "starttaskfailed")
+_BAD_NODES = (*_FAILED_NODES, "preempted", "offline")
 _MOST_REMOVED = 100
 # Batch ends a task after 180 days.
 _RECYCLE_SECONDS = 120 * 86400
@@ -50,7 +51,7 @@ def decide(cluster: Cluster, names: Mapping[str, Name], jobs: Mapping[str, Job],
                 decision.deleted.append((job_id, key))
                 continue
             unplaced.remove(key)
-            if cause := job.resize_error if key in starved else _loss(managed[key], task, job):
+            if cause := starved.get(key) or _loss(managed[key], task, job):
                 decision.fail(key, cause)
             if cause or (is_retiring and task.state == "active"):
                 decision.deleted.append((job_id, key))
@@ -92,14 +93,20 @@ def _loss(name: Name, task: Task, job: Job) -> str:
     return "its node was evicted or restarted" if task.has_restarted or (has_moved and not name.is_starting) else ""
 
 
-def _starved(job: Job, wanted: set[str]) -> list[str]:
-    """The queued tasks that a failed resize was for, and that no node is left for."""
-    if not job.resize_error or job.steady_since is None or len(job.nodes) >= sum(job.target):
-        return []
+def _starved(job: Job, wanted: set[str]) -> dict[str, str]:
+    """The queued tasks whose node has failed or could not be had, each with the cause. Asking again at once would
+    buy and discard nodes until Slurm gives up."""
+    if job.steady_since is None:
+        return {}
     busy = {task.node for key, task in job.tasks.items() if key in wanted and task.state != "active"}
-    free = sum(node.state not in _BAD_NODES for key, node in job.nodes.items() if key not in busy)
+    spare = [node for key, node in sorted(job.nodes.items()) if key not in busy]
     queued = sorted((task.created, key) for key, task in job.tasks.items() if task.state == "active" and key in wanted)
-    return [key for created, key in queued[free:] if created <= job.steady_since]
+    unserved = queued[sum(node.state not in _BAD_NODES for node in spare) :]
+    failed = [f"its node is {node.state}: {node.failure}" for node in spare if node.state in _FAILED_NODES]
+    causes = {key: cause for (_, key), cause in zip(unserved, failed, strict=False)}
+    if job.resize_error and len(job.nodes) < sum(job.target):
+        causes |= {key: job.resize_error for created, key in unserved[len(failed) :] if created <= job.steady_since}
+    return causes
 
 
 def _next_state(name: Name, rested: float, *, is_warm: bool) -> str | None:

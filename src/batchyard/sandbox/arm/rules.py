@@ -90,12 +90,18 @@ def _machine(world: World, resource_id: str, inputs: Json) -> None:
             raise ArmError("BadRequest", "A disk can be attached only in its own zone.")
 
 
+def _disk(world: World, resource_id: str, inputs: Json) -> None:
+    if (old := world.find(resource_id)) and old.inputs.get("zones") != inputs.get("zones"):
+        raise ArmError("PropertyChangeNotAllowed", "Changing property 'zones' is not allowed.")
+
+
 def _run_command(world: World, resource_id: str, inputs: Json) -> None:
     world.notice("Slurm's VMs were validated, but their scripts were not run, so there is no Slurm to submit to.")
 
 
 _RULES: dict[str, Callable[[World, str, Json], None]] = {
     "authorization:RoleAssignment": _role_assignment,
+    "compute:Disk": _disk,
     "compute:VirtualMachine": _machine,
     "compute:VirtualMachineRunCommandByVirtualMachine": _run_command,
     "network:NetworkInterface": _interface,

@@ -2,6 +2,8 @@
 # shellcheck source=/dev/null
 . "$staged/common.sh"
 disk=/var/lib/batchyard
+# The last configuration that worked. It is on the disk, so that a new VM has it too.
+applied=$disk/applied
 settings=/etc/batchyard/cluster.json
 program=/usr/local/lib/batchyard-slurm.pyz
 
@@ -15,6 +17,7 @@ find_disk() {
 # Before MariaDB is installed, so that it finds the data of an earlier VM.
 attach_disk() {
   local status=0
+  echo "The state disk is to have $DISK_GIB GiB."
   persevere find_disk
   blkid -p "$device" || status=$?
   # 2 means that the disk is blank.
@@ -76,18 +79,42 @@ publish_users() {
   mv "$SHARED/.batchyard/users.new" "$SHARED/.batchyard/users"
 }
 
-# For a cluster that gains a second controller, or loses it. The old copy stays under another name.
+state_of() { sed -n 's/^StateSaveLocation=//p' "$1/slurm.conf"; }
+
+# For a cluster that gains a second controller, or loses it. The old copy stays.
 move_queue() {
-  local before
-  before=$(sed -n 's/^StateSaveLocation=//p' /etc/slurm/slurm.conf 2>/dev/null || true)
-  if [ "$before" != "$STATE" ] && [ -d "$before" ]; then
+  local before after
+  before=$(state_of "$applied") after=$(state_of "$staged")
+  if [ "$before" != "$after" ] && [ -d "$before" ]; then
     systemctl stop slurmctld
-    if [ -e "$STATE" ]; then mv "$STATE" "$STATE.$(date +%s)"; fi
-    cp -a "$before" "$STATE"
+    if [ -e "$after" ]; then mv "$after" "$after.$(date +%s)"; fi
+    cp -a "$before" "$after"
   fi
 }
 
-is_answering() { scontrol ping | grep -F " at $(hostname -s) is UP"; }
+is_answering() { [ -e /etc/slurm/slurm.conf ] && scontrol ping | grep -F " at $(hostname -s) is UP"; }
+
+# Runs Slurm and the reconciler with the files in that folder, and fails if Slurm does not come up.
+activate() {
+  local files=("$1"/{slurm,gres,cgroup}.conf)
+  # The reconciler stops first: with other settings than Slurm's, it would misjudge the nodes.
+  systemctl stop batchyard-reconciler 2>/dev/null || true
+  install -D -m 644 "$1/reconciler.pyz" "$program"
+  install -m 644 "$1/cluster.json" "$settings"
+  install -d -o slurm -g slurm -m 700 "$(state_of "$1")"
+  wait_for_mounts slurmctld "$(state_of "$1")"
+  if ! cmp -s <(cat /etc/slurm/{slurm,gres,cgroup}.conf 2>/dev/null) <(cat "${files[@]}") || ! is_answering; then
+    install -m 644 -t /etc/slurm "${files[@]}"
+    systemctl restart slurmctld || true
+  fi
+  keep_running batchyard-reconciler "/usr/bin/python3 $program reconcile $settings /run/batchyard-slurm"
+  for _ in $(seq 60); do
+    if is_answering; then return; fi
+    systemctl is-active -q slurmctld || return 1
+    sleep 2
+  done
+  return 1
+}
 
 prepare_machine
 if [ "$NUMBER" = 1 ]; then attach_disk; fi
@@ -98,39 +125,34 @@ install_packages slurmctld
 base64 -d "$staged/reconciler.base64" >"$staged/reconciler.pyz"
 run_extra_script
 
-if [ "$NUMBER" = 1 ]; then
-  start_database
-  publish_users
-  # Kept on the disk, so that a new VM also knows which nodes a change takes away.
-  if [ -e "$disk/cluster.json" ] && is_answering; then
-    python3 "$staged/reconciler.pyz" make-room "$disk/cluster.json" "$staged/cluster.json"
-  fi
-  move_queue
-fi
-
-install -d -o slurm -g slurm -m 700 "$STATE"
 echo 'd /run/batchyard-slurm 0755 slurm slurm -' >/etc/tmpfiles.d/batchyard.conf
 systemd-tmpfiles --create batchyard.conf
 printf '%s\n' '#!/bin/sh' 'exec touch /run/batchyard-slurm/wake' >/usr/local/sbin/batchyard-wake
 chmod 755 /usr/local/sbin/batchyard-wake
-wait_for_mounts slurmctld "$STATE"
 systemctl enable slurmctld
-
-# The reconciler stops first: with its old settings, it would fail the nodes that the new ones add.
-systemctl stop batchyard-reconciler 2>/dev/null || true
-install -D -m 644 "$staged/reconciler.pyz" "$program"
-install -m 644 "$staged/cluster.json" "$settings"
-if ! cat /etc/slurm/{slurm,gres,cgroup}.conf 2>/dev/null | cmp -s - <(cat "$staged"/{slurm,gres,cgroup}.conf) || ! is_answering; then
-  install -m 644 -t /etc/slurm "$staged"/{slurm,gres,cgroup}.conf
-  systemctl restart slurmctld || true
+if [ "$NUMBER" != 1 ]; then
+  activate "$staged"
+  exit
 fi
-keep_running batchyard-reconciler "/usr/bin/python3 $program reconcile $settings /run/batchyard-slurm"
-for _ in $(seq 24); do is_answering && break; sleep 5; done
-is_answering
 
-if [ "$NUMBER" = 1 ]; then
-  cp "$settings" "$disk/cluster.json"
-  # This passes the new files on to the nodes that are up.
-  scontrol reconfigure
-  python3 "$program" finish "$settings" "$disk/tried"
+start_database
+publish_users
+if [ -d "$applied" ] && [ -d "$(state_of "$applied")" ]; then
+  # Only a Slurm that runs can say which jobs the change would end.
+  if is_answering || activate "$applied"; then
+    python3 "$staged/reconciler.pyz" make-room "$applied/cluster.json" "$staged/cluster.json"
+  fi
+  move_queue
 fi
+if ! activate "$staged"; then
+  if [ -d "$applied" ] && activate "$applied"; then python3 "$program" release "$settings"; fi
+  echo "batchyard: Slurm does not start with this configuration. Any earlier one is back in place." >&2
+  exit 1
+fi
+mkdir -p "$applied"
+cp -t "$applied" "$staged"/{slurm.conf,gres.conf,cgroup.conf,cluster.json,reconciler.pyz}
+# This passes the new files on to the nodes that are up.
+scontrol reconfigure
+persevere is_answering
+python3 "$program" release "$settings"
+python3 "$program" try-pools "$settings" "$disk/tried"

@@ -7,7 +7,6 @@ while read -r volume path; do
   mountpoint -q "$path" || mount --bind "$AZ_BATCH_NODE_MOUNTS_DIR/$volume" "$path"
 done <<<"$VOLUMES"
 install_munge_key
-hostname "$name"
 # This creates the GPUs' device files.
 if command -v nvidia-smi >/dev/null; then nvidia-smi >/dev/null || true; fi
 
@@ -20,7 +19,14 @@ done
 follow_cluster "$published" hosts users
 while sleep 2 && kill -0 $$; do follow_cluster "$published" hosts users || true; done &
 
-# Under cgroup v2, slurmd needs a delegated scope. One may be left from the name that this node last had.
-systemctl stop slurmd.service batchyard-slurmd.scope 2>/dev/null || true
+# The name that this node last had may have left its slurmd, and steps of a job that has since been requeued.
+systemctl kill --signal KILL '*slurmstepd.scope' 2>/dev/null || true
+systemctl stop slurmd.service batchyard-slurmd.scope '*slurmstepd.scope' 2>/dev/null || true
+rm -rf /var/lib/slurm/slurmd/*
+ulimit -l unlimited || echo "batchyard: RDMA will not work, since locked memory is limited" >&2
+
+# Under cgroup v2, slurmd needs a delegated scope. Only its jobs see the new host name, which Azure's agent would
+# answer by restarting the network.
+# shellcheck disable=SC2016
 exec systemd-run --quiet --scope --collect --unit batchyard-slurmd --property Delegate=yes \
-  slurmd -D -b -N "$name" --conf-server "$CONTROLLERS"
+  unshare --uts sh -c 'hostname "$0" && exec "$@"' "$name" slurmd -D -b -N "$name" --conf-server "$CONTROLLERS"

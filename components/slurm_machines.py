@@ -68,8 +68,7 @@ class Machines:
             async_execution=False,
             treat_failure_as_deployment_failure=True,
             timeout_in_seconds=_RUN_SECONDS,
-            resource_group_name=self._group.name,
-            location=self._group.location,
+            **self._group.placement,
             opts=pulumi.ResourceOptions(
                 parent=self._parent,
                 depends_on=list(after),

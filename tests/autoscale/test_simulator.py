@@ -91,6 +91,7 @@ def test_every_task_runs_and_is_paid_for_and_the_pool_empties(arrivals, most, sl
     "text",
     [
         "time,duration,count\n0,60,2\n90,600,1\n",
+        "time,duration,count\n0.0,6.00E+01,2.0\n90.0,600.0,1.0\n",
         "\ufeffCount; Time ;Duration\r\n;1m30s;\r\n2;0s;00:01:00\r\n;;\r\n",
         "time\tduration\tcount\n2030-01-01 08:00\t1m\t2\n2030-01-01T09:01:30+01:00\tPT10M\t1\n",
     ],
@@ -109,6 +110,7 @@ def test_arrivals_as_people_save_them(tmp_path, text):
         ("time\n0\n2030-01-01\n", "different ways"),
         ("time,count\n0,1000001\n", "past 1,000,000"),
         ("time\n1893456000\n", "more than 31 days"),
+        ("time\n47490.33\n47491.55\n", "spreadsheet's dates"),
         ("time\n", "no tasks"),
     ],
 )

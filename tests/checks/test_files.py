@@ -158,3 +158,9 @@ def test_another_stacks_output_neither_causes_a_finding_nor_hides_one(folder):
     }
     (finding,) = check(JOB + f"      tasks: {{a: {{command: id, image: {REFERENCE}}}}}\n")
     assert finding["rule"] == "container-mismatch"
+
+
+@pytest.mark.parametrize(("typed", "cause"), [("vmSize:\u00a0", "no-break space"), ("\tvmSize: ", "not tabs")])
+def test_a_character_that_cannot_be_seen_is_named(folder, typed, cause):
+    (finding,) = check(CLEAN.replace("vmSize: ", typed))
+    assert cause in finding["fix"]

@@ -74,8 +74,12 @@ def test_the_real_image_list_comes_newest_first_as_valid_config():
     assert agents.index("batch.node.ubuntu 22.04") < agents.index("batch.node.ubuntu 20.04")
     for view in views:
         config = yaml.safe_load(image_line(view))
-        size = "Standard_D2s_v3"
-        assert spec_of(pools={"p": {"vmSize": size, **config}}).pools["p"].chosen_image.sku == view["sku"]
+        size = "Standard_D2ps_v5" if "arm64" in view["sku"] + view["offer"] else "Standard_D2s_v3"
+        # The list is an old one, and from an account that is offered every image.
+        checks = {"ignore": ["image-end-of-life", "image-not-offered"]}
+        assert (
+            spec_of(pools={"p": {"vmSize": size, **config}}, checks=checks).pools["p"].chosen_image.sku == view["sku"]
+        )
 
 
 def test_resize_wait_reboot_and_remove(run, cloud):

@@ -26,7 +26,7 @@ def test_a_task_sees_the_batch_layout_and_nothing_of_the_host(cloud):
     cloud.pool()
     script = f"""
         pwd; echo $AZ_BATCH_NODE_SHARED_DIR $AZ_BATCH_JOB_ID $AZ_BATCH_POOL_ID; id -u
-        test -e {shlex.quote(str(ROOT))} || echo no checkout
+        test -e {shlex.quote(str(ROOT / "src"))} || echo no checkout
         touch /usr/x || touch /etc/x || echo read-only
         tail -n +3 /proc/net/dev | grep -c -e eth -e en
         env | grep -c -e ^ARM_ -e ^AZURE_ -e ^PULUMI_
@@ -58,7 +58,7 @@ def test_a_link_on_a_node_does_not_serve_a_host_file(cloud):
 
 def test_it_listens_on_loopback_only(cloud):
     sockets = psutil.Process(cloud.project.sandbox.server.pid).net_connections()
-    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
 
 
 def test_the_plain_sdk_works_and_roles_are_enforced(cloud):

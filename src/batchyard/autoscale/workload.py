@@ -69,6 +69,8 @@ def read_arrivals(file: Path, task_time: timedelta) -> Workload:
         raise BatchyardError(
             f"{file} has no tasks. Give the columns {', '.join(_COLUMNS)}, and a row for each arrival."
         )
+    if _are_spreadsheet_days([time for time, _, _ in rows if isinstance(time, float)]):
+        raise BatchyardError(f"The times in {file} look like a spreadsheet's dates. Save them like 2030-06-30 08:00.")
     start = min((time for time, _, _ in rows if isinstance(time, datetime)), default=None)
     zero = start.timestamp() if start else 0
     arrivals = sorted(
@@ -81,11 +83,16 @@ def read_arrivals(file: Path, task_time: timedelta) -> Workload:
     return Workload(file.name, tuple(arrivals), start=start)
 
 
+def _are_spreadsheet_days(times: list[float]) -> bool:
+    """Unformatted, a date of this century is its days since 1900. As seconds, such times would all fall together."""
+    return len(times) > 1 and 36_526 <= min(times) < max(times) < min(min(times) + LONGEST.days, 73_050)
+
+
 def _row(line: int, cells: dict[str, str], task_time: timedelta) -> tuple[float | datetime, float, int]:
     # A column that is misspelt would otherwise give its default, and wrong figures.
     if "time" not in cells or cells.keys() - set(_COLUMNS):
         raise Invalid(f"Its columns are {', '.join(cells)}.", "Give time, and optionally duration and count.")
-    if not re.fullmatch(r"[0-9]{1,12}", count := cells.get("count") or "1"):
+    if not re.fullmatch(r"[0-9]{1,12}", count := re.sub(r"\.0$", "", cells.get("count") or "1")):
         raise Invalid(f"Line {line}: the count {count} is not a whole number.", "Write it in plain digits.")
     duration = _seconds(line, "duration", cells["duration"]) if cells.get("duration") else task_time.total_seconds()
     if re.match(r"2\d{3}-", cells["time"]):
@@ -97,7 +104,11 @@ def _row(line: int, cells: dict[str, str], task_time: timedelta) -> tuple[float 
 
 def _seconds(line: int, column: str, text: str) -> float:
     try:
-        return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else parse_duration(text).total_seconds()
+        return (
+            float(text)
+            if re.fullmatch(r"[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", text)
+            else parse_duration(text).total_seconds()
+        )
     except Invalid:
         fix = "Write seconds, 90m or 01:30:00" + (", or 2030-06-30 08:00." if column == "time" else ".")
         raise Invalid(f"Line {line}: the {column} `{text}` cannot be read.", fix) from None

@@ -18,6 +18,7 @@ _MAX_BYTES = 5 * 2**20
 _MAX_DEPTH = 100
 _MAX_EXPANDED = 4 * _MAX_BYTES
 _VALUE_COST = 16
+_UNSEEN = {"\t": "Indent with spaces, not tabs.", "\u00a0": "Retype the no-break space on this line or the last."}
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -73,8 +74,8 @@ def read_document(file: Path) -> Entry:
         raise YamlProblem(f"Cannot read this file: {error.strerror}.", "Give the path of a stack file.") from None
     except yaml.MarkedYAMLError as error:
         line = (mark.line if (mark := error.problem_mark) else 0) + 1
-        lines = file.read_bytes().splitlines()[line - 1 : line]
-        fix = "Indent with spaces, not tabs." if lines and b"\t" in lines[0] else "Check the indentation and quotes."
+        near = b"\n".join(file.read_bytes().splitlines()[max(0, line - 2) : line])
+        fix = next((fix for sign, fix in _UNSEEN.items() if sign.encode() in near), "Check the indentation and quotes.")
         raise YamlProblem(f"This is not valid YAML: {error.problem}.", fix, line) from None
     except yaml.YAMLError as error:
         line = file.read_bytes()[: getattr(error, "position", 0)].count(b"\n") + 1

@@ -151,8 +151,8 @@ if ! activate "$staged"; then
 fi
 mkdir -p "$applied"
 cp -t "$applied" "$staged"/{slurm.conf,gres.conf,cgroup.conf,cluster.json,reconciler.pyz}
-# This passes the new files on to the nodes that are up.
-scontrol reconfigure
+# This passes the new files on to the nodes that are up. Slurm may stall on one whose name does not resolve yet.
+persevere scontrol reconfigure
 persevere is_answering
 python3 "$program" release "$settings"
 python3 "$program" try-pools "$settings" "$disk/tried"

@@ -201,6 +201,8 @@ UP = ("up", "--yes", "--skip-preview", "--parallel", "32")
 def finish(process, *, fails=False):
     try:
         output, _ = process.communicate(timeout=300)
+    except subprocess.TimeoutExpired as timeout:
+        raise AssertionError(f"It hangs after:\n{(timeout.output or b'')[-5000:].decode(errors='replace')}") from None
     finally:
         process.kill()
     telling = "\n".join(line for line in output.splitlines() if not re.search(r"(ing|ed) \([\d.]+s\) $", line))

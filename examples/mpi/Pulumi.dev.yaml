@@ -39,4 +39,5 @@ config:
           command: sh "$AZ_BATCH_NODE_SHARED_DIR/applications/solver/solve.sh" /scratch
         ranks:
           mpi: {runtime: openmpi, nodes: pool, processesPerNode: 2, setup: module load mpi/openmpi}
-          command: echo "rank $OMPI_COMM_WORLD_RANK of $OMPI_COMM_WORLD_SIZE"
+          # Open MPI 5 now and then misses the end of a rank that exits at once, and waits for good.
+          command: echo "rank $OMPI_COMM_WORLD_RANK of $OMPI_COMM_WORLD_SIZE"; sleep 1

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from batchyard.errors import BatchyardError
+from batchyard.plan.slurm_cluster import ssh_rule
 from batchyard.report import report
 from batchyard.report.jobs import task_changes
 from batchyard.report.markdown import bullet, code, quoted
@@ -81,3 +82,9 @@ def test_a_preview_is_read_however_a_shell_saved_it(encoding):
 def test_anything_else_is_refused_with_the_command_to_run(content):
     with pytest.raises(BatchyardError, match="pulumi preview --json"):
         Preview.read(content, "p")
+
+
+def test_a_slurm_clusters_disk_and_ssh_are_watched():
+    old, new = ({"securityRules": [ssh_rule(ranges)]} for ranges in (("10.0.0.0/8",), ("10.1.0.0/16", "192.0.2.0/24")))
+    text = report_of(step("update", "NetworkSecurityGroup", "login", old, new), step("delete", "Disk", "state", {}))
+    assert "opens to `192.0.2.0/24`, in `login`" in text and "queue and accounting: **deleted**" in text

@@ -27,10 +27,12 @@ def pool_size(project):
 
 
 def test_jobs_grow_the_pool_outlive_a_restart_and_leave_it_empty(project):
-    configure(project, {"maxNodes": 4})
+    (project.directory / "prepare.sh").write_bytes(b'\xef\xbb\xbfecho "it\'s $((6 * 7))" > /prepared\r\n')
+    configure(project, {"maxNodes": 4}, controller={"script": "prepare.sh"})
     project.up()
     with Controller(project) as slurm:
         slurm.bootstrap()
+        assert slurm.run("cat /prepared") == "it's 42"
         slurm.until("sacct -nX -o jobname%20,state", "batchyard-trial  COMPLETED")
         eventually(lambda: pool_size(project) == (0, "steady"))
 

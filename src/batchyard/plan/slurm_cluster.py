@@ -9,6 +9,7 @@ from batchyard.spec.autoscale import AutoscaleSpec
 from batchyard.spec.mounts import MountSpec
 from batchyard.spec.slurm import SlurmPoolSpec, SlurmSpec
 
+SSH_RULE = "slurm-ssh"
 _NODE_PACKAGES = ("iptables", "libpmix-dev", "munge", "slurm-client", "slurmd")
 # Above the ranges that useradd hands out, for users and for their containers.
 _UIDS = range(1_000_000_000, 1_100_000_000)
@@ -52,7 +53,7 @@ def sized_pools(spec: StackSpec) -> dict[str, PoolSpec]:
 
 def ssh_rule(sources: tuple[str, ...]) -> Body:
     return {
-        "name": "slurm-ssh",
+        "name": SSH_RULE,
         "priority": 900,
         "direction": "Inbound",
         "access": "Allow",

@@ -6,6 +6,7 @@ from ipaddress import IPv4Network
 from typing import Any
 
 from batchyard.plan.roles import Role
+from batchyard.plan.slurm_cluster import SSH_RULE
 from batchyard.report.jobs import is_made_again
 from batchyard.report.markdown import bullet, code
 from batchyard.report.pools import pool_changes
@@ -17,8 +18,9 @@ _HOLD_DATA = {
     "StorageAccount": "The storage account {}",
     "BlobContainer": "The container {}, with its blobs",
     "FileShare": "The share {}, with its files",
+    "Disk": "The disk {}, with Slurm's queue and accounting",
     "Vault": "The Key Vault {}",
-    "Secret": "The certificate {}",
+    "Secret": "The vault secret {}",
 }
 _ROLES = {role.slug for role in Role}
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -45,12 +47,20 @@ def widened_access(preview: Preview) -> Iterator[str]:
     for change in preview.of("BatchAccount", "StorageAccount"):
         if change.new is not None:
             yield from _account(change, change.old, change.new)
+    for change in preview.of("NetworkSecurityGroup"):
+        if added := _not_within(_slurm_ssh(change.new), _slurm_ssh(change.old)):
+            yield bullet(f"SSH to Slurm's VMs opens to {_listed(added)}, in {code(change.name)}.")
     for change in preview.of("NodeUser"):
         if (new := change.new) and (news := _user_news(change.old, new)):
             yield bullet(f"The user {code(new['userName'])} on {code(change.name.partition('.')[0])} {news}.")
     for change in preview.of("RoleAssignment"):
         if change.new is not None and (change.old is None or change.is_replaced):
             yield bullet(_grant(change.name))
+
+
+def _slurm_ssh(inputs: Mapping[str, Any] | None) -> list[str]:
+    rules = (inputs or {}).get("securityRules") or []
+    return [source for rule in rules if rule.get("name") == SSH_RULE for source in rule["sourceAddressPrefixes"]]
 
 
 def _grant(name: str) -> str:
@@ -60,7 +70,7 @@ def _grant(name: str) -> str:
         return f"A role is assigned: {code(name)}."
     first, last, role = code(".".join(steps[:at])), code(".".join(steps[at + 1 :])), code(steps[at])
     is_for_principal = steps[-1] == "first-deployer" or steps[-1].count("-") == 4
-    return f"{last} gets {role} on {first}." if is_for_principal else f"The pool {first} gets {role} on {last}."
+    return f"{last} gets {role} on {first}." if is_for_principal else f"The identity of {first} gets {role} on {last}."
 
 
 def _user_news(old: Mapping[str, Any] | None, new: Mapping[str, Any]) -> str:

@@ -71,6 +71,15 @@ def script_of(project, machine):
     return script
 
 
+def _descendant(pid, command):
+    for each in psutil.Process(pid).children(recursive=True):
+        # Others, such as mount, end meanwhile.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if each.cmdline() == command:
+                return each.pid
+    return None
+
+
 class Controller(contextlib.ExitStack):
     def __init__(self, project, name="controller1", address="10.0.255.254"):
         super().__init__()
@@ -119,9 +128,7 @@ class Controller(contextlib.ExitStack):
         relay = ["/usr/bin/python3", "/relay.py", f"{port}=/run/batch", f"{_TOKEN_PORT}=/run/token"]
         overlay = ["unshare", "--mount", "sh", "-c", f'{OVERLAY} && exec "$@"', "sh"]
         outer = self._spawn([*entrance, *overlay, tools.ensure_bubblewrap(lambda _: None), *options, *relay])
-        self._pid = eventually(
-            lambda: next((each.pid for each in psutil.Process(outer.pid).children(True) if each.cmdline() == relay), 0)
-        )
+        self._pid = eventually(lambda: _descendant(outer.pid, relay))
         self.callback(eventually, lambda: not psutil.pid_exists(self._pid))
         self.callback(outer.kill)
         self.run(STAND_INS)

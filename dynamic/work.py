@@ -1,5 +1,6 @@
 """What the job and schedule resources share."""
 
+import abc
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
@@ -19,11 +20,12 @@ from batchyard.plan.task_host import TaskHost
 from batchyard.spec import PoolSpec
 from batchyard.spec.job import WorkSpec
 from batchyard.spec.rollout import RolloutSpec
+from batchyard.spec.table import Table
 
 W = TypeVar("W", bound=WorkSpec)
 
 
-class Work(dynamic.Resource):
+class Work(dynamic.Resource, abc.ABC):
     @property
     def pool_id(self) -> pulumi.Output[str]:
         output: pulumi.Output[str] = vars(self)["poolId"]
@@ -77,20 +79,24 @@ class Work(dynamic.Resource):
         provider, own_inputs = self._kind(name, spec)
         super().__init__(provider, name, {**inputs, **own_inputs}, with_provider(opts, account))
 
+    @abc.abstractmethod
     def _kind(self, name: str, spec: WorkSpec) -> tuple[Provider, Props]:
-        raise NotImplementedError
+        """The provider of a job or a schedule, and the inputs that only it has."""
+
+
+def _tables(spec: WorkSpec) -> list[Table]:
+    return [task.sweep.csv for task in spec.tasks_by_path.values() if task.sweep and task.sweep.csv]
 
 
 def _files_version(spec: WorkSpec) -> str:
-    tables = [task.sweep.csv.content for task in spec.tasks_by_path.values() if task.sweep and task.sweep.csv]
+    tables = [table.content for table in _tables(spec)]
     return digest(sorted(content.digest for content in (*spec.local_files(), *tables)), 16)
 
 
 def _contents(spec: WorkSpec) -> dict[str, tuple[str, int]]:
     """The digest of each local file, and the rows of each that is a sweep's."""
-    tables = [task.sweep.csv for task in spec.tasks_by_path.values() if task.sweep and task.sweep.csv]
     files = {file.path: (file.digest[:10], 0) for file in spec.local_files()}
-    return files | {table.content.path: (table.content.digest[:10], table.size) for table in tables}
+    return files | {table.content.path: (table.content.digest[:10], table.size) for table in _tables(spec)}
 
 
 def diff_work(olds: Props, news: Props) -> dynamic.DiffResult:

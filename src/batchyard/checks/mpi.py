@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator
 from batchyard.checks.jobs import tasks_of
 from batchyard.checks.rule import Problem, Rule
 from batchyard.spec import PoolSpec, StackSpec
-from batchyard.spec.mpi import MpiSpec
-
-_MOST_INSTANCES = 150
+from batchyard.spec.mpi import MOST_INSTANCES, MpiSpec
 
 
 def _each_mpi(find: Callable[[MpiSpec, str, PoolSpec], Iterator[Problem]]) -> Callable[[StackSpec], Iterator[Problem]]:
@@ -38,8 +36,8 @@ def _too_small(mpi: MpiSpec, name: str, pool: PoolSpec) -> Iterator[Problem]:
     if not needed:
         message = f"The pool {name} has no nodes." if most == 0 else f"The size of {name} is up to its formula."
         yield Problem("mpi.nodes", mpi.nodes, message, f"Give a number, or set pools.{name}.nodes.")
-    elif needed > _MOST_INSTANCES:
-        message = f"The pool has {needed} nodes, and Batch gives a task {_MOST_INSTANCES} at most."
+    elif needed > MOST_INSTANCES:
+        message = f"The pool has {needed} nodes, and Batch gives a task {MOST_INSTANCES} at most."
         yield Problem("mpi.nodes", mpi.nodes, message, "Give a number.")
     elif most is not None and needed > most:
         yield Problem(

@@ -1,7 +1,7 @@
 """Rules for the network."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Network
 
 from batchyard.checks.rule import Problem, Rule, case_clashes, each_pool, repeats
@@ -143,9 +143,13 @@ def _nat_pools(pool: PoolSpec) -> Iterator[Problem]:
         yield Problem("inboundNat", None, message, "Merge addresses into ranges.")
 
 
+def is_open_to_all(sources: Iterable[str]) -> bool:
+    return any(IPv4Network(source).prefixlen < 8 for source in sources)
+
+
 def _open_logins(pool: PoolSpec) -> Iterator[Problem]:
     for name, nat in pool.inbound_nat.items():
-        if nat.backend_port in (22, 3389) and any(IPv4Network(source).prefixlen < 8 for source in nat.allow_from):
+        if nat.backend_port in (22, 3389) and is_open_to_all(nat.allow_from):
             yield Problem(f"inboundNat.{name}.allowFrom", None, "Anyone may try to log in.", "List your own addresses.")
 
 

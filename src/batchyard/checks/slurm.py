@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from ipaddress import IPv4Address, IPv4Network
 
+from batchyard.checks.network import is_open_to_all
 from batchyard.checks.rule import Problem, Rule, case_clashes, repeats
 from batchyard.plan.slurm_cluster import uid_of
 from batchyard.plan.slurm_conf import MANAGED
@@ -151,7 +152,7 @@ def _machines(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
 
 def _open_logins(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
     for kind, machines in {"controller": slurm.controller, "login": slurm.login}.items():
-        if any(IPv4Network(source).prefixlen < 8 for source in machines.allow_from):
+        if is_open_to_all(machines.allow_from):
             yield Problem(f"slurm.{kind}.allowFrom", None, "Anyone may try to log in.", "List your own addresses.")
 
 

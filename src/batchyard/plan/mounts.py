@@ -6,6 +6,7 @@ from batchyard.plan.wire import Body, compact
 from batchyard.spec.mounts import MountSpec
 
 # SMB has no owners of its own, and mounts as root's.
+AZURE_FILES_NFS = "vers=4,minorversion=1,sec=sys,nconnect=4"
 _OPEN_TO_TASKS = "dir_mode=0777,file_mode=0777"
 
 
@@ -46,7 +47,7 @@ def mount_body(name: str, mount: MountSpec, around: Surroundings) -> Body:
     domain = f".file.{around.cloud.storage_suffix}"
     if protocol == "nfs":
         source = Joined(account, f"{domain}:/", account, f"/{mount.share}")
-        nfs_options = options("vers=4,minorversion=1,sec=sys,nconnect=4")
+        nfs_options = options(AZURE_FILES_NFS)
         return {"nfsMountConfiguration": {**place, "source": source, "mountOptions": nfs_options}}
     share = {
         "accountName": account,

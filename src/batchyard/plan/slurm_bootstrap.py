@@ -11,6 +11,7 @@ from importlib import resources
 
 from batchyard.plan import shell
 from batchyard.plan.clouds import Cloud
+from batchyard.plan.mounts import AZURE_FILES_NFS
 from batchyard.plan.slurm_cluster import job_prefix, uid_of
 from batchyard.plan.slurm_conf import SLURMDBD_CONF, STATE_SHARE, conf_files, hardware, host_name
 from batchyard.plan.wire import Body
@@ -18,7 +19,6 @@ from batchyard.spec import PoolSpec, UserSpec
 from batchyard.spec.slurm import SlurmSpec
 
 TOKEN_URL = "http://169.254.169.254/metadata/identity/oauth2/token"
-_AZURE_FILES = "vers=4,minorversion=1,sec=sys,nconnect=4"
 # With the packages and the trial, it must end within the 90 minutes that Azure gives a deployment.
 _LONGEST_CHANGE_SECONDS = 40 * 60
 
@@ -86,11 +86,10 @@ class Bootstrap:
             files["extra"] = (
                 extra.text if extra.text.startswith("#!") else f"#!/bin/bash\nset -eo pipefail\n{extra.text}"
             )
+        variables = self._sign_in(self.deployed.client_ids[kind])
         if is_controller:
             files |= {"slurmdbd.conf": SLURMDBD_CONF, "cluster.json": json.dumps(self.settings(), indent=1)}
             files["reconciler.base64"] = base64.encodebytes(reconciler_archive()).decode()
-        variables = self._sign_in(self.deployed.client_ids[kind])
-        if is_controller:
             variables |= {
                 "NUMBER": str(number),
                 "DATABASE_URL": self.deployed.database_url,
@@ -158,12 +157,12 @@ class Bootstrap:
     def _fstab(self, kind: str) -> str:
         exports, state = self.deployed.exports, self.slurm.controller.state_share
         mounts = [
-            (exports[volume.share], volume.path, _AZURE_FILES)
+            (exports[volume.share], volume.path, AZURE_FILES_NFS)
             if volume.share
             else (volume.nfs, volume.path, "defaults")
             for volume in self.slurm.mounts.values()
         ]
-        mounts += [(exports[state], STATE_SHARE, _AZURE_FILES)] if state and kind == "controller" else []
+        mounts += [(exports[state], STATE_SHARE, AZURE_FILES_NFS)] if state and kind == "controller" else []
         return "".join(f"{source} {path} nfs {options},_netdev,nofail 0 0\n" for source, path, options in mounts)
 
 

@@ -20,6 +20,7 @@ from batchyard.sandbox.interpreter import lend_interpreter, take_back_interprete
 from batchyard.sandbox.settings import CA_FILE, DEFAULT_PRINCIPAL, SERVER_FILE, SUBSCRIPTION_ID, TENANT_ID, Server
 from batchyard.sandbox.stack_file import for_sandbox
 from batchyard.sandbox.tools import search_path
+from batchyard.spec.stack_file import project_around
 
 STACK = "sandbox"
 _USERS_OWN_SETTINGS = ("ARM_", "AZURE_", "PULUMI_", "IDENTITY_", "MSI_", "IMDS_", "ACTIONS_ID_TOKEN_")
@@ -36,9 +37,8 @@ class Sandbox:
 
     @classmethod
     def around(cls, directory: Path) -> Self:
-        for candidate in (directory, *directory.parents):
-            if (candidate / "Pulumi.yaml").is_file():
-                return cls(candidate)
+        if project := project_around(directory):
+            return cls(project)
         raise BatchyardError(
             f"There is no Pulumi.yaml in or above {directory}. Make a project with `batchyard new DIR`."
         )

@@ -11,10 +11,10 @@ import yaml
 
 from batchyard.errors import BatchyardError
 from batchyard.sandbox.throwaways import throwaway_pem, throwaway_pfx, throwaway_text
+from batchyard.spec.pulumi_yaml import MAX_YAML_BYTES
 
 _SECRETS = "batchyard:secrets"
 _KEPT_PROVIDER_KEYS = ("azure-native:location",)
-_MAX_BYTES = 5 * 2**20
 
 NodePath = tuple[str | int, ...]
 
@@ -40,7 +40,7 @@ class _Dumper(yaml.SafeDumper):
 
 def _read(file: Path) -> yaml.MappingNode:
     try:
-        if file.stat().st_size > _MAX_BYTES:
+        if file.stat().st_size > MAX_YAML_BYTES:
             raise BatchyardError(f"{file} is over 5 MB, which no stack config is.")
         with file.open("rb") as stream:
             root = yaml.compose(stream, yaml.SafeLoader)

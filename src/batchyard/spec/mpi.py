@@ -8,11 +8,12 @@ from batchyard.spec.base import Model
 from batchyard.spec.start_task import InputSpec
 from batchyard.spec.values import Command, ExactText, Integer, Many, Text, any_case, word_or_number
 
+MOST_INSTANCES = 150
 Runtime = Annotated[
     Literal["openmpi", "mpich", "mvapich", "intelmpi"], any_case("openmpi", "mpich", "mvapich", "intelmpi")
 ]
 Nodes = Annotated[
-    Annotated[Integer, Field(ge=1, le=150), Tag("<scalar>")]
+    Annotated[Integer, Field(ge=1, le=MOST_INSTANCES), Tag("<scalar>")]
     | Annotated[Literal["pool"], any_case("pool"), Tag("<word>")],
     Discriminator(word_or_number),
 ]

@@ -14,9 +14,9 @@ from typing import Any
 
 import yaml
 
-_MAX_BYTES = 5 * 2**20
+MAX_YAML_BYTES = 5 * 2**20
 _MAX_DEPTH = 100
-_MAX_EXPANDED = 4 * _MAX_BYTES
+_MAX_EXPANDED = 4 * MAX_YAML_BYTES
 _VALUE_COST = 16
 _UNSEEN = {"\t": "Indent with spaces, not tabs.", "\u00a0": "Retype the no-break space on this line or the last."}
 _WORDS = {
@@ -65,7 +65,7 @@ class Entry:
 def read_document(file: Path) -> Entry:
     """The first, which is all that Pulumi reads."""
     try:
-        if file.stat().st_size > _MAX_BYTES:
+        if file.stat().st_size > MAX_YAML_BYTES:
             raise YamlProblem("This file is over 5 MB, which no config is.", "Move long lists into a sweep's CSV file.")
         events = yaml.parse(file.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)

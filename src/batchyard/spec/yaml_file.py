@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-_MAX_BYTES = 5 * 2**20
+from batchyard.spec.pulumi_yaml import MAX_YAML_BYTES
+
 _MAX_VALUES = 1_000_000
 
 
@@ -30,7 +31,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def read_yaml(file: Path) -> Any:
-    if file.stat().st_size > _MAX_BYTES:
+    if file.stat().st_size > MAX_YAML_BYTES:
         raise ValueError("it is over 5 MB. Use a sweep over a CSV file.")
     with file.open("rb") as stream:
         content = yaml.load(stream, _Loader)

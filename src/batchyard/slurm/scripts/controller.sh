@@ -53,11 +53,11 @@ SQL
   systemctl enable slurmdbd
 }
 
-# Without its mount, a daemon would start afresh on the system disk.
+# Without its mount, a daemon would start afresh on the system disk. Further arguments are lines for its unit.
 wait_for_mounts() {
   mkdir -p "/etc/systemd/system/$1.service.d"
-  printf '%s\n' '[Unit]' "RequiresMountsFor=$2" 'After=slurmdbd.service' '[Service]' 'Restart=on-failure' 'RestartSec=10' |
-    if [ "$1" = slurmctld ]; then cat; else grep -v After=; fi >"/etc/systemd/system/$1.service.d/batchyard.conf"
+  printf '%s\n' '[Unit]' "RequiresMountsFor=$2" "${@:3}" '[Service]' 'Restart=on-failure' 'RestartSec=10' \
+    >"/etc/systemd/system/$1.service.d/batchyard.conf"
   systemctl daemon-reload
 }
 
@@ -102,7 +102,7 @@ activate() {
   install -D -m 644 "$1/reconciler.pyz" "$program"
   install -m 644 "$1/cluster.json" "$settings"
   install -d -o slurm -g slurm -m 700 "$(state_of "$1")"
-  wait_for_mounts slurmctld "$(state_of "$1")"
+  wait_for_mounts slurmctld "$(state_of "$1")" After=slurmdbd.service
   if ! cmp -s <(cat /etc/slurm/{slurm,gres,cgroup}.conf 2>/dev/null) <(cat "${files[@]}") || ! is_answering; then
     install -m 644 -t /etc/slurm "${files[@]}"
     systemctl restart slurmctld || true
@@ -119,7 +119,7 @@ activate() {
 prepare_machine
 if [ "$NUMBER" = 1 ]; then attach_disk; fi
 mount_volumes
-admit_users '/etc/ssh/batchyard/%u'
+admit_users
 keep_running batchyard-hosts '/bin/bash /etc/batchyard/follow.sh'
 install_packages slurmctld
 base64 -d "$staged/reconciler.base64" >"$staged/reconciler.pyz"

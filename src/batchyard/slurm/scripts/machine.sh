@@ -42,7 +42,7 @@ admit_users() {
   rm -rf /etc/ssh/batchyard.new && mkdir /etc/ssh/batchyard.new
   while read -r name key; do printf '%s\n' "$key" >"/etc/ssh/batchyard.new/$name"; done <"$staged/keys"
   rm -rf /etc/ssh/batchyard && mv /etc/ssh/batchyard.new /etc/ssh/batchyard
-  printf '%s\n' 'PasswordAuthentication no' "AuthorizedKeysFile $1" >/etc/ssh/sshd_config.d/10-batchyard.conf
+  printf '%s\n' 'PasswordAuthentication no' 'AuthorizedKeysFile /etc/ssh/batchyard/%u' >/etc/ssh/sshd_config.d/10-batchyard.conf
   systemctl try-reload-or-restart ssh
 }
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ from tests.warm import server as warm
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+gc.set_threshold(warm.RARE_COLLECTIONS)
 os.environ["BATCHYARD_SANDBOX_OWNER_PID"] = str(os.getpid())
 # A shell's background job ignores Ctrl-C, and its children would inherit that. The tests that send it would then hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -81,14 +83,16 @@ def powershell(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _warm_socket():
-    with warm.running() as address:
-        yield address
+def _warm_sockets():
+    with warm.running() as first, warm.running() as second:
+        yield first, second
 
 
 @pytest.fixture
-def _warm_pythons(_warm_socket, monkeypatch):
-    monkeypatch.setenv(warm.VARIABLE, _warm_socket)
+def _warm_pythons(_warm_sockets, monkeypatch):
+    first, second = _warm_sockets
+    monkeypatch.setenv(warm.VARIABLE, first)
+    monkeypatch.setenv(warm.SECOND_VARIABLE, second)
 
 
 @pytest.fixture
@@ -137,13 +141,15 @@ def cloud(_shared_project, monkeypatch):
 
 
 ENGINE_FIXTURES = {"project", "stack", "repository", "search"}
+SLOW_FIXTURES = {"cloud", "_warm_pythons", "powershell", "workflow_tools"}
+"""These need the sandbox, or a program that only `make test` installs."""
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The long tests go first, so that no worker is left with one at the end."""
     for item in items:
-        if "cloud" in item.fixturenames or "_warm_pythons" in item.fixturenames:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     items.sort(key=_rank)
 

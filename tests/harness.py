@@ -117,8 +117,8 @@ class Driver:
 
     def start(self, *arguments, principal=None, env=None, **options):
         if "--expect-no-changes" in arguments:
-            # Forks share a hash seed, which would hide a diff that comes from the order of a set.
-            env = {**(env or {}), warm.VARIABLE: ""}
+            # Forks of one server share a hash seed, which would hide a diff that comes from the order of a set.
+            env = {warm.VARIABLE: os.environ.get(warm.SECOND_VARIABLE, ""), **(env or {})}
         return subprocess.Popen(
             ["pulumi", "--non-interactive", *arguments],
             cwd=self.directory,

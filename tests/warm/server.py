@@ -1,6 +1,7 @@
 """Each Pulumi command starts three interpreters that import the same SDKs. This imports them once, and forks."""
 
 import contextlib
+import gc
 import importlib
 import json
 import multiprocessing.connection
@@ -20,6 +21,10 @@ import setproctitle
 from batchyard.startup import lasting_imports
 
 VARIABLE = "BATCHYARD_TESTS_WARM_SOCKET"
+SECOND_VARIABLE = "BATCHYARD_TESTS_SECOND_WARM_SOCKET"
+"""This names another server, whose forks have another hash seed and so give a set's items in another order."""
+RARE_COLLECTIONS = 100_000
+"""The garbage collector's threshold. At Python's default of 700, it takes a twentieth of the tests' time."""
 _PRELOADED = (
     *(f"batchyard.client.{name}" for name in ("jobs.control", "jobs.submission", "logins.ssh", "logs")),
     "batchyard.cli.output.overview",
@@ -110,6 +115,7 @@ def _end_with_tests():
 if __name__ == "__main__":
     with lasting_imports():
         _preload()
+    gc.set_threshold(RARE_COLLECTIONS)
     with _Server(sys.argv[1], _Handler) as server:
         threading.Thread(target=_end_with_tests, daemon=True).start()
         sys.stdout.write("ready\n")

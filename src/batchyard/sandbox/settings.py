@@ -1,13 +1,13 @@
 """The sandbox's processes share these ids and file names, and find the server through `Server`."""
 
 import json
-import ssl
-import urllib.error
-import urllib.request
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+
+import urllib3
 
 from batchyard.errors import BatchyardError
 
@@ -24,6 +24,7 @@ LOGIN_PORTS_FOLDER = "login-ports"
 IDENTITY_PATH = "/managed-identity"
 STACK_KEY_NAME = "sandbox"
 _CALL_TIMEOUT_SECONDS = 600
+_KEPT_CONNECTIONS = 32
 
 
 def token_of(urn: str) -> str:
@@ -63,22 +64,21 @@ class Server:
         draft.replace(draft.with_name(SERVER_FILE))
 
     @cached_property
-    def _opener(self) -> urllib.request.OpenerDirector:
-        context = ssl.create_default_context(cafile=Path(self.directory, CA_FILE))
-        without_proxy = urllib.request.ProxyHandler({})
-        return urllib.request.build_opener(without_proxy, urllib.request.HTTPSHandler(context=context))
+    def _connections(self) -> urllib3.PoolManager:
+        """Keeps connections open, since a deploy makes hundreds of calls and a TLS handshake costs more than most."""
+        authority = str(Path(self.directory, CA_FILE))
+        return urllib3.PoolManager(
+            ca_certs=authority, maxsize=_KEPT_CONNECTIONS, retries=False, timeout=_CALL_TIMEOUT_SECONDS
+        )
 
     def call(self, operation: str, arguments: Any = None, *, secret: str | None = None) -> Any:
         """Calls one of the operations in `control`, with the server's own secret unless another is given."""
-        request = urllib.request.Request(
-            f"https://{self.address}/sandbox/{operation}",
-            json.dumps(arguments).encode(),
-            {"Authorization": self.secret if secret is None else secret},
-        )
+        url = f"https://{self.address}/sandbox/{operation}"
+        headers = {"Authorization": self.secret if secret is None else secret}
         try:
-            with self._opener.open(request, timeout=_CALL_TIMEOUT_SECONDS) as reply:
-                return json.load(reply)
-        except urllib.error.HTTPError as error:
-            raise BatchyardError(error.read().decode()) from None
-        except OSError as error:
+            reply = self._connections.request("POST", url, body=json.dumps(arguments), headers=headers)
+        except urllib3.exceptions.HTTPError as error:
             raise BatchyardError(f"The sandbox's server does not answer: {error}") from None
+        if reply.status != HTTPStatus.OK:
+            raise BatchyardError(reply.data.decode())
+        return reply.json()

@@ -160,3 +160,8 @@ def _rank(item):
     if ENGINE_FIXTURES.intersection(item.fixturenames):
         return 1
     return 2
+
+
+def pytest_collection_finish():
+    """The tests' modules last as long as the process, so the garbage collector need not walk through them."""
+    gc.freeze()

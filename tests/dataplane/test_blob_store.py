@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import gzip
 import hashlib
 import random
@@ -8,7 +9,7 @@ import pytest
 import requests
 from azure.storage.blob import ContentSettings
 
-from batchyard.dataplane.storage import blob_store
+from batchyard.dataplane.storage import blob_store, drafts
 from batchyard.dataplane.storage.blob_errors import BlobProblem, StorageFirewalled, StorageRefused
 from batchyard.dataplane.storage.blob_store import BlobStore, has_same_content
 from batchyard.dataplane.transport.sign_in import SignIn
@@ -124,6 +125,40 @@ def test_a_refusal_by_the_network_is_told_from_a_missing_role(cloud):
     cloud.project.faults(insideNetwork=True)
     with pytest.raises(StorageRefused, match="Storage Blob Data Reader on data"):
         list(store_of(storage, OTHER).list("data"))
+
+
+def test_two_downloads_to_one_target_both_succeed(storage, store, tmp_path):
+    storage.data.upload_blob("a", LARGE)
+    blob = store.find("data", "a")
+    target = tmp_path / "out/a"
+
+    def let_another_finish_first(*_):
+        if not target.exists():
+            store.save(blob, target)
+
+    store.save(blob, target, let_another_finish_first)
+    assert [file.read_bytes() for file in target.parent.iterdir()] == [LARGE]
+
+
+def test_a_download_whose_draft_is_removed_does_not_pass_an_old_file_for_the_new(storage, store, tmp_path):
+    storage.data.upload_blob("a", LARGE)
+    blob = store.find("data", "a")
+    target = tmp_path / "old"
+    target.write_bytes(LARGE[::-1])
+    with pytest.raises(BlobProblem, match="No such file"):
+        store.save(blob, target, lambda *_: drafts.draft_of(target, blob.etag).unlink(missing_ok=True))
+
+
+def test_a_download_that_is_cut_short_goes_on_where_it_stopped(storage, store, tmp_path):
+    storage.data.upload_blob("a", LARGE)
+    blob = store.find("data", "a")
+    # The last piece of the real blob is then shorter than expected.
+    with pytest.raises(BlobProblem, match="cut short"):
+        store.save(dataclasses.replace(blob, size=blob.size + 1), tmp_path / "out/a")
+    moved = []
+    store.save(blob, tmp_path / "out/a", lambda size, is_moved: moved.append(size if is_moved else 0))
+    assert (tmp_path / "out/a").read_bytes() == LARGE
+    assert sum(moved) == 1
 
 
 def test_a_file_that_is_replaced_keeps_its_mode(storage, store, tmp_path):

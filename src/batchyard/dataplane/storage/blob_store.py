@@ -71,6 +71,10 @@ class Blob:
         return f"{self.container}/{self.name}"
 
 
+class _CutShort(BlobProblem):
+    """A reply had less of the blob than was asked for."""
+
+
 def _ignore_bytes(size: int, is_moved: bool) -> None:
     pass
 
@@ -140,10 +144,11 @@ class BlobStore:
             try:
                 with drafts.open_draft(draft) as file:
                     self._complete(blob, file, on_bytes)
-                os.utime(draft, ns=(_saved_mtime_ns(blob), _saved_mtime_ns(blob)))
-                if target.is_file():
-                    shutil.copymode(target, draft)
-                draft.replace(target)
+                    written = os.fstat(file.fileno())
+                _put_in_place(blob, draft, written, target)
+            except _CutShort:
+                # What the draft has so far is sound, so the next attempt can go on from there.
+                raise
             except (BlobProblem, OSError):
                 draft.unlink(missing_ok=True)
                 raise
@@ -216,7 +221,7 @@ class BlobStore:
             )
             piece = b"".join(download.chunks())
         if len(piece) != size:
-            raise BlobProblem(f"{blob.path}: it was cut short on the way. Try again.")
+            raise _CutShort(f"{blob.path}: it was cut short on the way. Try again.")
         return piece
 
     def _client(self, container: str, name: str) -> BlobClient:
@@ -224,6 +229,22 @@ class BlobStore:
             # An HTTP client resolves such steps, and so would ask for another blob.
             raise BlobProblem(f"{container}/{name}: no URL can name this blob. Rename it.")
         return self._service.get_blob_client(container, name)
+
+
+def _put_in_place(blob: Blob, draft: Path, written: os.stat_result, target: Path) -> None:
+    """Makes a complete draft the target, with the blob's time and any permissions that the target had.
+
+    :param written: The status of the file that was written, by which it is known under another name.
+    """
+    try:
+        os.utime(draft, ns=(_saved_mtime_ns(blob), _saved_mtime_ns(blob)))
+        if target.is_file():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except FileNotFoundError:
+        # Two downloads of one blob to one target share the draft, and the other may have put it in place first.
+        if not target.is_file() or not os.path.samestat(written, target.stat()):
+            raise
 
 
 def has_same_content(blob: Blob, file: Path) -> bool:

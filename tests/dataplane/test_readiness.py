@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
@@ -137,6 +138,15 @@ def test_a_failed_probe_is_reported_and_the_node_given_back(cloud, scale):
     ):
         probe(cloud, scale, "sh -c 'echo no hunter2 >&2; exit 4'")
     assert_back_at_zero(cloud, scale)
+
+
+def test_a_node_that_cannot_be_given_back_does_not_hide_why_the_probe_failed(cloud):
+    cloud.pool(scaleSettings=AT_ZERO[0])
+    with (
+        mock.patch("batchyard.dataplane.pools.commissioning.give_back", side_effect=BatchyardError("Batch is down.")),
+        pytest.raises(BatchyardError, match=r"(?s)exit code 4.*may be billed.*Batch is down"),
+    ):
+        probe(cloud, AT_ZERO[0], "sh -c 'exit 4'")
 
 
 def test_a_start_task_that_fails_on_the_borrowed_node_bills_nothing(cloud):

@@ -1,6 +1,7 @@
 """Brings a new pool into service: makes room in the quota, waits for its nodes, and runs its probe."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -32,37 +33,62 @@ def commission(
 
     :param on_failure: This is called with the error while the pool still has its nodes, even a borrowed one.
     """
-    batch = wait.batch
-    declared = wait.goal.scale
-    borrowed = False
-    if probe and declared.formula:
-        pool = observe(batch, wait.pool_id)
-        if pool and not pool.autoscale:
-            # A deploy that was killed left its borrowed node, which would stay for as long as its probe runs.
-            delete_job(batch, probe_job_id(wait.pool_id))
-            give_back(batch, wait.pool_id, declared)
+    if probe:
+        _give_back_left_node(wait)
+    # The probe's job is deleted before the node is given back, so that a formula does not count it as work.
+    with contextlib.ExitStack() as loan:
+        try:
+            if probe is None:
+                return wait.run()
+            with queued_probe(wait.batch, wait.name, wait.pool_id, probe):
+                startup = wait.run()
+                pool = observe(wait.batch, wait.pool_id)
+                if pool and not (sum(pool.target) and pool.count(*USABLE)):
+                    # This comes first, since the request for the node may take effect and still fail.
+                    loan.enter_context(_giving_back_afterwards(wait))
+                    startup = _borrow_a_node(wait, on_spot=probe_on_spot)
+                await_probe(wait.batch, wait.name, wait.pool_id, probe, wait.timeout, wait.secrets)
+                return startup
+        except SizeUnavailable:
+            # The pool has not failed, since another size may still serve.
+            raise
+        except BatchyardError as error:
+            on_failure(error)
+            raise
+
+
+def _give_back_left_node(wait: ReadinessWait) -> None:
+    """Gives back the node that a killed deploy borrowed, which would stay for as long as that deploy's probe runs.
+
+    The sign of such a node is a pool that should have a formula and has none.
+    """
+    if not wait.goal.scale.formula:
+        return
+    pool = observe(wait.batch, wait.pool_id)
+    if pool and not pool.autoscale:
+        delete_job(wait.batch, probe_job_id(wait.pool_id))
+        give_back(wait.batch, wait.pool_id, wait.goal.scale)
+
+
+@contextlib.contextmanager
+def _giving_back_afterwards(wait: ReadinessWait) -> Iterator[None]:
+    """Gives a borrowed node back at the end of the block. If the block and that both fail, the error tells of both."""
+    first_error = None
     try:
-        if probe is None:
-            return wait.run()
-        with queued_probe(batch, wait.name, wait.pool_id, probe):
-            startup = wait.run()
-            pool = observe(batch, wait.pool_id)
-            if pool and not (sum(pool.target) and pool.count(*USABLE)):
-                # This is set first, since the request may take effect and still fail.
-                borrowed = True
-                startup = _borrow_a_node(wait, on_spot=probe_on_spot)
-            await_probe(batch, wait.name, wait.pool_id, probe, wait.timeout, wait.secrets)
-            return startup
-    except SizeUnavailable:
-        # The pool has not failed, since another size may still serve.
-        raise
+        yield
     except BatchyardError as error:
-        on_failure(error)
+        first_error = error
         raise
     finally:
-        # The probe has gone by now, so a formula does not count it as work.
-        if borrowed:
-            give_back(batch, wait.pool_id, declared)
+        try:
+            give_back(wait.batch, wait.pool_id, wait.goal.scale)
+        except BatchyardError as error:
+            if first_error is None:
+                raise
+            raise BatchyardError(
+                f"{first_error}\nThe node that was borrowed for the probe may be billed until the next deploy, "
+                f"since it could not be given back. {error}"
+            ) from None
 
 
 def await_serving_pool(wait: ReadinessWait, fallback: Fallback, *, is_proven: bool, probe_on_spot: bool) -> None:

@@ -8,9 +8,12 @@ not end.
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeVar
 
+import pulumi
+
 from batchyard.dataplane.jobs.job_marks import RELEASED_KEY, stamp_of
 from batchyard.dataplane.jobs.managed_job import taken
 from batchyard.dataplane.transport.client import Batch, metadata_of, path
+from batchyard.dataplane.transport.service import Refused, ServiceError, is_transient
 from batchyard.dynamic.properties import InAccountProps, OwnedProps, is_known
 from batchyard.dynamic.provider import Provider
 from batchyard.dynamic.work_properties import WorkProps
@@ -41,16 +44,23 @@ _unreadable_accounts: set[str] = set()
 def try_reading(provider: Provider, props: InAccountProps, read: Callable[[Batch], T]) -> T | None:
     """Returns what `read` reads from the Batch account, if it can.
 
-    The result is None if the account does not exist yet, or does not answer this caller. An account that has not
-    answered is not asked again.
+    The result is None if the account does not exist yet, or the read fails. The deploy then finds out what the read
+    would have shown. An account that is closed to this caller or does not answer is not asked again, since each try
+    can take minutes.
     """
     if not is_known(props["account"]) or props["account"]["url"] in _unreadable_accounts:
         return None
     try:
         return read(provider.batch(props).without_waiting())
-    except BatchyardError:
+    except Refused:
+        # This needs no warning. A preview may run without a role on Batch, and a new role takes minutes to work.
         _unreadable_accounts.add(props["account"]["url"])
-        return None
+    except BatchyardError as error:
+        concerns_one_request = isinstance(error, ServiceError) and not is_transient(error)
+        if not concerns_one_request:
+            _unreadable_accounts.add(props["account"]["url"])
+            pulumi.log.warn(f"Batch cannot be read, so changes to jobs and schedules are not checked ahead. {error}")
+    return None
 
 
 def check_work(provider: Provider, kind: Kind, work_id: str, olds: WorkProps, news: WorkProps) -> None:
@@ -96,6 +106,7 @@ def _require_free_id(provider: Provider, kind: Kind, work_id: str, props: WorkPr
 def _require_renamable(kind: Kind, work_id: str, existing: Body, props: WorkProps) -> None:
     """Raises if release 1 deployed the work with files or secrets, which it recorded under the exact spelling."""
     is_from_release_1 = stamp_of(existing) is None
+    # `contents` is JSON with the digest of each local file.
     has_local_files = props["contents"] != "{}"
     if is_from_release_1 and (props["secrets"] or has_local_files):
         raise BatchyardError(

@@ -15,8 +15,9 @@ from batchyard.dataplane.jobs.schedules import ManagedSchedule
 from batchyard.dataplane.pools.pool_state import Target
 from batchyard.dataplane.pools.scale import Scale, set_scale
 from batchyard.dataplane.transport.client import metadata_of
+from batchyard.dataplane.transport.service import Refused, ServiceError, Unreachable
 from batchyard.dataplane.transport.waiting import DrainPolicy
-from batchyard.dynamic import Job, Schedule, load_provider
+from batchyard.dynamic import Job, Schedule, foresight, load_provider
 from batchyard.errors import BatchyardError
 from batchyard.plan.job.task_spans import SpanSet, spans_for
 from tests.dataplane.declaring import PATIENT, until_running
@@ -255,6 +256,24 @@ def test_a_preview_refuses_an_id_that_is_taken(cloud, job, schedule):
     job.state = None
     with pytest.raises(BatchyardError, match="stack's schedule b has the id of the new job b"):
         job.preview({}, name="b")
+
+
+@pytest.mark.parametrize(
+    ("error", "asks_again", "warnings"),
+    [
+        (ServiceError("GET /jobs/j", 404, {"code": "JobNotFound"}), True, 0),
+        (ServiceError("GET /jobs/j", 503, {"code": "ServerBusy"}), False, 1),
+        (Unreachable("Could not reach it."), False, 1),
+        (Refused("It refuses."), False, 0),
+    ],
+)
+def test_only_a_failure_of_the_whole_account_ends_a_previews_reads(monkeypatch, error, asks_again, warnings):
+    monkeypatch.setattr(foresight, "_unreadable_accounts", set())
+    props = {"account": {"url": "https://127.0.0.1/account"}}
+    with mock.patch.object(foresight.pulumi.log, "warn") as warn:
+        assert foresight.try_reading(mock.Mock(), props, mock.Mock(side_effect=error)) is None
+        assert foresight.try_reading(mock.Mock(), props, lambda _: "read") == ("read" if asks_again else None)
+    assert warn.call_count == warnings
 
 
 def test_a_job_of_release_1_that_is_renamed_by_case_goes_on(cloud, job):

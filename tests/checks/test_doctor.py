@@ -240,7 +240,14 @@ def test_a_subscription_that_cannot_be_read_is_one_error_and_nothing_is_called_f
 
 @pytest.mark.parametrize(
     ("version", "status"),
-    [("3.125.0", "ok"), ("3.1000.0-alpha.1", "ok"), ("3.99.0", "error"), ("4.0.0", "error"), (None, "error")],
+    [
+        ("3.125.0", "warning"),
+        ("3.131.0", "ok"),
+        ("3.1000.0-alpha.1", "ok"),
+        ("3.99.0", "error"),
+        ("4.0.0", "error"),
+        (None, "error"),
+    ],
 )
 def test_versions_are_compared_as_numbers(version, status):
     assert only([tool_versions.judge_pulumi(version)]).status == status

@@ -92,7 +92,8 @@ def test_it_explains_a_first_deploy_without_quota_and_finds_nothing_in_a_healthy
     # The stack's own account and VMs fill these quotas, and need no more of them.
     full = {"batchAccounts": 1, "computeCores": {"cores": 1}}
     project.faults(execute=False, subscription=full)
-    assert [problems(project, status) for status in ("error", "warning", "unknown")] == [{}, {}, {}]
+    with mock.patch("batchyard.client.doctor.tools.pulumi_version", return_value="3.131.0"):
+        assert [problems(project, status) for status in ("error", "warning", "unknown")] == [{}, {}, {}]
 
     project.faults(execute=False, subscription={"missingImages": UBUNTU})
     assert "batchyard images" in problems(project)["images"]

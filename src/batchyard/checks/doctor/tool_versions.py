@@ -8,11 +8,14 @@ from batchyard.checks.doctor.diagnosis import Diagnosis
 SDKS = ("pulumi", "pulumi-azure-native", "azure-batch", "azure-identity", "azure-storage-blob")
 _PYTHON = ">=3.11"
 _PULUMI_CLI = ">=3.125,<4"
+_SOUND_PULUMI_CLI = ">=3.131"
+"""An earlier one can spoil the state when it resumes a replacement that deletes first (pulumi/pulumi#17146)."""
 _AZURE_CLI = ">=2.37,<3"
 """azure-native demands these versions of the Azure CLI when it signs in with it."""
 
 
 def _numbers(version: str) -> tuple[int, ...]:
+    """Returns the first dotted number in the text, so that `v3.2.1-alpha.4` gives 3, 2 and 1."""
     dotted = re.search(r"\d+(\.\d+)*", version)
     if dotted is None:
         return ()
@@ -36,6 +39,9 @@ def _judge(name: str, version: str | None, bounds: str, fix: str) -> Diagnosis:
 
 
 def judge_pulumi(version: str | None) -> Diagnosis:
+    if version and is_within(version, _PULUMI_CLI) and not is_within(version, _SOUND_PULUMI_CLI):
+        message = f"The Pulumi CLI {version} can spoil the state when it resumes the failed roll of a fixed poolId."
+        return Diagnosis("tools", "warning", message, f"Install a Pulumi CLI {_SOUND_PULUMI_CLI}.")
     return _judge("The Pulumi CLI", version, _PULUMI_CLI, "Install a current one, or run `batchyard sandbox setup`.")
 
 

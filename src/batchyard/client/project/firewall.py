@@ -3,14 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from batchyard.checks.job_file import is_job_file
-from batchyard.client.project.stack_files import check_stack_file, location_of
-from batchyard.errors import BatchyardError
-from batchyard.findings import ConfigError
+from batchyard.client.project.whole_stack import read_whole_stack
 from batchyard.plan.egress import openings
 
-_TOLERATED_RULES = ("cost-limit", "cost-unknown", "no-way-out", "placeholder-id", "private-account", "quota")
-"""An error under one of these rules does not stop the listing, since the whole config has still been parsed."""
+_ABOUT_THE_WAY_OUT = ("no-way-out", "private-account")
+"""These rules say that nodes cannot reach something, which is just when their owner needs the list."""
 
 
 class FirewallList(NamedTuple):
@@ -24,19 +21,9 @@ class FirewallList(NamedTuple):
 
 
 def list_openings(file: Path) -> FirewallList:
-    """Reads a stack file. One with an error is refused, since the parser leaves out the part that has the error."""
-    if is_job_file(file):
-        raise BatchyardError(f"{file} is a job file, and only a stack has a network. Give a stack file.")
-    spec, findings = check_stack_file(file, shows_unread=True)
-    errors = [each for each in findings if each.severity == "error" and each.rule not in _TOLERATED_RULES]
-    if errors:
-        raise ConfigError(errors)
-    location = location_of(file)
-    if not location:
-        raise BatchyardError(f"{file} sets no region, and the destinations depend on it. Set azure-native:location.")
+    stack = read_whole_stack(file, "destinations", also_tolerated=_ABOUT_THE_WAY_OUT)
     rows = [
         {"destination": each.destination, "port": each.port, "why": each.reasons, "neededBy": each.needed_by}
-        for each in openings(spec, location)
+        for each in openings(stack.spec, stack.location)
     ]
-    unread_paths = [finding.path for finding in findings if finding.rule == "not-checked"]
-    return FirewallList(rows, unread_paths, sorted(spec.existing_pools))
+    return FirewallList(rows, list(stack.unread_paths), sorted(stack.spec.existing_pools))

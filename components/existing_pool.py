@@ -1,7 +1,7 @@
 """A pool that someone else made, on which the stack declares jobs and schedules."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import pulumi
 from pulumi_azure_native import batch, managedidentity
@@ -9,27 +9,23 @@ from pulumi_azure_native import batch, managedidentity
 from batchyard.checks import without_ignored
 from batchyard.checks.existing_pool import FoundPool, check_found_pool, check_work_on
 from batchyard.components.account import Account
-from batchyard.components.dependencies import together
 from batchyard.components.findings import report_findings
 from batchyard.components.identity import identity_for
 from batchyard.components.network import Network
 from batchyard.components.pool_inventory import PoolInventory
 from batchyard.components.pool_roles import PoolRoles
-from batchyard.components.pool_sources import PoolSources, naming_what_is_missing
+from batchyard.components.pool_sources import PoolSources
+from batchyard.components.pool_work import PoolWork
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.storage import Storage
 from batchyard.dataplane.pools.live_pool import LivePool
 from batchyard.dynamic import Job, Schedule
-from batchyard.dynamic.work import Work
 from batchyard.findings import Finding
-from batchyard.plan.job.settings import job_places, listed_containers
 from batchyard.plan.late import Late
 from batchyard.plan.stack_context import StackContext
 from batchyard.plan.wire import OWNER_KEY, Body
-from batchyard.spec import ChecksSpec, ExistingPoolSpec, JobSpec, ScheduleSpec, WorkSpec
+from batchyard.spec import ChecksSpec, ExistingPoolSpec, JobSpec, ScheduleSpec
 from batchyard.spec.resource_ids import group_of, name_of
-
-WorkT = TypeVar("WorkT", bound=Work)
 
 
 class ExistingPool:
@@ -64,13 +60,11 @@ class ExistingPool:
         :param with_line: Gives a finding its line in the stack's file.
         """
         self.spec = spec
-        self._group = group
-        self._account = account
         self._sources = PoolSources(
             account, network, storage, registries={}, certificates=None, applications={}, secrets=secrets or {}
         )
         stack = self._sources.as_stack(group.tags, names=group.chosen_names)
-        self._stack_context = StackContext(stack, group.names.owner, group.cloud)
+        stack_context = StackContext(stack, group.names.owner, group.cloud)
         self._ignored = checks.ignore if checks else ()
         self._with_line = with_line
 
@@ -81,22 +75,33 @@ class ExistingPool:
         self._resource_id = pool.id
         rollout = spec.rollout.as_rollout
         self._pool_spec = found.spec.model_copy(update={"rollout": rollout, "identity": spec.identity})
+        # The stack never rolls this pool, so its id stands where another pool has the hash of its version.
         self.inventory = PoolInventory(name, self.id, rollout, spec.identity or "")
 
         self.identity = None
-        self._roles = None
+        roles = None
         if spec.identity:
             self.identity = identity_for(f"pool.{name}", spec.identity, group, parent=group)
-            self._roles = PoolRoles(
+            roles = PoolRoles(
                 self.inventory,
                 identity=self.identity,
                 group=group,
-                stack_context=self._stack_context,
+                stack_context=stack_context,
                 own_grants=(),
                 job_access=(),
                 resolve=self._resolve,
                 parent=group,
             )
+        self._work = PoolWork(
+            account=account,
+            pool_id=self.id,
+            pool=self._pool_spec,
+            stack_context=stack_context,
+            inventory=self.inventory,
+            sources=self._sources,
+            resolve=self._resolve,
+            roles=roles,
+        )
 
     @property
     def output(self) -> dict[str, Any]:
@@ -117,40 +122,13 @@ class ExistingPool:
 
     def add_job(self, name: str, spec: JobSpec, opts: pulumi.ResourceOptions | None = None) -> Job:
         """Declares a job on this pool, with the roles that its files need."""
-        self._account.quotas.add_job(name, spec)
-        job = self._add_work(Job, name, spec, opts)
-        self.inventory.add_work("job", name, spec.on_delete, job)
-        return job
+        self._report(check_work_on(self._pool_spec, name, spec))
+        return self._work.add_job(name, spec, opts)
 
     def add_schedule(self, name: str, spec: ScheduleSpec, opts: pulumi.ResourceOptions | None = None) -> Schedule:
         """Declares a job schedule on this pool, with the roles that its files need."""
-        self._account.quotas.add_schedule(name, spec)
-        schedule = self._add_work(Schedule, name, spec, opts)
-        self.inventory.add_work("schedule", name, spec.on_delete, schedule)
-        return schedule
-
-    def _add_work(self, kind: type[WorkT], name: str, spec: WorkSpec, opts: pulumi.ResourceOptions | None) -> WorkT:
         self._report(check_work_on(self._pool_spec, name, spec))
-        with naming_what_is_missing(self.inventory.pool):
-            grants = self._roles.grant_for_work(spec) if self._roles else []
-            places = {str(key): self._resolve(value) for key, value in job_places(spec, self._stack_context).items()}
-            secrets = {key: self._sources.secrets[key] for key in spec.secret_names}
-            deployers_grants = [
-                self._sources.let_deployers_list(blobs, self._stack_context) for blobs in listed_containers(spec)
-            ]
-        waiting = pulumi.ResourceOptions(depends_on=together(grants, *deployers_grants))
-        return kind(
-            name,
-            spec,
-            account=self._account.access,
-            pool_id=self.id,
-            owner=self._group.names.owner,
-            pool=self._pool_spec,
-            secrets=secrets,
-            places=places,
-            granted_at=[grant.created_on for grant in grants],
-            opts=pulumi.ResourceOptions.merge(opts, waiting),
-        )
+        return self._work.add_schedule(name, spec, opts)
 
     def _resolve(self, value: str | Late) -> pulumi.Input[str]:
         """Returns the value, or the Pulumi output that a `Late` placeholder stands for."""

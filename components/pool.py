@@ -1,7 +1,7 @@
 """A pool, its identity and grants, and the resources that make a change to it safe."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import pulumi
 
@@ -9,7 +9,6 @@ from batchyard.components.account import Account
 from batchyard.components.application import Application
 from batchyard.components.batch_pool import BatchPool
 from batchyard.components.certificates import Certificates
-from batchyard.components.dependencies import together
 from batchyard.components.identity import identity_for
 from batchyard.components.network import Network
 from batchyard.components.overrides import require_valid
@@ -17,12 +16,11 @@ from batchyard.components.pool_inventory import PoolInventory
 from batchyard.components.pool_roles import PoolRoles
 from batchyard.components.pool_sources import PoolSources, naming_what_is_missing
 from batchyard.components.pool_uploads import PoolUploads
+from batchyard.components.pool_work import PoolWork
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.role_ledger import Assignment
 from batchyard.components.storage import Storage
 from batchyard.dynamic import Job, NodeUser, PoolLabels, PoolReady, Schedule
-from batchyard.dynamic.work import Work
-from batchyard.plan.job.settings import job_places, listed_containers
 from batchyard.plan.late import Late, fill, stand_ins, with_parts
 from batchyard.plan.pool.client_grants import submitter_grants
 from batchyard.plan.pool.description import PoolDescription
@@ -33,10 +31,7 @@ from batchyard.plan.slurm.cluster import as_scaled, for_slurm
 from batchyard.plan.stack_context import StackContext
 from batchyard.plan.wire import Body
 from batchyard.spec import JobSpec, PoolSpec, RegistrySpec, ScheduleSpec, UserSpec
-from batchyard.spec.job import WorkSpec
 from batchyard.spec.slurm import SlurmSpec
-
-WorkT = TypeVar("WorkT", bound=Work)
 
 
 class Pool(pulumi.ComponentResource):
@@ -137,21 +132,28 @@ class Pool(pulumi.ComponentResource):
         self.former_names = self._former_names()
         self.secrets = {late.name or late.kind: value for late, value in values.items() if late.is_secret}
         self._declare_pool(values, grants)
+        self._work = PoolWork(
+            account=account,
+            pool_id=self.id,
+            pool=self.spec,
+            stack_context=self._stack_context,
+            inventory=self.inventory,
+            sources=self._sources,
+            resolve=self._resolve,
+            roles=self._roles,
+            uploads=self._uploads,
+            node_secrets=self.secrets,
+            previous_pool=self._previous_name,
+        )
         self.register_outputs({})
 
     def add_job(self, name: str, spec: JobSpec, opts: pulumi.ResourceOptions | None = None) -> Job:
         """Declares a job on this pool, with the uploads and the roles that the job's files need."""
-        self._account.quotas.add_job(name, spec)
-        job = self._add_work(Job, name, spec, opts)
-        self.inventory.add_work("job", name, spec.on_delete, job)
-        return job
+        return self._work.add_job(name, spec, opts)
 
     def add_schedule(self, name: str, spec: ScheduleSpec, opts: pulumi.ResourceOptions | None = None) -> Schedule:
         """Declares a job schedule on this pool, with the uploads and the roles that its files need."""
-        self._account.quotas.add_schedule(name, spec)
-        schedule = self._add_work(Schedule, name, spec, opts)
-        self.inventory.add_work("schedule", name, spec.on_delete, schedule)
-        return schedule
+        return self._work.add_schedule(name, spec, opts)
 
     def add_user(self, name: str, spec: UserSpec, opts: pulumi.ResourceOptions | None = None) -> NodeUser:
         """Declares a log-in user on each node of this pool, whatever `spec.pools` says."""
@@ -259,6 +261,7 @@ class Pool(pulumi.ComponentResource):
         return ready
 
     def _declare_labels(self, pool: BatchPool, inputs: Body, ready: PoolReady) -> None:
+        # With this, a preview refuses a new pool whose id is taken. `ClaimProps` describes its fields.
         claim: dict[str, Any] = {
             "pool": self._label,
             "poolId": self._plan.id,
@@ -282,31 +285,6 @@ class Pool(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions(parent=self, depends_on=[ready]),
         )
 
-    def _add_work(self, kind: type[WorkT], name: str, spec: WorkSpec, opts: pulumi.ResourceOptions | None) -> WorkT:
-        with naming_what_is_missing(self._label):
-            grants = self._roles.grant_for_work(spec)
-            places = {
-                str(place): self._resolve(value) for place, value in job_places(spec, self._stack_context).items()
-            }
-            secrets = {key: self._resolve(Late("secret", key)) for key in spec.secret_names}
-            deployers_grants = [
-                self._sources.let_deployers_list(blobs, self._stack_context) for blobs in listed_containers(spec)
-            ]
-        files = self._uploads.for_work(name, spec)
-        waiting = pulumi.ResourceOptions(depends_on=together(grants, files, *deployers_grants))
-        return kind(
-            name,
-            spec,
-            account=self._account.access,
-            pool_id=self.id,
-            owner=self._group.names.owner,
-            pool=self.spec,
-            secrets={**self.secrets, **secrets},
-            places=places,
-            granted_at=[grant.created_on for grant in grants],
-            previous_pool=self._previous_name,
-            opts=pulumi.ResourceOptions.merge(opts, waiting),
-        )
-
     def _resolve(self, value: str | Late) -> pulumi.Input[str]:
+        """Returns the value, or the Pulumi output that a `Late` placeholder stands for."""
         return self._sources.value(value, self.identity) if isinstance(value, Late) else value

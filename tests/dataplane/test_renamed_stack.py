@@ -6,6 +6,7 @@ import pulumi
 import pytest
 
 from batchyard.dataplane.pools.rollout import Rollout
+from batchyard.dynamic import pool_ready_preview
 from batchyard.plan.wire import OWNER_KEY, pairs
 from tests.dataplane.pool_ready import props, provider_for
 
@@ -37,9 +38,9 @@ def test_a_roll_to_fewer_slots_warns_of_the_stacks_own_wide_tasks(cloud, provide
     cloud.pool("old", 0, taskSlotsPerNode=8)
     queue(cloud, "j", "after", requiredSlots=4)
     with (
-        mock.patch("batchyard.dynamic.pool_ready.try_reading", lambda _provider, _props, read: read(cloud.batch)),
+        mock.patch.object(pool_ready_preview, "try_reading", lambda _provider, _props, read: read(cloud.batch)),
         mock.patch.object(pulumi.log, "warn") as warn,
     ):
         olds = props(cloud, "old", "before")
-        provider._warn_of_wide_tasks(olds, props(cloud, "new", "after"), mock.Mock(slots=8), mock.Mock(slots=2))
+        pool_ready_preview._warn_of_wide_tasks(provider, olds, props(cloud, "new", "after"), old_slots=8, new_slots=2)
     assert "j has 1 queued task(s)" in warn.call_args.args[0]

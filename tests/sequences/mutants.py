@@ -74,7 +74,7 @@ MUTANTS = (
     Mutant(
         "a revert probes a pool that has proved itself",
         rf"roll_pool \d+, {_NO_DEPLOY}up(_killed)? \d+, revert \d+, {_DEPLOY}",
-        (Patch("dynamic/pool_ready.py", 'news["token"] in _proven_tokens(olds)', "False"),),
+        (Patch("dynamic/pool_ready.py", 'news["token"] in proven_tokens(olds)', "False"),),
     ),
     Mutant(
         "a killed roll leaves its new pool",

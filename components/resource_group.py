@@ -34,7 +34,12 @@ class ResourceGroup(pulumi.ComponentResource):
         roles: RoleLedger | None = None,
         chosen_names: NamesSpec | None = None,
     ) -> None:
-        """Declares the group. An `Environment` passes `roles` and `chosen_names`, and applies the names itself."""
+        """Declares the group. Only an `Environment` needs to pass `roles` and `chosen_names`.
+
+        :param roles: What the components in this group share when they declare role assignments.
+        :param chosen_names: The config's `names`. The group only keeps them for other components to read. It is the
+            `Environment` that gives resources those names, by a transformation.
+        """
         super().__init__("batchyard:index:ResourceGroup", name, None, opts)
         spec = spec or ResourceGroupSpec()
         self.spec = spec
@@ -49,7 +54,7 @@ class ResourceGroup(pulumi.ComponentResource):
             pulumi.get_organization(),
             pulumi.get_project(),
             pulumi.get_stack(),
-            spec.name or spec.existing or name,
+            group=spec.name or spec.existing or name,
         )
         if spec.existing:
             existing = resources.get_resource_group(spec.existing, pulumi.InvokeOptions(parent=self))
@@ -69,7 +74,11 @@ class ResourceGroup(pulumi.ComponentResource):
         return pulumi.Output.concat("/subscriptions/", self.caller.subscription_id, "/resourceGroups/", self.name)
 
     def chosen_name(self, kind: str, logical_name: str) -> str | None:
-        """Returns the name that the config gives to a resource. One that exists under another fails the deploy."""
+        """Returns the name that the config's `names` gives to a resource, or None if it keeps its generated name.
+
+        `kind` is a field of `NamesSpec`, such as `account`. The result can be relied on, since a deploy fails if the
+        resource already exists under another name.
+        """
         choice = chosen_name(self.chosen_names, kind, logical_name)
         return choice.name if choice else None
 

@@ -50,8 +50,8 @@ class Clearance(dynamic.Resource, module="batchyard", name="Clearance"):
 
         :param inventory: The record of the stack's `Inventory`.
         :param pools: The name, id and identity of each pool that stays.
-        :param present_names: The name of each renamed pool, by its `previousName`. No diff compares these, so removing
-            that key from the config changes nothing.
+        :param present_names: The name of each renamed pool, by its `previousName`. `diff` leaves these out, so that
+            removing `previousName` from the config shows as no change.
         """
         inputs = {"account": account.as_input(), "owner": owner, "inventory": inventory, "pools": pools}
         if present_names:
@@ -66,6 +66,7 @@ class _ClearanceProvider(Provider, kind="clearance"):
         return dynamic.DiffResult(changes=bool(changed(olds, news, ("account", "owner", "inventory", "pools"))))
 
     def create(self, props: ClearanceProps) -> dynamic.CreateResult:
+        # No earlier clearance has waited for anything, so all that the inventory remembers as having left counts.
         self._await_what_has_left(props, since_edit=0)
         return dynamic.CreateResult("clearance", dict(props))
 
@@ -75,11 +76,13 @@ class _ClearanceProvider(Provider, kind="clearance"):
 
     def delete(self, _id: str, props: ClearanceProps) -> None:
         everything = Inventory.read(props["inventory"]).declared
-        # This resource can go while its jobs stay, as when a program renames its `Safeguard`. Nothing leaves then.
+        # In a destroy, everything leaves. But if the program still declares any of the jobs or schedules, this is no
+        # destroy: only this resource goes, as when a program renames its `Safeguard`, and there is nothing to wait for.
         if everything and not any(_is_declared_work(item, props) for item in everything):
             self._departures(props, leaving=everything, staying=[], serving=[]).await_clearance()
 
     def _await_what_has_left(self, props: ClearanceProps, since_edit: int) -> None:
+        """Waits until all can go that has left the config after this edit. The inventory numbers the config's edits."""
         inventory = Inventory.read(props["inventory"])
         leaving = [item for item in inventory.left_since(since_edit) if not _is_declared_work(item, props)]
         if leaving:
@@ -95,9 +98,10 @@ class _ClearanceProvider(Provider, kind="clearance"):
 
 
 def _is_declared_work(item: Item, props: ClearanceProps) -> bool:
-    """Says whether today's program declares this job or schedule.
+    """Says whether the item is a job or schedule that today's program declares.
 
-    The inventory alone cannot tell, since it lacks a job that the program adds after it has waited for something.
+    The inventory alone cannot tell. It is taken when the program first waits after declaring its `Safeguard`, as a
+    `get_*` function does, and so lacks a job that the program adds after that.
     """
     if item.kind == "job":
         return is_still_declared("job", item.name, props)

@@ -20,6 +20,7 @@ def roll_causes(old: PoolDescription, new: PoolDescription) -> str:
         if difference.rolls
     ]
     if not causes:
+        # None of the pool's own keys explains the roll. The other causes are nouns, which need "because of".
         causes = [f"of {cause}" for cause in new.other_causes(old)]
     text = "; ".join(causes[:_MOST_CAUSES_SHOWN])
     if len(causes) > _MOST_CAUSES_SHOWN:
@@ -44,14 +45,22 @@ def require_room(
 ) -> None:
     """Raises if the roll would have both pools at once, and a quota has no room for the old one.
 
+    :param free: The cores that each quota has left with the new pool in place.
     :param old_size: The size that the old pool has fallen back to, if it has.
-    :param new_sizes: All the sizes of a new pool that has `fallbackSizes`.
+    :param new_sizes: All the sizes of a new pool that has `fallbackSizes`. A quota that is too small is no reason to
+        refuse if one of these sizes does not draw on it, and has room in its own.
     """
-    # The free cores are not a dict while they are unknown.
-    if new.strategy != "surge" or not isinstance(free, dict):
+    if new.strategy != "surge":
+        # Every other strategy takes the old pool's nodes away first.
         return
-    for quota, count in sorted(extra_cores(old_size or old.vm_size, old.least, new.vm_size, new.pace).items()):
-        if quota in free and count > free[quota] and not can_avoid(quota, new_sizes, new.least, free):
+    if not isinstance(free, dict):
+        # The quotas are not known. In a preview, Pulumi may then pass a placeholder in spite of the type.
+        return
+    # Each pool is counted at its smallest number of nodes, `least`.
+    extra_by_quota = extra_cores(old_size or old.vm_size, old.least, new.vm_size, new.pace)
+    for quota, count in sorted(extra_by_quota.items()):
+        is_short = quota in free and count > free[quota]
+        if is_short and not can_avoid(quota, new_sizes, new.least, free):
             raise BatchyardError(
                 f"The old and the new pool {name} do not fit side by side: the roll takes {count:,} more "
                 f"{quota_name(quota)}, and the quota has {free[quota]:,.0f} left. [quota-roll]\n"

@@ -86,7 +86,8 @@ With `--format json`, the output is `{"findings": [{"rule", "severity", "path", 
 If a pool has a `timeZone`, the output also has `notes`, whose sentences say how far ahead its formula is right.
 """
 _WITH_EXISTING = "<existing>"
-"""In a path, this tells the keys of an existing pool from those of a pool that the stack makes."""
+"""Two models have the path `pools.NAME`: a pool that the stack makes, and one that exists. This is added to the path of
+the second, and is turned into words in its headings."""
 _FORMATS = {"duration": "duration", "date-time": "date and time"}
 _TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false", "object": "map"}
 
@@ -115,7 +116,10 @@ def _table_head(columns: list[str]) -> list[str]:
 
 
 def _sections(path: str, model: Schema, definitions: Schema, listed: set[str]) -> Iterator[str]:
-    """Yields the lines of a model's section, and then those of each model inside it that is not `listed` yet."""
+    """Yields the lines of a model's section, and then those of each model inside it that has no section yet.
+
+    `listed` holds the names of the models that have one, and this function adds to it.
+    """
     heading = f"`{path}`" if path else "Top level"
     if _WITH_EXISTING in path:
         heading = f"`{path.replace(_WITH_EXISTING, '')}` with `existing`"
@@ -159,6 +163,7 @@ def _members(schema: Schema) -> list[Schema]:
 def _nested_models(schema: Any, step: str = "") -> Iterator[tuple[str, str]]:
     """Yields each model that a key's value may hold: the path from the key to it, such as `.NAME`, and its name."""
     if not isinstance(schema, dict):
+        # The calls below pass None for a part that the schema lacks, and `additionalProperties` may be a boolean.
         return
     if "$ref" in schema:
         yield step, schema["$ref"].rpartition("/")[2]
@@ -185,16 +190,19 @@ def _kind(schema: Schema) -> str:
         if " or " in item:
             item = f"({item})"
         return f"list of {item}"
+    # A map has a schema here if its values are of one type. For a map of anything, there is `true` or `{}`.
     if isinstance(schema.get("additionalProperties"), dict) and schema["additionalProperties"]:
         return "map by name"
     return _FORMATS.get(schema.get("format", "")) or _TYPES[schema.get("type", "object")]
 
 
 def _default(schema: Schema) -> str:
+    """Returns the cell of the Default column. It is blank for no default, for an empty list and for any map."""
     value = schema.get("default")
     if value is None or value == [] or isinstance(value, dict):
         return ""
     if schema.get("format") == "duration":
+        # The schema has it in ISO 8601, such as `PT30M`, and the page shows it as people write it.
         return f"`{format_duration(parse_duration(value))}`"
     if isinstance(value, str):
         return f"`{value}`"

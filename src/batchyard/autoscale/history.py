@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 SAMPLE_PERIOD = timedelta(seconds=30)
+"""Batch takes a sample this often."""
 METRICS = (
     "ActiveTasks",
     "RunningTasks",
@@ -19,6 +20,7 @@ METRICS = (
     "UsableNodeCount",
     "TaskSlotsPerNode",
 )
+"""A formula can read these, each with a `$` before its name."""
 RETIRED_METRICS = (
     "WallClockSeconds",
     "MemoryBytes",
@@ -31,6 +33,7 @@ RETIRED_METRICS = (
     "NetworkOutBytes",
     "SampleNodeCount",
 )
+"""Batch has retired these. A formula that still names one may fail, or may read 0."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,7 @@ class History:
     """The pool has this many dedicated and Spot nodes now. Batch knows that without any samples."""
 
     def between(self, start: datetime, end: datetime) -> tuple[Sequence[Sample], float]:
-        """Returns the samples after `start` and up to `end`, and their percentage of those there should be."""
+        """Returns the samples after `start` and up to `end`, and the percentage of the expected ones that arrived."""
         first = bisect.bisect(self.samples, start, key=lambda sample: sample.time)
         last = bisect.bisect(self.samples, end, key=lambda sample: sample.time)
         expected = max(1.0, (end - start) / SAMPLE_PERIOD)
@@ -64,18 +67,19 @@ class History:
 
     def values_of(self, metric: str, samples: Sequence[Sample]) -> tuple[float, ...]:
         if metric == "TaskSlotsPerNode":
+            # This is a setting of the pool, so it is the same in every sample.
             return (float(self.task_slots),) * len(samples)
         return tuple(float(sample.values.get(metric, 0)) for sample in samples)
 
     def latest(self, metric: str) -> float:
-        """Returns what a metric's name stands for in a formula when no method follows it."""
-        known = {
+        """Returns what a bare name such as `$ActiveTasks` stands for in a formula, with no `.GetSample(…)` after it."""
+        known_without_samples = {
             "CurrentDedicatedNodes": self.nodes[0],
             "CurrentLowPriorityNodes": self.nodes[1],
             "TaskSlotsPerNode": self.task_slots,
         }
-        if metric in known:
-            return float(known[metric])
+        if metric in known_without_samples:
+            return float(known_without_samples[metric])
         if not self.samples:
             return 0.0
         return float(self.samples[-1].values.get(metric, 0))

@@ -57,7 +57,7 @@ def _go_json(value: Any) -> str:
 
 
 def _with_secrets_sized(value: Any) -> Any:
-    """Returns a config with filler in place of each encrypted secret, as long as the secret that Pulumi passes on."""
+    """Replaces each encrypted secret with filler of its decrypted length, since Pulumi passes secrets decrypted."""
     if isinstance(value, list):
         return [_with_secrets_sized(item) for item in value]
     if not isinstance(value, dict):
@@ -68,7 +68,10 @@ def _with_secrets_sized(value: Any) -> Any:
 
 
 def _plain_length(encrypted: str) -> int:
-    """Returns a secret's length once it is decrypted. This is exact for `v1:NONCE:TEXT`, and otherwise an estimate."""
+    """Returns a secret's length once it is decrypted.
+
+    This is exact for Pulumi's own encryption, which is written as `v1:NONCE:TEXT`, and otherwise an estimate.
+    """
     base64_text = encrypted.rpartition(":")[2].rstrip("=")
     encrypted_bytes = len(base64_text) * 3 // 4
     overhead = _ENCRYPTION_OVERHEAD if encrypted.startswith("v1:") else _OTHER_ENCRYPTION_OVERHEAD

@@ -9,8 +9,9 @@ from batchyard.dataplane.transport.service import ignoring
 from batchyard.dataplane.view_types import PoolView
 
 LOADS = ("quarter", "half", "most", "full")
-"""A running node uses up to a quarter of its slots, up to half, fewer than all, or all."""
+"""These say how many of its slots a running node uses: up to a quarter, up to half, fewer than all, or all."""
 _MOST_NODES_READ = 1000
+"""This is one page of Batch's list of nodes."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ def read_pool_map(batch: Batch, pool: PoolView) -> PoolMap:
     running = nodes.pop("running", 0)
     sample: Counter[str] = Counter()
     if running and pool["taskSlots"] > 1:
+        # The pool may have been deleted since `pool` was read.
         with ignoring("PoolNotFound"):
             listed = batch.list(
                 path("pools", pool["id"], "nodes"),
@@ -59,6 +61,7 @@ def _load(used: int, slots: int) -> str:
 def _scaled(sample: Counter[str], total: int) -> Counter[str]:
     """Returns counts in the sample's proportions that add up to the total."""
     scaled = Counter({load: count * total // sample.total() for load, count in sample.items()})
+    # Rounding down leaves a few nodes over, which go to the commonest load.
     commonest, _ = sample.most_common(1)[0]
     scaled[commonest] += total - scaled.total()
     return scaled

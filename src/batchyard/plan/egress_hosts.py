@@ -28,6 +28,7 @@ class Need(NamedTuple):
     """One thing that a machine connects to, and what for."""
 
     destination: str
+    """This is a host name or a pattern of them. Hosts that batchyard cannot name are described in brackets."""
     port: str
     reason: str
 
@@ -37,8 +38,8 @@ def _over_https(hosts: tuple[str, ...], reason: str) -> list[Need]:
 
 
 def of_url(url: str, reason: str) -> Need:
+    # The URL is split by hand, since it may hold a sweep's placeholder where a parser of URLs would refuse one.
     scheme, _, rest = url.partition("://")
-    # A sweep's placeholder may stand anywhere in the text, where a parser of URLs would refuse it.
     before_path = rest.partition("/")[0].partition("?")[0]
     host_and_port = before_path.rpartition("@")[2]
     host, _, port = host_and_port.partition(":")
@@ -52,7 +53,7 @@ def of_registry(server: str, cloud: Cloud) -> list[Need]:
     if server in _REGISTRY_HOSTS:
         return _over_https(_REGISTRY_HOSTS[server], reason)
     if server.endswith(f".{cloud.registry_suffix}"):
-        # A registry with dedicated data endpoints serves its layers from those, and any other from Storage.
+        # Azure's registry serves its layers from dedicated data endpoints if it has them, and otherwise from Storage.
         return _over_https((server, f"*.data.{cloud.registry_suffix}", f"*.blob.{cloud.storage_suffix}"), reason)
     return [of_url(f"https://{server}", reason), Need(f"(where {server} keeps its layers)", HTTPS, reason)]
 
@@ -95,6 +96,7 @@ def of_setup(pool: PoolSpec) -> Iterator[Need]:
 
 
 def of_python(python: PythonSpec) -> Iterator[Need]:
+    # The wheel is uv's, which installs the requirements. Its host serves PyPI's files for every kind of processor.
     yield from _over_https(("pypi.org", urlsplit(INTEL_WHEEL.url).netloc), "Python requirements")
     if python.version:
         yield from _over_https(("releases.astral.sh", *_GITHUB_RELEASES), "Python interpreters")

@@ -1,4 +1,4 @@
-"""The text of a nextflow.config for a stack. It holds no secret, since Nextflow reads one from AZURE_* variables."""
+"""The text of a nextflow.config for a stack. It holds no secret: Nextflow reads any from AZURE_* variables."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class DeployedNames:
 
 
 def nextflow_config(nextflow: NextflowSpec, names: DeployedNames) -> str:
-    # Nextflow drops the part of an hour.
+    # Nextflow would round the duration down to whole hours, so it is rounded up here.
     token_hours = math.ceil(nextflow.token_duration / timedelta(hours=1))
     lines = [
         "process.executor = 'azurebatch'",
@@ -55,6 +55,7 @@ def _sign_in(nextflow: NextflowSpec, names: DeployedNames) -> str:
     if nextflow.managed_identity is None:
         return "// Nextflow signs in with AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET."
     if nextflow.head_pool:
+        # Nextflow itself runs as a task on this pool, and so has the pool's identity.
         return f"managedIdentity.clientId = '{names.client_ids[nextflow.head_pool]}'"
     if nextflow.managed_identity == SYSTEM_IDENTITY:
         return "managedIdentity.system = true"
@@ -66,11 +67,14 @@ def _batch_settings(nextflow: NextflowSpec, names: DeployedNames) -> list[str]:
         f"location = '{names.location}'",
         f"accountName = '{names.account}'",
         f"endpoint = '{names.url}'",
+        # Nextflow uses the stack's pool, and makes none of its own.
         "autoPoolMode = false",
         "allowPoolCreation = false",
+        # Each process is a Batch job, which counts against the account's quota until it has ended.
         "terminateJobsOnCompletion = true",
     ]
     if nextflow.fusion:
+        # With Fusion, tasks reach their data as the pool's identity, and need no copy tool (azcopy).
         settings.append("copyToolInstallMode = 'off'")
         settings.append(f"poolIdentityClientId = '{names.client_ids[nextflow.pool]}'")
     else:

@@ -74,7 +74,11 @@ that a new one cannot pass for free."""
 
 
 def billed_facts(resource: Change, inputs: Inputs | None) -> Mapping[str, Any] | None:
-    """Returns what a resource's cost depends on apart from its region, or None if it is not billed by time."""
+    """Returns what a resource's cost depends on apart from its region, or None if it is not billed by time.
+
+    `inputs` are those from before the change or from after it, and are None if the resource does not exist then. The
+    result is None in that case too, and for a resource that batchyard does not declare.
+    """
     if inputs is None or resource.is_foreign:
         return None
     if resource.kind == "PoolReady":
@@ -112,6 +116,7 @@ def billed_items(resource: Change, facts: Mapping[str, Any], prices: PriceList) 
         case "FileShare" if isinstance(gib, int):
             return [fixed_item(name, f"{gib} GiB NFS share", gib, prices.meter(meters.PREMIUM_SHARE))]
         case "Disk" if isinstance(gib, int):
+            # The only disks that batchyard declares are Slurm's, which are standard SSDs.
             return [fixed_item(name, f"{gib} GiB ssd disk", 1, disk_price(prices, "ssd", gib))]
         case "VirtualMachine":
             # The only VMs that batchyard declares are Slurm's.
@@ -130,7 +135,8 @@ def _of_unknown_cost(name: str, what: str) -> Item:
 def hourly_cost(pool: PoolDescription, nodes: Nodes, prices: PriceList) -> Span:
     """Returns what an hour of so many of a pool's nodes costs on its cheapest size and on its dearest.
 
-    Both figures include the dearest disks, and any public address.
+    The sizes are its `vmSize` and its `fallbackSizes`. Both figures include any public address, and take the upper
+    price for disks whose price is known only as a range.
     """
     spec = pool_from(billed_fields(pool))
     unknown = Span(None, None)

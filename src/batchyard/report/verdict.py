@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 
 class Concern(Enum):
-    """A reason to review a change with care. Its value completes "This change …", and the gravest comes first."""
+    """A reason to review a change with care. Its value completes "This change …".
+
+    The members are in order of gravity, the gravest first, and the verdict names them in that order.
+    """
 
     DELETES_DATA = "deletes data"
     STOPS_TASKS = "stops or removes tasks"
@@ -24,13 +27,14 @@ class Concern(Enum):
 
 
 class Item(NamedTuple):
-    """An item of a section, with the concern that it raises."""
+    """One entry in a section of the report, with the concern that it raises, if any."""
 
     text: str
     concern: Concern | None = None
 
 
 def verdict(concerns: Collection[Concern], *, has_findings: bool) -> str:
+    """Returns the line, as Markdown. Findings about the config do not make a change unsafe: they only add a hint."""
     phrases = [concern.value for concern in Concern if concern in concerns]
     if not phrases:
         line = "**Safe:** the preview shows no lost data, no stopped or rerun task, and no change of access."

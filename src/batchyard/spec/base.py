@@ -83,6 +83,7 @@ class Model(BaseModel):
         extra="forbid",
         alias_generator=config_key,
         validate_by_name=True,
+        # A model's validator is built at its first use, and not when the module is imported.
         defer_build=True,
     )
 
@@ -94,15 +95,20 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read_as_typed(cls, data: Any, info: ValidationInfo) -> Any:
+        """Prepares the data as the user typed it. `StackSpec` overrides this, and calls `with_known_keys` too."""
         return cls.with_known_keys(data, info)
 
     @classmethod
     def with_known_keys(cls, data: Any, info: ValidationInfo) -> Any:
-        """Marks unknown keys, and drops those that YAML made null by being left empty, so they get their default."""
+        """Marks unknown keys, and drops those that YAML made null by being left empty, so they get their default.
+
+        Arguments from Python, which come without a `Source`, are left as they are.
+        """
         if data is None:
             return {}
         if not isinstance(info.context, Source) or not isinstance(data, dict):
             return data
+        # An excluded field, such as `StackSpec.existing_pools`, is filled by a validator and is no key of the config.
         known_keys = [field.alias or name for name, field in cls.model_fields.items() if not field.exclude]
         values: dict[str, Any] = {}
         for key, value in data.items():

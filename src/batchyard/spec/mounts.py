@@ -15,6 +15,7 @@ DriveLetter = Annotated[
 ]
 MountOptions = Annotated[str, matching(r"[\w =,./:@+-]+", "mount options, without quotes or shell characters")]
 DiskPath = Annotated[str, matching(r"(/[\w+-][\w.+-]*)+/?|[E-Ze-z]:?\\?", "a path such as /scratch, or a drive letter")]
+"""This is an absolute Linux path in which no folder starts with a dot, or a Windows drive such as `F` or `F:`."""
 Caching = Annotated[Literal["none", "readOnly", "readWrite"], any_case("none", "readOnly", "readWrite")]
 OsDiskType = Annotated[Literal["hdd", "ssd", "premium", "ephemeral"], any_case("hdd", "ssd", "premium", "ephemeral")]
 
@@ -53,18 +54,19 @@ class MountSpec(Model):
     """These options are passed on to blobfuse, `mount` or `net use`, such as `--cache-size-mb=20000`."""
 
     @model_validator(mode="after")
-    def _is_one_source(self, info: ValidationInfo) -> Self:
+    def _is_one_source_with_its_keys(self, info: ValidationInfo) -> Self:
         self.require_one_of("container", "share", "nfs", "cifs")
         self.require_one_of("key", "sas", optional=True)
         if self.cifs:
             self.require("username", "password")
         else:
             self.forbid(["username", "password"], "without cifs")
-        if not self.container and self.cache is not None:
+        if not self.container:
             self.forbid(["cache"], "without container")
         if self.nfs or self.cifs:
             self.forbid(["account"], "without container or share")
         if not self.account:
+            # A container or share is then in the stack's own storage, so the config must declare it.
             self.forbid(["key", "sas"], "without account")
             require_declared(self.container, "storage.containers", info, at=("container",))
             require_declared(self.share, "storage.shares", info, at=("share",))

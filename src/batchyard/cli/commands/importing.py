@@ -16,13 +16,13 @@ app = typer.Typer(help="Make a stack config from another tool's, or from pools t
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The stack file to write.")]
 Form = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the report.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite the stack file.")]
-_IMPORTED = Path("Pulumi.imported.yaml")
+_DEFAULT_OUTPUT = Path("Pulumi.imported.yaml")
 
 
 @app.command()
 def account(
     account_id: Annotated[str, typer.Argument(metavar="ID", help="The Batch account's resource id.")],
-    output: Output = _IMPORTED,
+    output: Output = _DEFAULT_OUTPUT,
     form: Form = "text",
     force: Force = False,
 ) -> None:
@@ -30,6 +30,7 @@ def account(
     from batchyard.cli.advice import usage_errors
     from batchyard.client.project.importing import import_account
 
+    # A malformed ID is reported as wrong usage of the command.
     with usage_errors():
         imported = import_account(account_id, output, overwrite=force)
     _show(imported, output, form)
@@ -41,7 +42,7 @@ def pool(
         list[Path],
         typer.Argument(metavar="FILE…", help="JSON from Azure, its CLI, a template or `terraform show -json`."),
     ],
-    output: Output = _IMPORTED,
+    output: Output = _DEFAULT_OUTPUT,
     form: Form = "text",
     force: Force = False,
 ) -> None:

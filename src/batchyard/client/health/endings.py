@@ -24,7 +24,7 @@ def ending_certificates(survey: Survey) -> Iterator[Problem]:
     for name, certificate in sorted(outputs.certificates.items()):
         notice = survey.settings.threshold("certificate-ending", name, _CERTIFICATE_NOTICE)
         if certificate.expires - survey.now <= notice:
-            message = f"It {_ends(certificate.expires, survey.now)}."
+            message = f"It {_end_in_words(certificate.expires, survey.now)}."
             advice = "Set its secret to a renewed one, and run `pulumi up`."
             yield Problem("certificate-ending", "certificate", name, message, advice)
 
@@ -33,7 +33,7 @@ def ending_sas_tokens(survey: Survey) -> Iterator[Problem]:
     for (pool, mount), end in sorted(_sas_ends(survey.workspace).items()):
         notice = survey.settings.threshold("sas-ending", pool, _SAS_NOTICE)
         if end and end - survey.now <= notice:
-            message = f"The SAS of its mount {mount} {_ends(end, survey.now)}, and the mount with it."
+            message = f"The SAS of its mount {mount} {_end_in_words(end, survey.now)}, and the mount with it."
             advice = f"Set the secret to a new SAS, raise pools.{pool}.rollout.revision, and run `pulumi up`."
             yield Problem("sas-ending", "pool", pool, message, advice, pool=pool)
 
@@ -43,13 +43,13 @@ def ending_images(survey: Survey) -> Iterator[Problem]:
         return
     offered = list(survey.workspace.batch.list("/supportedimages"))
     for pool in survey.pools:
-        # A roll to another image is the fix, so only the newest version of a pool counts.
+        # During a roll a pool has an old and a new version. The roll may be the fix, so only the newest counts.
         if pool is not survey.versions_of(pool)[-1]:
             continue
         end = _end_of_support(pool.body.get("virtualMachineConfiguration") or {}, offered)
         notice = survey.settings.threshold("image-ending", pool.name, _IMAGE_NOTICE)
         if end and end - survey.now <= notice:
-            yield pool.problem("image-ending", f"Batch's support for its image {_ends(end, survey.now)}.")
+            yield pool.problem("image-ending", f"Batch's support for its image {_end_in_words(end, survey.now)}.")
 
 
 def unknown_endings(workspace: Workspace) -> Iterator[str]:
@@ -65,16 +65,17 @@ def unknown_endings(workspace: Workspace) -> Iterator[str]:
             yield f"The end of the SAS of pools.{pool}.mounts.{mount} is not known, since the token names none."
 
 
-def _ends(end: datetime, now: datetime) -> str:
+def _end_in_words(end: datetime, now: datetime) -> str:
     if end <= now:
         return f"ended on {end:%Y-%m-%d}"
     return f"ends on {end:%Y-%m-%d}"
 
 
 def _sas_ends(workspace: Workspace) -> dict[tuple[str, str], datetime | None]:
-    """Returns the end of each SAS, by pool and mount.
+    """Returns the end of each SAS, by pool and mount. It is None for a token that names no end.
 
-    The outputs have those that the nodes were given. The config's secrets fill in after a first deploy that failed.
+    The stack's outputs describe the tokens that the nodes were given, so they win over the config's secrets. Those
+    are read for a mount that the outputs lack, as after a first deploy that failed.
     """
     ends: dict[tuple[str, str], datetime | None] = {}
     for pool, settings in _entries(config_sections(workspace.config), "pools").items():
@@ -98,7 +99,7 @@ def _end_of_support(machine: Body, offered: Sequence[Body]) -> datetime | None:
     """Returns when Batch stops supporting a pool's image, if that is known.
 
     For an image that Batch offers, this is Batch's own date. For a gallery's image, or one that Batch no longer lists,
-    it comes from the catalogue.
+    it is the catalogue's date for that image, or else for the operating system that the pool's node agent names.
     """
     names = _marketplace_names(machine.get("imageReference") or {})
     for image in offered:

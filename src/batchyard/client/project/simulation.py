@@ -41,6 +41,7 @@ class Simulation:
     """What a pool's formula did with each workload."""
 
     vm_size: str
+    """This is the size that the nodes get. It differs from that of `pool` if an override sets it."""
     outcomes: Sequence[Outcome]
     warnings: Sequence[Finding]
     """These are about the formula, for instance that its result depends on the lag of the samples."""
@@ -124,13 +125,21 @@ def _prices_of(spec: StackSpec, findings: Sequence[Finding], file: Path) -> Pric
 
 def _hides_the_cost_section(finding: Finding) -> bool:
     """Tells whether the parser has left out `cost`, so that the spec has a currency and discount that nobody chose."""
-    if finding.path.partition(".")[0] != "cost" or finding.rule in ("cost-limit", "cost-unknown"):
+    if finding.path.partition(".")[0] != "cost":
         return False
+    if finding.rule in ("cost-limit", "cost-unknown"):
+        # These errors compare the stack's cost with `cost.maxMonthly`, so the section has been read.
+        return False
+    # `not-checked` marks a value that only a preview can read, such as another stack's output.
     return finding.severity == "error" or finding.rule == "not-checked"
 
 
 def _read_stack(file: Path, name: str) -> tuple[StackSpec, list[Finding]]:
-    """Returns the stack and its findings. Errors outside this pool's `autoscale` do not stop a simulation."""
+    """Returns the stack and its findings.
+
+    Errors stop a simulation only if the pool could not be parsed, or if they are in its `autoscale`.
+    """
+    # `_hides_the_cost_section` needs the findings about unread values, even if the config ignores their rule.
     spec, findings = check_stack_file(file, shows_unread=True)
     errors = [finding for finding in findings if finding.severity == "error"]
     if name in spec.existing_pools:

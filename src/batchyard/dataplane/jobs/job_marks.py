@@ -41,13 +41,17 @@ OWED_KEY = "batchyard.owed"
 """The tasks that a user deleted through batchyard before they had succeeded. The next deploy adds them again."""
 
 EVERY_ENTRY = "*"
+"""In an `EntrySet`, this takes the place of the hashes, and means that every entry is in the set."""
 _MOST_ENTRIES = 200
 _HASH_LENGTH = 6
+_STAMP_BYTES = 6
 
 
 @dataclass(frozen=True)
 class EntrySet:
     """A set of a job's config entries, which are the keys under its `tasks`, kept as short hashes.
+
+    Letter case does not count in a key, as it does not in Batch's task ids.
 
     Batch limits the size of metadata, so a set that grows past a bound holds every entry instead. That errs on
     the safe side: at worst a task is held back needlessly, or one that a user had deleted is added again.
@@ -74,7 +78,7 @@ class EntrySet:
 
 
 def new_stamp() -> str:
-    return secrets.token_hex(6)
+    return secrets.token_hex(_STAMP_BYTES)
 
 
 def stamp_of(work: Body) -> str | None:
@@ -121,9 +125,11 @@ def revisions_text(revisions: Mapping[str, int]) -> str:
 def carried_marks(job: Body, known_stamp: str | None, revisions: Mapping[str, int]) -> dict[str, str]:
     """Returns the marks that an update must write again, since Batch replaces a job's metadata whole.
 
-    Four marks hold until the step that they call for is done, so they are copied. Three describe interrupted updates,
-    so they are kept only while the state knows nothing of those. The update writes its own stamp and hash of settings,
-    and drops `RELEASED_KEY`, because a job that is updated is in the config again.
+    The marks in `copied` hold until the step that they call for is done. The revisions, emptied entries and absent
+    tasks describe interrupted updates, so their old values are kept only while the state knows nothing of those. The
+    update writes its own stamp and hash of settings, and drops `RELEASED_KEY`, because the job is in the config again.
+
+    :param revisions: The revision of each secret in this update. They are noted in case it is interrupted too.
     """
     copied = (PAUSED_KEY, SPENT_KEY, OWED_KEY, EXPECTED_KEY)
     marks = {key: value for key, value in metadata_of(job).items() if key in copied}

@@ -21,6 +21,8 @@ _REMEDIES = (
     (re.compile("Subnet|Network"), "Give the pool a subnet with enough free addresses, in the account's region."),
     (re.compile("Policy"), "An Azure Policy forbids these VMs. Ask its owner for an exemption."),
 )
+_LEAST_REPLACEMENT_BUDGET = 2
+"""One wait replaces at most as many nodes as the pool's target, or this many if that is more."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Tried:
     owes_resize: bool = False
     """Nodes were removed, which lowers the target, and no resize has restored it yet."""
     target_before_removal: Target | None = None
-    """A pool with a formula is resized to this, since the formula would hold the lower size until it has samples."""
+    """The pool's target before nodes were removed. A pool with a formula is resized back to it, since the
+    formula would hold the lower size until it has samples."""
     handled: set[FaultyNode] = field(default_factory=set)
     """The faults that have had their repair. Batch goes on showing one for a moment afterwards."""
 
@@ -113,19 +116,21 @@ def judge(
     expected = sum(pool.target) - pool.count("preempted")
     needed = math.ceil(expected * goal.min_ready_percent / 100)
     if sum(pool.target):
+        # A pool that is meant to have nodes is never ready with none, even if all were evicted.
         needed = max(needed, 1)
     # A pool for MPI needs every one of its dedicated nodes, whatever the percentage.
     usable_dedicated = sum(pool.dedicated.get(state, 0) for state in USABLE)
-    dedicated_short = pool.inter_node and usable_dedicated < pool.target.dedicated
-    # A pool that shrinks stays `resizing` for as long as its tasks run.
+    mpi_is_short = pool.inter_node and usable_dedicated < pool.target.dedicated
+    # A pool that shrinks stays `resizing` for as long as its tasks run, so one with nodes to lose counts as settled.
     settled = pool.steady or pool.nodes.total() > sum(pool.target)
-    if settled and pool.count(*USABLE) >= needed and not dedicated_short:
+    if settled and pool.count(*USABLE) >= needed and not mpi_is_short:
         return Ready()
 
     repair, lost = _plan_repairs(pool, goal, tried, roles_are_new)
     # This many nodes may be past repair, and the pool can still reach its goal.
     spare = max(expected - needed, 0)
-    if dedicated_short and not pool.spot:
+    if mpi_is_short and not pool.spot:
+        # Without Spot nodes, every lost node is a dedicated one, and a pool for MPI can spare none of those.
         spare = 0
     if lost > spare and not tried.reboots and not tried.replacements:
         return Failed("Too many nodes failed.")
@@ -135,10 +140,11 @@ def judge(
         return repair
 
     allocated = pool.nodes.total() - pool.count("preempted")
-    lacks_dedicated = dedicated_short and sum(pool.dedicated.values()) < pool.target.dedicated
+    lacks_dedicated = mpi_is_short and sum(pool.dedicated.values()) < pool.target.dedicated
     lacks_nodes = allocated - lost < needed or lacks_dedicated
+    # While the counts by state lag behind the pool's size, it may only seem to lack nodes.
     if pool.steady and pool.resize_errors and lacks_nodes and not pool.counts_lag:
-        # Repeating a resize that has just failed could use up the whole wait.
+        # An old error gets one more resize at this VM size. A fresh one does not, as that could use up the whole wait.
         if may_change_size and lacks_its_size(pool) and (tried.resizes or has_just_failed(pool)):
             return OtherSize()
         return _judge_failed_resize(pool, tried)
@@ -162,12 +168,12 @@ def _plan_repairs(pool: PoolState, goal: Goal, tried: Tried, roles_are_new: bool
     replace = []
     free = []
     lost = 0
-    replacements_left = max(2, sum(pool.target)) - tried.replacements
+    replacements_left = max(_LEAST_REPLACEMENT_BUDGET, sum(pool.target)) - tried.replacements
     for node in pool.faulty:
         if node in tried.handled:
             continue
         if node.is_spot and node.may_pass(pool.observed):
-            # An eviction is no fault, so it must not use up the replacements.
+            # This may be an eviction that Batch does not show as one yet. That must not use up the replacements.
             continue
         waits_for_role = roles_are_new and may_await_role(node.description, node.exit_code)
         if waits_for_role:

@@ -1,4 +1,4 @@
-"""The bash script of a Linux start task. Batch runs it again after a reboot, so each step is safe to repeat."""
+"""The script of a Linux start task. Batch runs it again after a reboot, so each step is safe to repeat."""
 
 import re
 import shlex
@@ -16,8 +16,9 @@ CERTIFICATES = "/etc/batchyard/certificates"
 """Tasks find certificates here. It is outside Batch's directories, which any reader of the pool can download."""
 
 MISSING_PACKAGE = "batchyard: Batch did not put this package on the node:"
+"""The start task prints this, and the package's name, when an application package is missing."""
 MISSING_PACKAGE_STATUS = 187
-"""The start task exits with this code when an application package is missing, on Windows too."""
+"""It then exits with this code, on Windows too. By that, a deploy tells this fault from one of the user's script."""
 
 # The ubuntu-hpc images forbid Ubuntu's Slurm, in favour of a build that the controller does not have.
 _UNPIN_SLURM = "rm -f /etc/apt/preferences.d/slurm-repository-pin-990 /etc/apt/sources.list.d/slurm.list"
@@ -51,10 +52,14 @@ def linux_script(pool: PoolSpec, stack_context: StackContext, *, script_is_uploa
 
 
 def container_script(task: StartTaskSpec, *, script_is_uploaded: bool) -> str:
-    """Returns the user's script or commands as a script for any POSIX shell."""
+    """Returns the user's script or commands for a start task that runs in a container.
+
+    Many images have no bash, so the result suits any POSIX shell.
+    """
     if task.script:
         steps = _run_script(task.script, script_is_uploaded, default_shebang="#!/bin/sh")
     else:
+        # `set -e` alone would run on after a failed `a && b`, but a failed `eval` always stops the script.
         steps = [f"eval {shlex.quote(command)}" for command in task.commands]
     return "\n".join(["set -e", *steps])
 
@@ -76,7 +81,7 @@ def _publish_certificates(names: list[str]) -> list[str]:
     """Copies certificates from the Key Vault extension's folder, which only root can read, to one that tasks can."""
     waits = [f"persevere test -s {CERTIFICATE_INBOX}/{name}" for name in names]
     copies = [f"install -m 644 {CERTIFICATE_INBOX}/{name} {CERTIFICATES}/{name}.pem" for name in names]
-    # The extension fetches renewed certificates, and cron passes them on.
+    # The extension fetches renewed certificates, so cron repeats the copies every ten minutes.
     schedule_copies = f"printf '*/10 * * * * root %s\\n' {shlex.join(copies)} > /etc/cron.d/batchyard-certificates"
     return [f"mkdir -p {CERTIFICATES} /etc/cron.d", *waits, *copies, schedule_copies]
 
@@ -86,6 +91,7 @@ def _link_applications(names: list[str], stack_context: StackContext) -> list[st
     for name in names:
         package = f"{stack_context.application_name(name)}_{stack_context.application_version(name)}"
         # On Linux, Batch writes dots and hyphens as underscores in the name of the package's variable.
+        # The letter case of that name is not certain, so `link_package` compares it in lower case.
         variable = "az_batch_app_package_" + re.sub(r"[.-]", "_", package).lower()
         steps.append(f"link_package {name} {variable}")
     return steps

@@ -44,6 +44,7 @@ def _mount_error(settings: Json, **details: str) -> Unusable:
 
 def _share_mount(world: World, kind: str, settings: Json, directory: Path) -> Mount:
     options = (settings.get("mountOptions") or "").replace(",", " ").split()
+    # An SMB share is for root alone unless its options open it. NFS has no such option.
     is_open_to_all = kind == _NFS or "dir_mode=0777" in options
     return Mount(
         settings["relativeMountPath"],
@@ -60,6 +61,8 @@ def _blob_mount(world: World, machine: Machine, settings: Json, container: Path)
     blobfuse = _start_blobfuse(world, machine, settings)
     view = None
     directory = container
+    # A view imitates blobfuse's cache. It is not needed without caching, or while the sandbox only pretends to run
+    # commands.
     if world.faults.execute and not blobfuse.caching.is_off:
         view = BlobView(container, machine.disk.locate(Path("var/cache/blobfuse", name)), blobfuse.caching)
         directory = view.directory
@@ -86,6 +89,7 @@ def _source_directory(world: World, pool: PoolSettings, kind: str, settings: Jso
     elif kind == _SMB:
         directory = _smb_directory(world, settings)
     else:
+        # This is an NFS export, or a share of an SMB server that is given by its address (`cifsMountConfiguration`).
         directory = _export_directory(world, pool, settings["source"])
     if directory is None:
         raise _mount_error(settings)
@@ -100,6 +104,7 @@ def _container_directory(world: World, settings: Json) -> Path | None:
     account = settings["accountName"]
     container = settings["containerName"]
     if "identityReference" in settings:
+        # Batch documents that blobfuse needs the right to write, with no exception for a read-only mount.
         has_access = identity_may_use(world, settings["identityReference"], "blobs/write", account, container)
     else:
         has_access = _key_works(world, settings)
@@ -117,9 +122,9 @@ def _smb_directory(world: World, settings: Json) -> Path | None:
 
 
 def _export_directory(world: World, pool: PoolSettings, source: str) -> Path | None:
-    """Returns the directory behind an NFS export, or None if the node cannot mount it.
+    """Returns the directory behind a server's export or share, or None if the node cannot mount it.
 
-    A server other than Azure Files is taken to exist and to let the node in.
+    Any source but an NFS share of Azure Files is taken to exist and to let the node in.
     """
     azure_source = _AZURE_NFS_SOURCE.fullmatch(source)
     if azure_source is None:

@@ -47,7 +47,11 @@ async def list_files(request: web.Request) -> web.Response:
 
 
 def _listed_folder(request: web.Request, root: Path) -> Path:
-    """Returns the folder whose own entries are listed. A filter can name one, as Batch Explorer's do."""
+    """Returns the folder whose entries a listing without `recursive` shows.
+
+    That is the root, unless the filter is `startswith(name, 'FOLDER/')` for a folder inside it. Batch Explorer sends
+    such a filter to open a folder.
+    """
     named = _FOLDER_FILTER.fullmatch(request.query.get("$filter", ""))
     if named and (root / named[1]).resolve().is_relative_to(root.resolve()):
         return root / named[1]
@@ -93,7 +97,8 @@ async def get_file(request: web.Request) -> web.Response:
 def _name_of(request: web.Request, root: Path) -> str:
     """Returns the name of the file that a request asks for.
 
-    A backslash is a part of a name on Linux, and separates folders on Windows.
+    A backslash is a part of a name on Linux, and separates folders on Windows. So the name is taken as it is if such
+    a file exists, and otherwise as a Windows path.
     """
     name = request.match_info["file"]
     if os.path.lexists(root / name):
@@ -133,12 +138,13 @@ async def delete_file(request: web.Request) -> web.Response:
         raise _not_found()
     path = root / name
     try:
-        with _opened_without_links(account_of(request).world.directory, path.parent) as folder:
-            _remove(folder, path.name, recursive=_is_recursive(request))
+        with _opened_without_links(account_of(request).world.directory, path.parent) as descriptor:
+            _remove(descriptor, path.name, recursive=_is_recursive(request))
     except ValueError:
         # The name has a character that no file's name can have.
         raise _not_found() from None
     except OSError as error:
+        # ENOTDIR and ELOOP mean that a step of the path is a file or a link, where a folder should be.
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             raise _not_found() from None
         # Batch documents that deleting a folder which is not empty fails, but not with which code.
@@ -161,10 +167,10 @@ def _opened_without_links(base: Path, folder: Path) -> Iterator[int]:
         yield descriptor
 
 
-def _remove(folder: int, name: str, *, recursive: bool) -> None:
-    if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
-        os.unlink(name, dir_fd=folder)
+def _remove(folder_descriptor: int, name: str, *, recursive: bool) -> None:
+    if not stat.S_ISDIR(os.lstat(name, dir_fd=folder_descriptor).st_mode):
+        os.unlink(name, dir_fd=folder_descriptor)
     elif recursive:
-        shutil.rmtree(name, dir_fd=folder)
+        shutil.rmtree(name, dir_fd=folder_descriptor)
     else:
-        os.rmdir(name, dir_fd=folder)
+        os.rmdir(name, dir_fd=folder_descriptor)

@@ -24,12 +24,14 @@ JOB = "/{account}/jobs/{job}"
 TASK = JOB + "/tasks/{task}"
 SCHEDULE = "/{account}/jobschedules/{jobSchedule}"
 
-_MAX_BODY_BYTES = 2**20
+_BODY_LIMIT_BYTES = 2**20
+"""Batch takes only a request body that is smaller than this."""
 
 T = TypeVar("T")
 
 
 def _find(request: web.Request, placeholder: str, items: Mapping[str, T], error_code: str) -> T:
+    """Returns the item whose id the path has at this placeholder. Batch ignores case, so the keys are in lower case."""
     item = items.get(request.match_info[placeholder].lower())
     if item is None:
         raise BatchError(404, error_code, f"The specified {placeholder} does not exist.")
@@ -50,7 +52,7 @@ def node_of(request: web.Request) -> Node:
 
 def job_of(request: web.Request) -> Job:
     job = _find(request, "job", account_of(request).jobs, "JobNotFound")
-    # The conditions of a request for a task are about that task.
+    # If the path goes on to a task, headers such as `If-Match` are about the task, and `task_of` checks them.
     if "task" not in request.match_info:
         require_conditions(request, job)
     return job
@@ -69,7 +71,7 @@ def task_of(request: web.Request) -> Task:
 
 
 def require_conditions(request: web.Request, item: Stateful) -> None:
-    """Refuses a request whose `If-Match` or `If-Unmodified-Since` header says that the item must not have changed."""
+    """Refuses a request if the item has changed, and its `If-Match` or `If-Unmodified-Since` header forbids that."""
     since = request.if_unmodified_since
     # An HTTP date has only whole seconds.
     is_modified = since is not None and datetime.fromisoformat(item.modified).replace(microsecond=0) > since
@@ -80,7 +82,7 @@ def require_conditions(request: web.Request, item: Stateful) -> None:
 
 async def body_of(request: web.Request) -> Any:
     content = await request.read()
-    if len(content) >= _MAX_BODY_BYTES:
+    if len(content) >= _BODY_LIMIT_BYTES:
         raise BatchError(413, "RequestBodyTooLarge", "The size of the request body exceeds the maximum size permitted.")
     try:
         return json.loads(content or b"{}")

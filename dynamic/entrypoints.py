@@ -1,4 +1,4 @@
-"""Tries the images of a job's or a schedule's new commands, before a deploy changes anything of it."""
+"""Tries whether images' entrypoints would run a job's or schedule's new commands, before a deploy changes Batch."""
 
 from datetime import timedelta
 
@@ -27,15 +27,23 @@ def try_entrypoints(
 ) -> None:
     """Tries a job's new and changed commands in their images, and raises if one would not run.
 
-    A refusal must leave the state as it is, since a command that the state holds is not tried again.
+    A command that the state holds is not tried again. So if this raises, the caller must not save the new spec.
 
     :param path: The config path of the job or schedule.
+    :param state: The resource's saved properties, or None if it is new. `news` has today's.
+    :param node_timeout: How long the trials may wait for a node. With None, they run only if a node is idle.
     """
     before = _stored_commands(state) if state else {}
     unchanged = {key for key, command in _stored_commands(news).items() if before.get(key) == command}
     trials = trials_of_job(spec, context, prefix=f"{path}.", unchanged=unchanged)
     run = TrialRun(
-        batch, news["poolId"], pulumi.log.warn, context.hidden, node_timeout, roles_settle_at(news), DEPLOY_TRIAL_PREFIX
+        batch,
+        news["poolId"],
+        warn=pulumi.log.warn,
+        secrets=context.hidden,
+        node_timeout=node_timeout,
+        roles_settle_at=roles_settle_at(news),
+        job_prefix=DEPLOY_TRIAL_PREFIX,
     )
     with masking(context.hidden):
         run.require_commands_run(context.job_id, trials)
@@ -47,5 +55,6 @@ def _stored_commands(props: WorkProps) -> dict[str, object]:
     The stored spec is not parsed, since the local files that an earlier one names may be gone.
     """
     spec = stored_spec(props)
+    # A schedule has one `task`, where a job has `tasks`.
     commands = {key: spec.get(key) for key in ("prepare", "release", "task")}
     return commands | {f"tasks.{key}": task for key, task in spec.get("tasks", {}).items()}

@@ -4,6 +4,8 @@ from typing import TypedDict
 
 
 class AutoscaleRunView(TypedDict):
+    """One run of a pool's formula. `results` is Batch's text with the values that the formula set."""
+
     time: str | None
     results: str | None
 
@@ -38,9 +40,11 @@ class EndpointView(TypedDict):
 
 class NodeView(TypedDict):
     index: int
+    """The node's place in its pool, counted from 0 with the oldest first."""
     id: str
     state: str
     since: str | None
+    """When the node entered its state."""
     address: str | None
     spot: bool
     runningTasks: int
@@ -58,7 +62,7 @@ class JobView(TypedDict):
     kind: str
     state: str
     stranded: str | None
-    """If its pool no longer exists, this says so."""
+    """If its pool no longer exists, this is a message that says so."""
     pool: str
     poolId: str
     priority: int
@@ -78,6 +82,7 @@ class TaskView(TypedDict):
     node: str | None
     started: str | None
     seconds: float | None
+    """How long the task ran, or has run so far."""
     retries: int
     failure: str | None
 
@@ -90,7 +95,9 @@ class ImageView(TypedDict):
     sku: str
     nodeAgent: str
     containers: bool
+    """The image can run container tasks."""
     verified: bool
+    """Batch has verified that the image works with it."""
     endOfLife: str | None
 
 
@@ -104,14 +111,19 @@ class QuotaView(TypedDict):
 
 
 class SlurmPoolView(TypedDict):
+    """A Batch pool that supplies a Slurm cluster's nodes."""
+
     pool: str
     state: str
     nodes: int
     target: int
     errors: str | None
+    """The codes of the pool's resize errors, joined by commas."""
 
 
 class SlurmNodeView(TypedDict):
+    """A Slurm node, which runs as a Batch task. `state` and `since` are those of that task."""
+
     name: str
     pool: str
     state: str
@@ -119,4 +131,5 @@ class SlurmNodeView(TypedDict):
     node: str | None
     """The id of the Batch node that it runs on."""
     job: str
+    """The id of the Batch job that has its task. This is not a Slurm job."""
     since: str

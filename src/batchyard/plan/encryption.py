@@ -1,4 +1,4 @@
-"""The inputs with which an account is encrypted by a customer-managed key, and the role that it takes."""
+"""The inputs that encrypt an account with a customer-managed key, and the role that is needed to use the key."""
 
 from batchyard.plan.clouds import Cloud
 from batchyard.plan.pool.grants import Grant
@@ -16,11 +16,13 @@ def _vault_url(key: VaultKey, cloud: Cloud) -> str:
 
 
 def batch_encryption(key: VaultKey, cloud: Cloud) -> Body:
+    # The version is empty if Batch is to follow the key's newest one. The URL then ends with the key's name.
     url = f"{_vault_url(key, cloud)}/keys/{key.name}/{key.version}".rstrip("/")
     return {"encryption": {"keySource": "Microsoft.KeyVault", "keyVaultProperties": {"keyIdentifier": url}}}
 
 
 def storage_encryption(key: VaultKey, cloud: Cloud, identity_id: object) -> Body:
+    """`identity_id` names the identity as which Storage uses the key. It may be a Pulumi output, and not yet text."""
     # An empty version has Storage follow the key's newest one.
     key_properties = {"keyVaultUri": _vault_url(key, cloud), "keyName": key.name, "keyVersion": key.version}
     return {
@@ -35,7 +37,10 @@ def storage_encryption(key: VaultKey, cloud: Cloud, identity_id: object) -> Body
 
 
 def key_grants(encryption_key: str | None) -> list[Grant]:
-    """Returns the role that an identity needs on the key. A URL does not say where to assign it, and so gets none."""
+    """Returns the role that an identity needs on the key.
+
+    A role is assigned at a resource id, so there is none for a key that the config gives by its URL.
+    """
     key = vault_key(encryption_key)
     if key is None or key.scope is None:
         return []

@@ -31,11 +31,14 @@ def has_note(state: State) -> bool:
 
 
 def with_note(entries: list[Entry], new_reminders: list[Reminder]) -> list[Entry]:
-    """Returns the entries with one note, which also has the reminders of an earlier note and of earlier failures.
+    """Returns the entries with one note. It has the new reminders, and those of any earlier note.
+
+    It also has one for each resource whose last step failed, which Pulumi marks with `initErrors`.
 
     The note is a component resource, because a refresh leaves a component alone and the next deploy drops it.
     """
     if not entries:
+        # There is nothing to put right, and no entry from which the note could take its stack and project.
         return []
     reminders = _reminders_in(entries)
     for entry in entries:

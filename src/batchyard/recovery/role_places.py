@@ -9,7 +9,8 @@ from batchyard.recovery.state import Entry
 from batchyard.spec import StackSpec
 
 _CONTAINERS = "blobServices/default/containers"
-_PROVIDERS = {
+# These are Azure's resource types, by the field of `NamesSpec` that names such a resource.
+_RESOURCE_TYPES = {
     "account": "Microsoft.Batch/batchAccounts",
     "storage": "Microsoft.Storage/storageAccounts",
     "auto_storage": "Microsoft.Storage/storageAccounts",
@@ -33,13 +34,16 @@ class RolePlaces:
 
     spec: StackSpec
     entries: list[Entry]
+    """These are the resources in the stack's state."""
     subscription_id: str | None
+    """The stack deploys to this subscription, if that is known without the state."""
 
     @property
     def first_deployer(self) -> str | None:
         """Returns the object id of whoever deployed first, who gets the deployers' roles if the config lists none.
 
-        Those role assignments record it. An existing account may have none of them, so there a `FirstName` does.
+        The assignments of those roles have it as their principal. A stack on an existing account may assign none of
+        them, so it also keeps the object id as the id of a `FirstName` resource.
         """
         for entry in self.entries:
             if entry.kind == "FirstName" and entry.name == "first-deployer":
@@ -63,6 +67,7 @@ class RolePlaces:
         return identity
 
     def scope(self, scope: str | Late) -> Place:
+        """Returns the resource id of a scope. The logical names here are those that the components give."""
         if isinstance(scope, str):
             return Place(scope)
         match scope.kind:
@@ -87,6 +92,7 @@ class RolePlaces:
         raise ValueError(f"No role is assigned on {scope}.")
 
     def _subscription(self) -> Place:
+        """Reads the subscription from the id of a deployed resource, or else falls back on `subscription_id`."""
         own_ids = [entry.id for entry in self.entries if entry.type.endswith((":ResourceGroup", ":BatchAccount"))]
         subscriptions = [own_id.split("/")[2] for own_id in own_ids if own_id.startswith("/subscriptions/")]
         subscription_id = subscriptions[0] if subscriptions else self.subscription_id
@@ -95,6 +101,7 @@ class RolePlaces:
         return Place(f"/subscriptions/{subscription_id}")
 
     def _container(self, logical_name: str, account: Late, name: str) -> Place:
+        """Finds a blob container. Before it is deployed, its id follows from its account's, if that is known."""
         container = self._own_resource("BlobContainer", logical_name)
         account_id = self.scope(account).id
         is_account_id_known = account_id.startswith("/")
@@ -114,5 +121,5 @@ class RolePlaces:
         group = self.spec.resource_group.existing or self.spec.resource_group.name
         if kind and choice and group and self.subscription_id:
             group_id = f"/subscriptions/{self.subscription_id}/resourceGroups/{group}"
-            return Place(f"{group_id}/providers/{_PROVIDERS[kind]}/{choice.name}", exists=False)
+            return Place(f"{group_id}/providers/{_RESOURCE_TYPES[kind]}/{choice.name}", exists=False)
         return Place(f"<{type_name} {logical_name}>", exists=False)

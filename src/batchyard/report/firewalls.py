@@ -26,6 +26,7 @@ def open_ports(pool: Inputs) -> dict[int, list[str]]:
     """Returns the address ranges that may reach each port of a pool's nodes."""
     network = pool.get("networkConfiguration")
     if not isinstance(network, dict):
+        # The pool has no such setting, or the preview does not know it yet.
         return {}
     ports = {}
     for nat in network.get("endpointConfiguration", {}).get("inboundNatPools", []):
@@ -45,11 +46,16 @@ def _allowed_sources(rules: list[Inputs]) -> list[str]:
         if rule["access"] == "Allow":
             allowed += not_within([source], denied)
         elif "*" in (rule.get("sourcePortRanges") or ["*"]):
+            # A rule that denies only some of the source's own ports leaves it a way in, and so does not count.
             denied.append(source)
     return allowed
 
 
 def takes_keys(account: Inputs, *, by_default: bool) -> bool:
+    """Tells whether an account accepts its keys. Batch has the first of these settings, and storage the second.
+
+    :param by_default: The answer if the inputs have neither setting.
+    """
     if "allowedAuthenticationModes" in account:
         return "SharedKey" in account["allowedAuthenticationModes"]
     return account.get("allowSharedKeyAccess", by_default) is True
@@ -60,7 +66,10 @@ def allows_anonymous(account: Inputs) -> bool:
 
 
 def admitted(account: Inputs) -> list[str]:
-    """Returns the address ranges that the firewall of a Batch account or a storage account admits."""
+    """Returns the address ranges that the firewall of a Batch account or a storage account admits.
+
+    Those that the preview does not know yet are left out. `unknown_addresses` counts them.
+    """
     if account.get("publicNetworkAccess") == "Disabled":
         return []
     firewall = _firewall(account)
@@ -80,11 +89,13 @@ def _sources(firewall: Inputs) -> list[str]:
 
 
 def _firewall(account: Inputs) -> Inputs:
+    """Returns the firewall, which Batch has under `networkProfile` and storage under `networkRuleSet`."""
     firewall: Inputs = account.get("networkProfile", {}).get("accountAccess") or account.get("networkRuleSet") or {}
     return firewall
 
 
 def ssh_sources(security_group: Inputs) -> list[str]:
+    """Returns the address ranges from which batchyard's own rule allows SSH to Slurm's VMs."""
     sources = []
     for rule in security_group.get("securityRules") or []:
         if rule.get("name") == SSH_RULE:
@@ -112,6 +123,7 @@ def _as_range(source: str) -> IPv4Network:
 
 
 def listed(sources: list[str]) -> str:
+    """Writes the sources as a short list in Markdown."""
     if "*" in sources or _EVERY_ADDRESS in sources:
         return "**every address**"
     text = ", ".join(map(code, sources[:_MOST_SOURCES_SHOWN]))

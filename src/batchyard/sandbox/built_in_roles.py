@@ -95,7 +95,8 @@ ROLES = {
 }
 """The built-in roles by name.
 
-The other roles that a stack assigns work only on a data plane, and allow nothing here.
+A stack also assigns roles that are missing here. Those apply only to a data plane, and allow nothing on Resource
+Manager.
 """
 
 ROLE_NAMES = {role.id: name for name, role in ROLES.items()}
@@ -113,4 +114,7 @@ DATA_ACTIONS = {
     ROLES["Storage Blob Data Reader"].id: (f"{_CONTAINERS}/blobs/read",),
     ROLES["Key Vault Secrets Officer"].id: (f"{_SECRETS}/*",),
 }
-"""The data actions in the definitions of these roles, by their id. `roles` has what the data planes enforce."""
+"""The data actions that a role's definition lists when a client reads it, by the role's id.
+
+They are only shown. What the data planes enforce is in `batchyard.sandbox.roles`.
+"""

@@ -41,6 +41,7 @@ class SandboxConfig:
     batch_principal: str | None
     """If the config gives the object id of the Batch service, that is its id in the sandbox too."""
     needs_ssh: bool
+    """The nodes need OpenSSH, for MPI or for logins."""
     needs_apptainer: bool
 
 
@@ -55,6 +56,7 @@ class _Settings:
         return child_of(self.own, *keys) or child_of(self.shared, *keys)
 
     def source_of(self, section: str) -> yaml.Node:
+        """Returns `own` or `shared`, whichever the section comes from."""
         return self.own if child_of(self.own, section) else self.shared
 
 
@@ -63,6 +65,8 @@ def for_sandbox(source: Path, previous: Path | None, project: Path | None = None
 
     Each secret that the config uses gets a throwaway value. The ones that the sandbox's `previous` file has are kept,
     so that they do not change from one run to the next.
+
+    :param project: The project's folder. Without it, Pulumi.yaml and job files are not searched for secrets.
     """
     config = child_of(_read_stack_file(source), "config")
     assert config is not None
@@ -106,7 +110,7 @@ def _read_stack_file(file: Path) -> yaml.MappingNode:
 
 
 def _require_startable(source: Path, project: Path) -> None:
-    """Raises if the config is too large for the program to start on Linux, which it then cannot report itself.
+    """Raises if the config is so large that Linux would not start the Pulumi program, which could then say nothing.
 
     Whatever else is wrong with the files is left for the program to report.
     """
@@ -119,7 +123,8 @@ def _require_startable(source: Path, project: Path) -> None:
 def _is_copied(key: str) -> bool:
     """Tells whether a config key is copied to the sandbox's stack.
 
-    The provider's settings hold credentials and a real subscription, so only its location is copied.
+    The provider's settings hold credentials and a real subscription, so only its location is copied. The secrets are
+    left out, since the sandbox's stack gets its own.
     """
     if key.startswith("azure-native:"):
         return key == "azure-native:location"
@@ -152,6 +157,7 @@ def _shared_settings(project: Path | None, config: yaml.Node) -> yaml.MappingNod
 
 
 def _config_of_project(project: Path) -> list[Entry]:
+    """Returns the settings in Pulumi.yaml. If that cannot be read there are none, and Pulumi is left to report it."""
     try:
         root = yaml.compose((project / "Pulumi.yaml").read_bytes())
     except (OSError, yaml.YAMLError):
@@ -179,6 +185,7 @@ def _maps_in_job_file(file: Path) -> list[_MapAtPath]:
     try:
         # This holds the file to the limits on size and nesting, which PyYAML does not have.
         read_job_document(file)
+        # The loader in C is faster, but not every build of PyYAML has it.
         root = yaml.compose(file.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except (OSError, ValueError, yaml.YAMLError):
         # The program reports a job file that cannot be read.
@@ -192,6 +199,7 @@ def _throwaways(maps: list[_MapAtPath], settings: _Settings, kept_names: set[str
     """Makes a value for each `{secret: NAME}` that has none yet, and for each `{secure: ...}` outside the secrets."""
     throwaways = {}
     for path, node in maps:
+        # Both forms are maps of exactly one key.
         if len(node.value) != 1:
             continue
         name = child_of(node, "secret")

@@ -25,13 +25,14 @@ def _address(text: str) -> str:
 
 
 def _yes_or_no(value: object) -> object:
-    """Turns a value that YAML has read as a boolean into slurm.conf's word for it."""
+    """Turns a value that YAML has read as a boolean back into the word `yes` or `no`."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     return value
 
 
 def _upper_case_yes_or_no(value: object) -> object:
+    """Turns a value that YAML has read as a boolean into slurm.conf's word for it."""
     if isinstance(value, bool):
         return "YES" if value else "NO"
     return value
@@ -50,6 +51,7 @@ Options = dict[
         matching(r"[ !$-\[\]-~]+", 'one line of ASCII, without # " or \\'),
     ],
 ]
+# A mount hides what its folder holds. So it may not be in a system folder, nor be all of /home or /mnt.
 MountPoint = Annotated[
     Text,
     matching(
@@ -59,6 +61,7 @@ MountPoint = Annotated[
     AfterValidator(lambda path: path.rstrip("/")),
 ]
 Share = Annotated[Text, declared_in("storage.shares")]
+# This is shorter than the 63 characters that DNS allows, since each VM's number is added to it.
 DnsLabel = Annotated[
     Text,
     matching(
@@ -157,6 +160,7 @@ class SlurmPoolSpec(Model):
     again."""
     keep_warm: Count = 0
     """This many nodes stay up even when they are idle."""
+    # Slurm keeps a weight in 32 bits, and reserves the two highest values.
     weight: Annotated[Integer, Field(ge=1, le=2**32 - 3)] = 1
     """Slurm gives jobs to the nodes with the lowest weight first."""
     features: Many[SlurmName] = ()
@@ -165,6 +169,7 @@ class SlurmPoolSpec(Model):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
+        # An entry may be wholly empty, since another partition can give the pool's settings.
         if self.model_fields_set:
             self.require("max_nodes")
         if self.keep_warm > (self.max_nodes or 0):
@@ -182,6 +187,7 @@ class PartitionSpec(Model):
     """Jobs that name no partition go to this one. If there is only one partition, it is always the default."""
     max_time: Annotated[Duration, between("1m", "365d")] | None = None
     """A job may run for this long. By default there is no limit."""
+    # 65533 is the highest tier that Slurm takes.
     priority_tier: Annotated[Count, Field(le=65533)] = 1
     """Jobs in a partition of a higher tier start first, and may take nodes from those of a lower tier."""
     preempt: Annotated[Literal["requeue", "cancel", "suspend"], any_case("requeue", "cancel", "suspend")] | None = None
@@ -213,6 +219,7 @@ class SlurmSpec(Model):
     """This file system holds the users' home folders."""
     volumes: Annotated[
         dict[Annotated[Text, matching(r"[a-z0-9-]{1,30}", "lower-case letters, digits and -")], VolumeSpec],
+        # Batch allows a pool ten mounts, and the homes take one.
         Field(max_length=9),
     ] = {}
     """Every machine of the cluster also mounts these file systems."""

@@ -25,6 +25,7 @@ def require_valid_names(key: str, sweep: SweepSpec) -> None:
         return
     at = ("tasks", key, "sweep", "nameBy")
     other_way = "remove `nameBy`"
+    # A sweep over blobs also has items once it has been listed, but only items that the user wrote allow `idFrom`.
     if sweep.csv or (sweep.items and not sweep.blobs):
         other_way = "write `idFrom` in place of `nameBy`, which takes any text"
     first_places: dict[str, str] = {}
@@ -43,6 +44,7 @@ def require_valid_names(key: str, sweep: SweepSpec) -> None:
 
 
 def _fault_of(key: str, name: str) -> str | None:
+    """Says why a value cannot be part of a task's id, in words that follow the parameter's name. None means it can."""
     if not name:
         return "is empty"
     room = max(0, _LONGEST_ID - len(named_id(key, "")))
@@ -68,6 +70,7 @@ def _names(sweep: SweepSpec, parameter: str) -> Iterator[tuple[str, str]]:
         for number, item in enumerate(sweep.items, 1):
             yield f"item {number}", item[parameter]
     else:
+        # `n.from` and `n.to` are the ends of each chunk of the range `n`.
         values = sweep.parameters[parameter.partition(".")[0]]
         if isinstance(values, RangeSpec):
             yield "the range", _longest_value(values)
@@ -82,4 +85,5 @@ def _longest_value(numbers: RangeSpec) -> str:
     A range's values all differ and hold no forbidden sign, so only their length can be at fault.
     """
     longest = max(str(numbers.start), str(numbers.to), key=len)
+    # A chunk's value is its first and last number, such as `1-10`.
     return f"{longest}-{longest}" if numbers.chunk else longest

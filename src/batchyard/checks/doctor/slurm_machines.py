@@ -37,7 +37,8 @@ def judge_slurm_machines(target: Target, survey: Survey) -> Iterator[Diagnosis]:
             message = f"{path}: The subscription cannot have {machines.vm_size} in {where}."
             fix = f"Set {path}.vmSize to one from: az vm list-skus --location {target.region} --output table"
             problems.append(Diagnosis("slurm", "error", message, fix))
-    # The usage that Compute reports already counts the VMs that the cluster has.
+    # The cluster's deployed VMs need no more quota, since Compute already counts them as used. `vm_sizes` has an
+    # item for each of them.
     for name in target.deployed.vm_sizes:
         if name.lower() in sizes:
             needed_cores -= _cores_of(sizes[name.lower()])
@@ -70,6 +71,7 @@ def _cores_of(size: Body) -> Counter[str]:
 
 
 def _judge_usages(region: str, needed_cores: Counter[str], usages: list[Body] | Unread) -> Iterator[Diagnosis]:
+    """Reports each quota that has too few cores left, or that the quotas are not known."""
     if isinstance(usages, Unread):
         yield unchecked("slurm", "Compute's quotas", usages)
         return

@@ -15,6 +15,7 @@ class Problem(NamedTuple):
 
     path: str
     value: Any
+    """This is the value at fault, which the finding shows. With None, it shows no value."""
     message: str
     fix: str
     severity: Severity | None = None
@@ -33,7 +34,10 @@ class Rule:
     """This is a key of `CATALOGUE`. Several rules may share one."""
     find: Callable[[StackSpec], Iterable[Problem]]
     needs: tuple[str, ...] = ()
-    """The rule is skipped if one of these sections did not parse, since their defaults would give false findings."""
+    """The rule is skipped if one of these sections of the config did not parse.
+
+    The spec then has that section's default in its place, which would give false findings.
+    """
 
     def apply(self, spec: StackSpec) -> Iterator[Finding]:
         for path, value, message, fix, severity in self.find(spec):

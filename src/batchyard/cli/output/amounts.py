@@ -1,15 +1,18 @@
-"""Words amounts of money and hours that may be tiny, or not wholly known."""
+"""Formats amounts of money and of hours, which may be tiny or not wholly known. An unknown amount is None."""
 
 from batchyard.cli.advice import with_advice
 from batchyard.client.pricing import Pricing
 
 _UNKNOWN = "unknown"
 _SMALLEST_SHOWN = 0.0001
-_EXACT_DIGITS = 6
+_DECIMALS_FOR_SCRIPTS = 6
 
 
 def amount(value: float | None, known_part: float = 0) -> str:
-    """Words an amount for a reader. One that is unknown or tiny never reads as zero."""
+    """Formats an amount for a person. One that is unknown or tiny never reads as zero.
+
+    :param known_part: If `value` is None, this much of it is known, and is shown as a lower bound.
+    """
     if value is None:
         return f"at least {amount(known_part)}" if known_part >= _SMALLEST_SHOWN else _UNKNOWN
     if value == 0:
@@ -20,8 +23,8 @@ def amount(value: float | None, known_part: float = 0) -> str:
 
 
 def plain_amount(value: float | None) -> str:
-    """Writes an amount for a pipe, with neither commas nor an exponent."""
-    return _UNKNOWN if value is None else f"{value:.{_EXACT_DIGITS}f}"
+    """Formats an amount for a script that reads the output, with neither commas nor an exponent."""
+    return _UNKNOWN if value is None else f"{value:.{_DECIMALS_FOR_SCRIPTS}f}"
 
 
 def pricing_line(pricing: Pricing) -> str:
@@ -32,4 +35,4 @@ def pricing_line(pricing: Pricing) -> str:
 
 
 def json_amount(value: float | None) -> float | None:
-    return None if value is None else round(value, _EXACT_DIGITS)
+    return None if value is None else round(value, _DECIMALS_FOR_SCRIPTS)

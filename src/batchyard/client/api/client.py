@@ -89,6 +89,7 @@ class Client:
 
     @classmethod
     def _of(cls, workspace: Workspace) -> Self:
+        """Makes a client of an open workspace. It skips `__init__`, which would open another from a URL."""
         client = cls.__new__(cls)
         client._workspace = workspace
         return client
@@ -142,7 +143,11 @@ class Client:
             if not (recreate or rerun_changed):
                 raise BatchyardError(f"This would delete {work}. Pass `rerun_changed=True` to allow that.")
 
-        submitter = Submitter("Open the client with `from_stack` or `from_outputs`", warn, require_consent)
+        submitter = Submitter(
+            how_to_give_stack="Open the client with `from_stack` or `from_outputs`",
+            on_warning=warn,
+            before_discarding=require_consent,
+        )
         with explaining_file_errors():
             definition = _definition(
                 workspace, job, optional_text("id", id), optional_text("pool", pool), label_texts(labels)
@@ -167,6 +172,7 @@ class Client:
         """Lists the stack's jobs, and those of others on its pools."""
         require_choice("state", state, JobState)
         workspace = self._renewed()
+        # Nothing shows whose pool another tool's stranded job was on, so such a job is listed only on request.
         jobs = stack_jobs(workspace, with_stranded_outsiders=state == "stranded")
         return [self._job(job.name) for job in jobs if is_wanted(workspace, job.latest, label_texts(labels), state)]
 
@@ -189,7 +195,8 @@ class Client:
     def _renewed(self) -> Workspace:
         """Brings the workspace up to date and returns it, since a notebook may outlive a deploy.
 
-        The stack is read again only if one of its pools has been replaced.
+        A deploy may replace pools, so the methods that depend on which pools exist use this. Those that only move data
+        or find a job by its id use `_workspace` as it is. The stack is read again only if one of its pools has gone.
         """
         self._workspace = self._workspace.renewed()
         return self._workspace
@@ -199,6 +206,7 @@ def _without_repeats(progress: Progress | None) -> Progress:
     """Drops a line that repeats the one before it, since a wait reports the same line on every poll."""
     if progress is None:
         return lambda _: None
+    # A cache of one entry skips a call that has the same argument as the last.
     return functools.lru_cache(maxsize=1)(progress)
 
 

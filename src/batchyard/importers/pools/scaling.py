@@ -1,4 +1,8 @@
-"""How many nodes a pool has, and how tasks are spread over them."""
+"""Imports how many nodes a pool has, and how tasks are spread over them.
+
+Each `to_…` call reads a property of the old pool, and reports it as mapped to the config key that it is given.
+`changed` reports a property with a note, and does nothing if the old pool lacks that property.
+"""
 
 from datetime import timedelta
 
@@ -13,6 +17,7 @@ _BATCH_DEFAULT = timedelta(minutes=15)
 def add_scaling(twin: Twin) -> None:
     pool = twin.pool
     switch = pool["enableAutoScale"]
+    # The flag is None if the file does not give it. A formula is then taken to be in use.
     is_switched_off = switch.to_flag("autoscale") is False
     if pool["autoScaleFormula"] and not is_switched_off:
         _add_formula(twin)
@@ -25,7 +30,9 @@ def add_scaling(twin: Twin) -> None:
     if slots not in (None, 1):
         twin.config["taskSlots"] = slots
     policy = pool["taskSchedulingPolicy"]
+    # Spreading is the config's default, and so needs no key.
     fill = policy["nodeFillType"].to_choice("fill", {"Pack": "pack", "Spread": None})
+    # The config has no key for this order, so any value but `none` is reported as left out.
     if policy["jobDefaultOrder"].text.lower() == "none":
         policy["jobDefaultOrder"].mapped_to_default()
     communication = pool.either("interNodeCommunication", "enableInterNodeCommunication")

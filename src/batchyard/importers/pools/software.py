@@ -1,4 +1,8 @@
-"""What a pool's nodes install: container images, VM extensions and application packages."""
+"""Imports what a pool's nodes install: container images, VM extensions and application packages.
+
+The twin is the new pool's config. Each `to_…` call reads a property of the old pool, and reports it as mapped to the
+config key that it is given. `changed` reports a property with a note, and does nothing if the old pool lacks it.
+"""
 
 from typing import Any
 
@@ -12,6 +16,7 @@ from batchyard.spec.values import FILL_IN
 
 def add_containers(twin: Twin) -> None:
     source = twin.machine["containerConfiguration"]
+    # Even an empty map makes this a container pool, so it is not enough to ask whether `source` holds anything.
     if source.kind != "map":
         return
     # This reports `DockerCompatible` as mapped, and leaves any other type to be reported as left out.
@@ -48,6 +53,7 @@ def add_registry(twin: Twin, source: Node) -> None:
             entry["password"] = twin.secret(source["password"], f"{name}-password")
     else:
         source["password"].changed(f"It is never copied. The registry {name} has a secret for it.")
+        # The existing secret stands for this password too, so the user need not be asked to fill it in.
         twin.settled.add(source["password"])
     names = twin.config.setdefault("containers", {}).setdefault("registries", [])
     if name not in names:
@@ -70,7 +76,8 @@ def _extension(twin: Twin, source: Node, name: str) -> Config:
         twin.ask(source["typeHandlerVersion"], f"Fill in the version of the extension {name}.")
     if not source["autoUpgradeMinorVersion"].to_flag("extensions"):
         source["autoUpgradeMinorVersion"].changed("New nodes get the extension's newest minor version.")
-    # Only Azure's own replies have these properties. A template has none, and shows any protected settings.
+    # Azure's replies hide an extension's protected settings, while a template shows them. Only a reply has these
+    # properties.
     is_from_azure = bool(twin.pool.either("eTag", "provisioningState", "allocationState"))
     if is_from_azure and not source["protectedSettings"]:
         note = f"Azure never shows these. If the extension {name} has any, fill them in, with secrets as their values."
@@ -93,25 +100,30 @@ def _extension(twin: Twin, source: Node, name: str) -> Config:
 
 
 def _settings(twin: Twin, source: Node, extension: str) -> Config:
+    """Copies a map of an extension's settings. One that a stack file cannot hold is reported, and comes out empty."""
     if not twin.can_write_map(source, [entry.name for entry in source.entries]):
         return {}
     return {entry.name: _setting(twin, entry, extension, entry.name) for entry in source.entries}
 
 
 def _setting(twin: Twin, source: Node, extension: str, key: str) -> Any:
-    """Copies a value of any shape, with a secret in place of each credential."""
+    """Copies a value of any shape, with a secret in place of each credential. `key` is the setting's name."""
     if source.kind == "map":
         return _settings(twin, source, extension)
     if source.kind == "list":
         return [_setting(twin, item, extension, key) for item in source.children]
     if source.held_credential:
+        # A secret's name is cut off if it is too long, so the extension's is shortened to leave room for the key.
         return twin.secret(source, f"{extension[:10]}-{key}")
     source.mapped("extensions")
     return source.value
 
 
 def add_applications(twin: Twin) -> None:
-    """Has the twin use the packages that are in the account. The config's `applications` would need their files."""
+    """Has the twin use the packages that the account already has, through an override.
+
+    They cannot go under the config's `applications`, since that needs their files.
+    """
     source = twin.pool.either("applicationPackages", "applicationPackageReferences")
     if not twin.is_in_the_stacks_account:
         twin.leave_out(source, "The packages are in another account. Declare their files under `applications`.")

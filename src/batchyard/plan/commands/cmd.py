@@ -14,7 +14,8 @@ from collections.abc import Mapping, Sequence
 _SCRIPT_FILE = '"%AZ_BATCH_TASK_DIR%\\batchyard-command.cmd"'
 # cmd would act on each of these signs, so a variable stands for it while the script is written to its file.
 _SIGN_VARIABLES = {"%": "_1", "!": "_2", "^": "_3", '"': "_4", "&": "_5", "|": "_6", "<": "_7", ">": "_8"}
-# A script file reads these as they were meant: a doubled percent sign, a variable, and a part of its own path.
+# In a script file these percent signs already mean what the user meant: `%%`, a variable such as `%NAME%` or
+# `%NAME:a=b%`, and a part of the script's own path such as `%~dp0`.
 _MEANT_PERCENT = r"%%|%(?!\d)[\w#.()$!-]+(?::[^%]*)?%|%~[a-z]*0"
 # These are a subroutine's arguments, such as `%1`, `%~n1` and `%*`.
 _ARGUMENT = r"%(?:~[a-z]*)?\d|%\*"
@@ -26,6 +27,10 @@ def is_script(command: str | Sequence[str] | None) -> bool:
 
 
 def one_line(text: str, *, has_variables: bool) -> str:
+    """Returns the command line for a text of one line. Any blank lines around that line are dropped.
+
+    :param has_variables: The text holds values as `!NAME!`. Otherwise an exclamation mark stays text.
+    """
     line = "".join(_filled_lines(text))
     delayed_expansion = "on" if has_variables else "off"
     return f'cmd /d /s /v:{delayed_expansion} /c "{line}"'
@@ -35,6 +40,7 @@ def script_line(text: str, *, has_variables: bool) -> str:
     """Returns a command line that writes the text to a file beside the task's stdout, and runs that file.
 
     A command line has no line breaks, and labels, blocks and `rem` do not work without them.
+    `has_variables` is as in `one_line`.
     """
     lines = ["@echo off"]
     if has_variables:
@@ -44,7 +50,7 @@ def script_line(text: str, *, has_variables: bool) -> str:
     lines += ["", "exit /b %errorlevel%"]
     steps = []
     if not text.isascii():
-        # cmd writes and reads the file in the console's code page.
+        # cmd writes and reads the file in the console's code page, so that is set to UTF-8.
         steps.append("chcp 65001 >nul")
     steps += [_set_sign(sign) for sign in _SIGN_VARIABLES if any(sign in line for line in lines)]
     echoes = "&".join(map(_echo, lines))
@@ -81,7 +87,7 @@ def _with_literal_percents_doubled(text: str) -> str:
     """
     has_subroutines = re.search(r"\bcall +:", text, re.IGNORECASE)
     meant = f"{_MEANT_PERCENT}|{_ARGUMENT}" if has_subroutines else _MEANT_PERCENT
-    # In `%i-%j`, cmd would take `%i-%` for a variable, and drop it.
+    # A loop variable's sign is always doubled, and so is matched first. In `%i-%j`, `%i-%` would pass for a variable.
     loop_variables = "".join(re.findall(r"\bfor\b[^%\n]*%([a-z]) +in\b", text, re.IGNORECASE))
     alternatives = [f"(?P<meant>{meant})", "%"]
     if loop_variables:
@@ -91,6 +97,7 @@ def _with_literal_percents_doubled(text: str) -> str:
 
 
 def _set_sign(sign: str) -> str:
+    # A caret cannot escape `%`, and `!` needs no escape because the outer cmd has `/v:off`.
     escape = "" if sign in "%!" else "^"
     return f"set {_SIGN_VARIABLES[sign]}={escape}{sign}"
 
@@ -98,6 +105,6 @@ def _set_sign(sign: str) -> str:
 def _echo(line: str) -> str:
     """Returns a command that prints the line as it is."""
     text = "".join(f"!{_SIGN_VARIABLES[char]}!" if char in _SIGN_VARIABLES else char for char in line)
-    # After a space, echo would take these for its own arguments.
+    # After a space, echo would take these for its own arguments, and a blank line for a question about its state.
     is_argument = re.fullmatch(r"\s*(on|off|/\?.*)?\s*", line, re.IGNORECASE)
     return f"echo:{text}" if is_argument else f"echo {text}"

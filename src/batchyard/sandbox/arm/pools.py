@@ -17,6 +17,7 @@ _WRITE_ONLY = {"accountKey", "sasKey", "password", "sshPrivateKey", "protectedSe
 
 
 def put(world: World, accounts: Accounts, resource: Resource, old: Resource | None) -> None:
+    """Creates a pool, or replaces its whole definition. `old` is Resource Manager's earlier record of it, if any."""
     config = resource.inputs
     account = accounts[config["accountName"]]
     _require_valid(world, config)
@@ -47,7 +48,10 @@ def _own_addresses(config: Json) -> set[str]:
 
 
 def _require_free_addresses(world: World, config: Json) -> None:
-    """Azure may take such a pool and only fail to give it nodes. The sandbox refuses it at once."""
+    """Refuses a pool that lists a public address which another pool has.
+
+    Azure may take such a pool and only fail to give it nodes. The sandbox refuses it at once.
+    """
     for other in world.of_type("batch:Pool"):
         taken = _own_addresses(config) & _own_addresses(other.inputs)
         if taken and other.name != config["poolName"]:
@@ -100,7 +104,10 @@ def _require_size_can_change(world: World, pool: Pool, vm_size: str) -> None:
 
 
 def _with_identity(world: World, pool: Pool, changes: Json) -> Json:
-    """Returns a change of size with the identity that the pool has afterwards, in azure-native's shape."""
+    """Returns the changes of a PATCH of `vmSize`, with what that PATCH does to the pool's identity.
+
+    If the PATCH repeats the identity, the pool keeps it as azure-native gave it. If not, the pool may lose it.
+    """
     present = pool.settings.config.get("identity") or {}
     if "identity" in changes:
         sent = {each.lower() for each in changes["identity"]["userAssignedIdentities"]}
@@ -113,6 +120,7 @@ def _with_identity(world: World, pool: Pool, changes: Json) -> Json:
 
 
 def _patched_tags(world: World, pool: Pool, sent_tags: Json) -> Json:
+    """Returns the tags after a PATCH. They are either replaced, or merged so that a null removes a tag."""
     if world.reading(POOL_TAGS) == "merged":
         merged = {**pool.settings.config.get("tags", {}), **sent_tags}
         return {name: value for name, value in merged.items() if value is not None}
@@ -124,7 +132,9 @@ def _patched_tags(world: World, pool: Pool, sent_tags: Json) -> Json:
 def live_outputs(world: World, accounts: Accounts, resource: Resource) -> Json:
     """Returns a pool's outputs as they are now, since the data plane may have resized or changed the pool."""
     pool = _pool_of(accounts, resource)
-    settings = {key: _readable(value) for key, value in pool.settings.config.items() if key in resource.outputs}
+    settings = {
+        key: _without_write_only(value) for key, value in pool.settings.config.items() if key in resource.outputs
+    }
     outputs = {
         **resource.outputs,
         **settings,
@@ -147,9 +157,9 @@ def _pool_of(accounts: Accounts, resource: Resource) -> Pool:
     return account.pools[resource.inputs["poolName"].lower()]
 
 
-def _readable(value: Any) -> Any:
+def _without_write_only(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _readable(item) for key, item in value.items() if key not in _WRITE_ONLY}
+        return {key: _without_write_only(item) for key, item in value.items() if key not in _WRITE_ONLY}
     if isinstance(value, list):
-        return [_readable(item) for item in value]
+        return [_without_write_only(item) for item in value]
     return value

@@ -14,6 +14,8 @@ SECTIONS = {
     "Resource Manager": resource_manager.QUESTIONS,
     "Other sizes, and repairs": sizes.QUESTIONS,
 }
+"""The questions, under the headings that they have in the manual's table."""
+
 QUESTIONS = {question.name: question for questions in SECTIONS.values() for question in questions}
 
 __all__ = ["QUESTIONS", "SECTIONS", "Question"]

@@ -5,12 +5,14 @@ from typing import Any
 from batchyard.sandbox.batch.wire.defaults import with_defaults
 from batchyard.sandbox.world import Json
 
+# These are the names that the data plane spells otherwise, by Resource Manager's spelling.
 _DATA_PLANE_NAMES = {
     "nodeAgentSkuId": "nodeAgentSKUId",
     "inboundNatPools": "inboundNATPools",
     "dynamicVnetAssignmentScope": "dynamicVNetAssignmentScope",
     "userName": "username",
 }
+# The data plane shows the values of these settings in lower case.
 _LOWER_CASE_VALUES = ("scope", "elevationLevel", "provision", "protocol", "access", "caching", "storageAccountType")
 _SECRETS = ("accountKey", "sasKey", "password", "sshPrivateKey", "protectedSettings")
 _SHOWN_IF_SET = (
@@ -83,7 +85,7 @@ class PoolSettings:
         return dict(with_defaults(_as_data_plane(self.config["startTask"]), "startTask"))
 
     def view(self) -> Json:
-        """Returns the settings as the data plane shows them, apart from those of scale."""
+        """Returns the settings as the data plane shows them, apart from the pool's targets and autoscale settings."""
         optional = {key: self.config[key] for key in _SHOWN_IF_SET if self.config.get(key)}
         if self.is_windows and "userAccounts" in optional:
             default_login = {"windowsUserConfiguration": {"loginMode": "batch"}}
@@ -112,6 +114,8 @@ def _as_data_plane(value: Any, key: str = "") -> Any:
     """Converts a pool's setting to the form in which the data plane shows it.
 
     The data plane spells some names and values differently from Resource Manager, and never returns a secret.
+
+    :param key: The name of the setting whose value this is.
     """
     if isinstance(value, dict):
         converted = {}

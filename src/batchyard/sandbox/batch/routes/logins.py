@@ -17,8 +17,12 @@ _CHANGEABLE_FIELDS = ("expiryTime", "password", "sshPublicKey")
 
 
 def announce_login_ports(node: Node) -> None:
-    """Lets commands under `sandbox run` reach a node's public ports, which they cannot until this is called."""
+    """Lets commands under `sandbox run` reach the ports on which the sandbox serves logins to a node.
+
+    Those commands run in a network of their own, which lets a login's port through once a file is named after it.
+    """
     for endpoint in node.logins.endpoints:
+        # An endpoint on which the sandbox does not listen has a made-up address instead.
         if endpoint["publicIPAddress"] == "127.0.0.1":
             folder = node.world.directory / LOGIN_PORTS_FOLDER
             folder.mkdir(exist_ok=True)
@@ -50,6 +54,7 @@ async def replace_user(request: web.Request) -> web.Response:
     name = request.match_info["user"]
     logins = _logins_of(request)
     old_user = logins.require_user(name)
+    # The request replaces every field but `isAdmin`, which cannot be changed.
     logins.put_user(name, {"isAdmin": old_user["isAdmin"], **body})
     return web.Response()
 

@@ -10,6 +10,7 @@ from batchyard.spec import ResourceGroupSpec
 _NAME = re.compile("[A-Za-z][A-Za-z0-9_-]*")
 _NAME_OF_UNNAMED_GROUP = "group"
 
+# This holds each kind and name that has been claimed, with the name in lower case.
 # The key is a stack's root resource, because one process can run several stacks through Pulumi's Automation API.
 _claims: weakref.WeakKeyDictionary[pulumi.Resource, set[tuple[str, str]]] = weakref.WeakKeyDictionary()
 
@@ -17,8 +18,9 @@ _claims: weakref.WeakKeyDictionary[pulumi.Resource, set[tuple[str, str]]] = weak
 def claim_name(name: str | None, group: ResourceGroupSpec) -> str:
     """Claims an environment's name and resource group, and returns the logical name of that group.
 
-    Azure names are generated from the group's own name if the config gives one, and otherwise from its logical name.
-    So two environments that had the same would also generate the same names for their accounts and networks.
+    The logical name is the environment's name, if it has one. The names of accounts and networks are generated from the
+    group's name in Azure if the config gives one, and otherwise from its logical name. So two environments that shared
+    that name would also generate the same names for those.
     """
     if name is not None and not _NAME.fullmatch(name):
         raise pulumi.RunError(
@@ -36,7 +38,7 @@ def claim_name(name: str | None, group: ResourceGroupSpec) -> str:
 
 
 def claim_account(name: str, location: str) -> None:
-    """Raises if another environment of this program uses the same Batch account.
+    """Claims a Batch account, and raises if another environment of this program has claimed it.
 
     Both environments would mark their pools and jobs as this stack's, and so take each other's for their own.
     """

@@ -1,6 +1,6 @@
-"""Everything in the provider host that leans on Pulumi's internals.
+"""Everything that leans on the internals of Pulumi's provider host, the process that runs the dynamic resources.
 
-If a later Pulumi changes them, the function concerned does nothing, and warns once of what is then lost.
+If a later Pulumi changes those, the function concerned does nothing, and warns once of what is then lost.
 """
 
 import functools
@@ -35,7 +35,8 @@ def _warn_once(consequence: str) -> None:
 def widen_host() -> None:
     """Gives the provider's process more threads.
 
-    Pulumi's dynamic provider host has four threads, so only four pools could be waited for at once.
+    Pulumi's dynamic provider host has four threads, so only four pools could be waited for at once. This must be called
+    on one of those threads, since it finds their executor through the current thread.
     """
     executor = _current_executor()
     if executor is None or not isinstance(getattr(executor, "_max_workers", None), int):
@@ -71,6 +72,7 @@ def save_despite_failure(resource_id: str, outputs: Mapping[str, Any], reason: s
 
 
 def _host_call() -> FrameType:
+    """Returns the frame of the host's gRPC handler that has called the provider. It has `request` and `context`."""
     frame = inspect.currentframe()
     while frame:
         if frame.f_code.co_name in ("Create", "Update") and "context" in frame.f_locals:
@@ -82,7 +84,9 @@ def _host_call() -> FrameType:
 def _add_failure_detail(call: FrameType, resource_id: str, outputs: Mapping[str, Any], reason: str) -> None:
     request = call.f_locals["request"]
     inputs = request.properties if call.f_code.co_name == "Create" else request.news
+    # The engine keeps the reasons in the state, as the resource's `initErrors`.
     detail = proto.ErrorResourceInitFailed(id=resource_id, reasons=[reason[:_LONGEST_REASON]], inputs=inputs)
+    # `__provider` is the pickled provider, which the host adds to the outputs only of a call that succeeds.
     detail.properties.update({**outputs, "__provider": inputs["__provider"]})
     status = importlib.import_module("google.rpc.status_pb2").Status(code=_GRPC_STATUS_UNKNOWN, message=reason)
     status.details.add().Pack(detail)

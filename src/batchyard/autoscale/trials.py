@@ -10,12 +10,15 @@ from batchyard.autoscale.history import SAMPLE_PERIOD, History, Sample
 from batchyard.autoscale.parser import FormulaError, names_in
 
 DIALECTS = (STRICT, LENIENT)
+"""No source settles some details of the formula language, so Batch may behave like either of these."""
 LAGS = (timedelta(0), timedelta(minutes=1), timedelta(minutes=2))
 """The delays of samples that trials allow for. Batch's samples reach a formula about a minute late."""
 SETTLED = timedelta(hours=4)
 """A pool of this age counts as having a complete history."""
 
 _HOURS_A_WEEK = 168
+_DAY_AND_HOUR_MEMBERS = {"weekday", "hour", "day"}
+"""A formula reads the day or the hour through these members of a time, as in `time().hour`."""
 _LOADS = (1, 100, 10_000)
 """These numbers of queued tasks are tried in turn, to find the lightest load that gets a pool any nodes."""
 
@@ -34,6 +37,7 @@ class Trial:
     nodes: tuple[int, int] = (0, 0)
     """The pool has this many dedicated and Spot nodes. If any tasks are queued, each node is also running one."""
     evicted: int = 0
+    """Azure has taken back this many of the Spot nodes. They still count in `nodes`, but run no task."""
 
     def run(self, formula: str, dialect: Dialect = STRICT) -> Decision | FormulaError:
         try:
@@ -61,20 +65,23 @@ def _history(trial: Trial) -> History:
     newest = trial.now - trial.lag
     count = (trial.age - trial.lag) // SAMPLE_PERIOD
     samples = [Sample(newest - SAMPLE_PERIOD * earlier, values) for earlier in reversed(range(count))]
-    return History(trial.now, samples, trial.task_slots, trial.nodes, trial.nodes)
+    return History(trial.now, samples, trial.task_slots, target=trial.nodes, nodes=trial.nodes)
 
 
 def moments(formula: str, day: date) -> Sequence[datetime]:
-    """Returns the times to try a formula at. For one that reads the clock, that is every hour of a week."""
+    """Returns the times to try a formula at. For one that reads the day or hour, that is every hour of a week."""
     midnight = datetime.combine(day, time(), UTC)
-    if not names_in(formula) & {"weekday", "hour", "day"}:
+    if not names_in(formula) & _DAY_AND_HOUR_MEMBERS:
         return [midnight]
     return [midnight + timedelta(hours=hours) for hours in range(_HOURS_A_WEEK)]
 
 
 @functools.lru_cache(maxsize=64)
 def starts_on_spot(formula: str, task_slots: int, day: date) -> bool:
-    """Tells whether the lightest load that gets an empty pool any nodes gets it only Spot nodes."""
+    """Tells whether the lightest load that gets an empty pool any nodes gets it only Spot nodes.
+
+    The answer is no for a formula that does not parse, and for one that gives no node under any load.
+    """
     try:
         times = moments(formula, day)
     except FormulaError:
@@ -90,9 +97,9 @@ def starts_on_spot(formula: str, task_slots: int, day: date) -> bool:
 
 
 def keeps_nodes(formula: str, nodes: tuple[int, int], now: datetime) -> bool:
-    """Tells whether switching the formula on may leave a pool with these nodes larger than an empty one.
+    """Tells whether the formula, just switched on, may ask for more nodes if the pool has `nodes` than if it is empty.
 
-    A formula that fails keeps them too, since Batch then leaves the pool as it is.
+    A formula that fails keeps the nodes too, since Batch then leaves the pool as it is.
     """
     for dialect in DIALECTS:
         from_empty = Trial(now).run(formula, dialect)
@@ -105,6 +112,7 @@ def keeps_nodes(formula: str, nodes: tuple[int, int], now: datetime) -> bool:
 
 
 def fails_only_without_samples(formula: str, now: datetime) -> bool:
+    """Tells whether the formula fails just after autoscale is switched on, but works on a settled pool with work."""
     new = Trial(now)
     settled = replace(new, age=SETTLED, queued=1)
     return isinstance(new.run(formula), FormulaError) and isinstance(settled.run(formula), Decision)

@@ -23,6 +23,7 @@ _EXPECTED_ENTRIES = {
     "vms": "Give four prices above zero, or null for each unknown one: [Linux, Linux Spot, Windows, Windows Spot]",
     "meters": "Give a number above zero",
 }
+"""An error in one entry of these sections gets this advice in place of pydantic's message."""
 
 
 class _Content(BaseModel):
@@ -32,6 +33,7 @@ class _Content(BaseModel):
     meters: dict[str, _Price]
     vms: dict[str, tuple[_Price | None, _Price | None, _Price | None, _Price | None]]
     older: dict[str, date] = {}
+    """The prices of these sizes are not of `asOf`, but were kept from the day that is given here."""
 
 
 def path_of(root: Path, location: str, currency: str) -> Path:
@@ -81,6 +83,7 @@ def _read(file: Path, region: str, currency: str) -> PriceList:
         raise PricesUnavailable(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:
         problem = error.errors()[0]
+        # The location starts with the section, and then has the entry if the problem is inside one.
         place = "".join(f"{step}: " for step in problem["loc"][:2])
         message = problem["msg"]
         if len(problem["loc"]) > 1:
@@ -99,7 +102,10 @@ def _read(file: Path, region: str, currency: str) -> PriceList:
 
 
 def _shown(name: str) -> str:
-    """Returns a name from the file as a code span, since a note also stands in the comment on a pull request."""
+    """Returns a name from the file as a short code span, with `?` in place of each unusual character.
+
+    A note also goes into the comment on a pull request, where the name must not act as Markdown.
+    """
     text = re.sub(r"[^\w.-]", "?", name[:_LONGEST_NAME]) or "?"
     return f"`{text}`"
 
@@ -122,7 +128,10 @@ def _by_size(entries: Mapping[str, _T], file: Path) -> dict[str, _T]:
 
 
 def _with_missing_meters(prices: PriceList) -> PriceList:
-    """Adds the built-in price of each meter that Azure's reply lacked, as it would if Azure renamed one."""
+    """Adds the built-in price of each meter that the project's file lacks, which happens if Azure renames a meter.
+
+    The built-in prices are in one currency and of the public cloud, so a file for any other gets none of them.
+    """
     missing = sorted(built_in.meters().keys() - prices.meters.keys())
     if not missing or prices.currency != built_in.CURRENCY or not is_commercial(prices.region):
         return prices

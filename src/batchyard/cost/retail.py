@@ -19,9 +19,9 @@ _IRREGULAR_SIZES = {"nd96asra100v4": "nd96asrv4"}
 """This maps the price list's name for a size to the one that a config has, where their `size_key` differs."""
 _DISK_PRODUCTS = ("Premium SSD Managed Disks", "Standard SSD Managed Disks", "Standard HDD Managed Disks")
 _DISK_METER = re.compile(r"([PES]\d+) LRS Disk")
+# The row of a meter that is not regional has one of these areas in place of a region.
 _COMMERCIAL_AREAS = ("Global", "")
 _GOVERNMENT_AREAS = ("US Gov", "US Gov Zone 1")
-"""A meter that is not regional has one of these in place of a region."""
 
 
 class Row(BaseModel):
@@ -44,9 +44,12 @@ class Row(BaseModel):
 
 
 class _Meter(NamedTuple):
+    """How to find the rows of something that Azure bills, other than a VM or a managed disk."""
+
     service: str
     name: str
     product: str | None = None
+    """If this is None, a row of any product counts."""
     is_regional: bool = False
     """Asking for a real region returns nothing for a meter that is not regional."""
     has_allowance: bool = False
@@ -105,8 +108,10 @@ def _applies(row: Row, region: str, day: date) -> bool:
     # A reservation's price is for its whole term, although its unit is an hour. A price of zero is a free allowance.
     if row.type != "Consumption" or row.retail_price <= 0:
         return False
+    # A tier that starts above zero is a price for large volumes, unless the units below it are free.
     if row.tier_minimum_units and (row.service_name, row.meter_name) not in _WITH_ALLOWANCE:
         return False
+    # These are ISO timestamps, whose first ten characters are the day.
     if row.effective_start_date and row.effective_start_date[:10] > day.isoformat():
         return False
     if row.effective_end_date and row.effective_end_date[:10] < day.isoformat():
@@ -118,7 +123,7 @@ def _applies(row: Row, region: str, day: date) -> bool:
 def _is_vm(row: Row) -> bool:
     if row.service_name != _VIRTUAL_MACHINES or _OTHER_PRODUCTS.search(row.product_name):
         return False
-    # Azure still lists these rows, but Batch's Spot nodes have paid the Spot price since March 2026.
+    # Azure still lists Low Priority rows, but Batch's Spot nodes have paid the Spot price since March 2026.
     return not row.sku_name.endswith(" Low Priority")
 
 
@@ -134,6 +139,7 @@ def _kind_of(row: Row) -> str:
 
 
 def _meter_of(row: Row) -> str | None:
+    """Returns the row's key in `PriceList.meters`, or None if it is not needed. A disk's is its tier, such as `P15`."""
     if row.product_name in _DISK_PRODUCTS:
         disk = _DISK_METER.fullmatch(row.meter_name)
         return disk[1] if disk else None

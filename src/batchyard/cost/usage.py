@@ -10,11 +10,12 @@ from batchyard.plan.job.tasks import GATE_PREFIX
 from batchyard.plan.wire import Body
 
 RUN_FIELDS = "id,state,executionInfo,nodeInfo,requiredSlots,multiInstanceSettings"
+"""This module reads these fields of a task, so whoever lists the tasks must ask Batch for them."""
 _SECONDS_AN_HOUR = 3600
 
 
 class Window(NamedTuple):
-    """The time that counts. It ends at the present, and without a start it has all of the past."""
+    """The period whose usage is added up. `end` is the present, and a `start` of None takes in all of the past."""
 
     start: datetime | None
     end: datetime
@@ -48,7 +49,7 @@ class Runs:
 
     def add(self, task: Body, hours: float) -> None:
         self.hours += hours
-        # A gate takes a slot like any task, but the user has not asked for it.
+        # A gate is a task that batchyard adds to a job. Its time counts, but it is not one of the user's tasks.
         if not task["id"].startswith(GATE_PREFIX):
             self.tasks += 1
         info = task["executionInfo"]
@@ -66,8 +67,9 @@ class Usage:
     cost: float = 0
     earlier_runs: int = 0
     tasks_taken_as_dedicated: int = 0
+    """It is only a guess that these tasks ran on dedicated nodes."""
     tasks_taken_as_spot: int = 0
-    """This and the count before it are of the tasks whose kind of node is a guess."""
+    """It is only a guess that these tasks ran on Spot nodes."""
     unknown_pools: set[str] = field(default_factory=set)
     """Tasks ran on these pools, of whose nodes nothing is known."""
     unpriced_sizes: set[str] = field(default_factory=set)
@@ -110,6 +112,7 @@ def placement_of(task: Body, kind: NodeKind) -> Placement:
 
 
 def usage_of(runs: Runs, placement: Placement, hardware: Hardware | None, prices: PriceList | None) -> Usage:
+    """Returns what runs in one place have used. `hardware` and `prices` are None if they are not known."""
     usage = Usage(tasks=runs.tasks, task_hours=runs.hours, earlier_runs=runs.earlier_runs)
     if hardware is None:
         usage.unknown_pools.add(placement.pool_id)

@@ -1,8 +1,8 @@
 """What a job's provider and the report both need to know of a change to the job. Both import this module.
 
 The report reads most things from a resource's inputs in the JSON of a preview. That JSON hides every secret, so only
-the provider can tell that one has a new value. It cannot add an input to say so, since the preview would show that as a
-change. Its one other way into the JSON is its log, so it logs a record that the report reads back.
+the provider can tell that a secret has a new value. The provider cannot add an input to say so, since the preview would
+show that as a change. But the JSON also has the provider's log, so the provider logs a record that the report reads.
 """
 
 import json
@@ -34,13 +34,14 @@ class RenewedSecrets:
 
 
 def needs_new_job(olds: Mapping[str, Any], news: Mapping[str, Any], renewed_secrets: Collection[str]) -> bool:
-    """Says whether the job's properties change in something that Batch takes only when it creates a job.
+    """Says whether a change is one that Batch cannot make to a job that exists.
 
-    Such settings are called *fixed*. `batchyard.dynamic.work_properties` describes the properties in `olds` and `news`.
+    The settings that Batch takes only when it creates a job are called *fixed*. In `olds` and `news`, `fixed` is a hash
+    of them, and `fixedSecrets` names the secrets that they use. `batchyard.dynamic.work_properties` describes the rest.
     """
     if any(name in renewed_secrets for name in news.get("fixedSecrets", [])):
         return True
-    # The version of the fixed settings can hold the pool's name. `previousFixed` has it under the pool's previous name.
+    # The hash can depend on the pool's name. So that a rename is no change, `previousFixed` has it under the old name.
     if olds["fixed"] not in (news["fixed"], news.get("previousFixed")):
         return True
     # Batch cannot switch `autoComplete` off.

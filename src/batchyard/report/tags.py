@@ -18,11 +18,13 @@ def tag_items(preview: Preview) -> Iterator[Item]:
 
 
 def stack_tag_changes(preview: Preview) -> list[Difference]:
+    """Returns each change to the stack's tags once, however many resources show it."""
     differences = [each for change in preview.of(*_KINDS_WITH_STACK_TAGS) for each in tag_changes(change)]
     return sorted(dict.fromkeys(differences), key=lambda difference: difference.path)
 
 
 def tag_changes(change: Change) -> list[Difference]:
+    """Returns the changes to one resource's tags. A resource that is only created or only deleted has none."""
     if change.old is None or change.new is None:
         return []
     old = change.old.get("tags") or {}
@@ -30,6 +32,7 @@ def tag_changes(change: Change) -> list[Difference]:
     # A map that is secret or not yet known stands as one string.
     if not isinstance(old, dict) or not isinstance(new, dict):
         return []
+    # The hash tag is not the user's. batchyard puts it on a pool with a fixed id, and changes it at each roll.
     names = sorted((old.keys() | new.keys()) - {HASH_TAG})
     return [
         Difference(f"tags.{name}", old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)

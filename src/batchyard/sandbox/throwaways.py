@@ -1,4 +1,4 @@
-"""These functions make stand-in values for secrets: plain text, or a certificate where a key needs one."""
+"""These functions make stand-in values for secrets: plain text, or a certificate where a config key takes one."""
 
 import base64
 import datetime
@@ -14,7 +14,8 @@ _PREFIX = "Throwaway-"
 def throwaway_text(name: str) -> str:
     """Returns a made-up value for a secret.
 
-    A name always gives the same text, so that a password fits a certificate that was made at another time.
+    A name always gives the same text, so that a password fits a certificate that was made at another time. The
+    prefix is how `is_throwaway` knows the text. Nothing reads the `-0` at its end.
     """
     return f"{_PREFIX}{name}-0"
 
@@ -45,6 +46,7 @@ def _encryption(password: str | None) -> serialization.KeySerializationEncryptio
 
 
 def throwaway_pem(password: str | None = None) -> str:
+    """Returns a new private key, followed by its self-signed certificate. The password encrypts the key."""
     key, certificate = _self_signed_certificate()
     key_pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, _encryption(password))
     certificate_pem = certificate.public_bytes(serialization.Encoding.PEM)
@@ -52,6 +54,7 @@ def throwaway_pem(password: str | None = None) -> str:
 
 
 def throwaway_pfx(password: str | None = None) -> str:
+    """Returns a PKCS #12 archive, in base64, with a new private key and its self-signed certificate."""
     key, certificate = _self_signed_certificate()
     archive = pkcs12.serialize_key_and_certificates(
         name=None, key=key, cert=certificate, cas=None, encryption_algorithm=_encryption(password)

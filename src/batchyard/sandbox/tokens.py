@@ -10,6 +10,7 @@ from batchyard.sandbox.settings import TENANT_ID
 from batchyard.sandbox.world import Json, World
 
 DEFAULT_SCOPE_SUFFIX = "/.default"
+"""A scope is the URL of a service with this suffix, as in `https://management.azure.com/.default`."""
 _AUDIENCE_ALIASES = {"https://management.core.windows.net": "https://management.azure.com"}
 
 
@@ -52,7 +53,10 @@ class Tokens:
         return {**reply, **times, "resource": resource}
 
     def about_user(self, principal: str, client_id: str, issuer: str, nonce: str) -> Json:
-        """Returns the fields of a reply that tell a program which person has signed in."""
+        """Returns the fields of a reply that tell a program which person has signed in.
+
+        The ID token is only for that program to read. It gives no access, so it is not recorded as issued.
+        """
         claims = {**self._claims(principal, client_id), "iss": issuer, "preferred_username": f"{principal}@sandbox"}
         if nonce:
             claims["nonce"] = nonce

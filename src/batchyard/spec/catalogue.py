@@ -26,6 +26,7 @@ class VmSize:
     cores: int
     memory_gib: float
     gpus: float
+    """This is a fraction for a size that has only a part of a GPU."""
     rdma: bool
     """The size has InfiniBand, the fast network that MPI uses between nodes."""
     generations: frozenset[int]
@@ -63,6 +64,7 @@ class KnownImage:
     """The image comes with a container runtime."""
     end_of_life: date | None
     successor: str
+    """This names the image to use instead, and is empty if the catalogue suggests none."""
     architecture: str = "x64"
     gpu_driver: str = ""
     """This names the kind of GPU driver that the image comes with, and is empty if it has none."""
@@ -84,10 +86,13 @@ AGENT_ENDS = {
     "ubuntu 20.04": date(2025, 4, 23),
     "ubuntu 22.04": date(2027, 6, 30),
 }
-"""Batch stops supporting each system on this day, whatever the image. The dates are from Azure/Batch's notices."""
+"""Batch stops supporting each system on this day, whatever the image. The dates are from Azure/Batch's notices.
+
+A key is the name of a node agent without its prefix `batch.node.`.
+"""
 
 _FAMILIES_WITH_QUOTA = ("standardDDSv4Family", "standardEDSv4Family")
-"""The VM families for which most recorded accounts have quota.
+"""Most Batch accounts in Azure's recorded replies have quota for these families, so `replacements` prefers them.
 
 They also boot both generations, and take premium disks.
 """
@@ -112,6 +117,7 @@ def _size(row: dict[str, str]) -> VmSize:
         gpus=float(row["gpus"]),
         gpu_model=row["gpuModel"],
         rdma=row["rdma"] == "true",
+        # The cell has one digit for each generation, so `12` means both.
         generations=frozenset(map(int, row["generations"])),
         architecture=row["architecture"],
         premium_storage=row["premiumStorage"] == "true",
@@ -143,6 +149,7 @@ def vm_sizes() -> dict[str, VmSize]:
 
 @functools.cache
 def _sizes_without() -> dict[str, list[str]]:
+    """Returns, for each feature, the sizes that lack it. Their names have no `Standard_` in front."""
     return {row["feature"]: row["sizes"].split() for row in _rows("missing_features.csv")}
 
 
@@ -156,7 +163,10 @@ def lacks(size: VmSize | None, feature: Feature) -> bool:
 
 
 def is_confidential(vm_size: str) -> bool:
-    """Tells whether a size is for confidential VMs. DCsv2, DCsv3 and the `cc` sizes hold enclaves instead."""
+    """Tells whether a size is for confidential VMs, as Standard_DC4ads_v5 and Standard_NCC40ads_H100_v5 are.
+
+    DCsv2, DCsv3 and the sizes with `_cc_` in their names have similar names, but hold enclaves instead.
+    """
     return bool(re.fullmatch(r"standard_([de]c\d+i?[ae]d?s|ncc\d+[a-z]*_[a-z\d]+)_v\d+", vm_size.lower()))
 
 
@@ -173,6 +183,7 @@ def nextflow_sizes() -> dict[str, NextflowSize]:
     for row in _rows("nextflow_sizes.csv"):
         regions = frozenset(row["regions"].split())
         for entry in row["sizes"].split():
+            # An entry ends in `=CORES` only if Nextflow's count differs from the catalogue's.
             short_name, _, cores = entry.partition("=")
             name = f"standard_{short_name}"
             sizes[name] = NextflowSize(int(cores or vm_sizes()[name].cores), regions)
@@ -191,8 +202,10 @@ def _can_replace(size: VmSize, other: VmSize) -> bool:
 
 @functools.cache
 def replacements(size: VmSize) -> tuple[VmSize, ...]:
-    """Returns the sizes that have at least this one's cores, memory, GPUs and RDMA, and no announced end. The best
-    comes first."""
+    """Returns the sizes that have at least this one's cores, memory, GPUs and RDMA, with the best first.
+
+    It leaves out sizes that are constrained or have an announced end, and those with GPUs if this one has none.
+    """
     if size.name.startswith(_ONE_OF_A_KIND):
         return ()
 
@@ -201,6 +214,7 @@ def replacements(size: VmSize) -> tuple[VmSize, ...]:
 
         False sorts before True, so each test here names a drawback. The gravest is first.
         """
+        # "open" is the kind of image driver that has NVIDIA's open kernel modules.
         needs_special_driver = bool(other.gpus) and not gpus.image_driver_runs("open", other.gpu_model)
         return (
             other.architecture != size.architecture,

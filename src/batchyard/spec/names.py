@@ -7,6 +7,8 @@ from pydantic import Discriminator, Tag
 from batchyard.spec.base import Model
 from batchyard.spec.values import Text, scalar_or_map
 
+# This is one name for all the resources of a kind, which may hold `{name}`, or a map with a name for each.
+# The tags are the values that `scalar_or_map` returns, so pydantic reports errors only for the form that was written.
 PatternOrNames = Annotated[
     Annotated[Text, Tag("<scalar>")] | Annotated[dict[Text, Text], Tag("<map>")], Discriminator(scalar_or_map)
 ]

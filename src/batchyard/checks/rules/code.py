@@ -10,8 +10,9 @@ from batchyard.spec import InputSpec, StackSpec
 _UNFIT_FOR_WINDOWS = re.compile(
     r'[<>:"\\|?*\x00-\x1f]|[ .](/|$)|(^|/)(con|prn|aux|nul|com[1-9]|lpt[1-9])([./]|$)', re.IGNORECASE
 )
+"""This finds a character that Windows forbids, a name that ends in a space or a dot, or the name of a device."""
 _WITHOUT_TAR = ("2012", "2016")
-"""Windows Server has had tar since its 2019 release."""
+"""The SKU of an image without tar starts with one of these years. Windows Server has had tar since 2019."""
 
 
 def _folders_on_windows(spec: StackSpec) -> Iterator[Problem]:
@@ -35,8 +36,10 @@ def _faults_on_windows(source: InputSpec) -> Iterator[tuple[str, str]]:
     """Yields a message and a fix for the folder's place, and for the first of its files that Windows cannot hold."""
     assert source.folder
     target = source.folder_target
+    # The target goes into a command line of cmd, which expands `%`. "." ends in a dot, but is the working directory.
     if target != "." and ("%" in target or _UNFIT_FOR_WINDOWS.search(target)):
         yield f"On Windows, a folder cannot be unpacked into {target}.", "Give it another `path`."
+    # A folder is sent without the files that .gitignore lists.
     fix = "Rename it, or list it in .gitignore."
     first_spellings: dict[str, str] = {}
     for name in source.folder.names:

@@ -18,6 +18,7 @@ _FROM_A_VAULT = "microsoft.keyvault"
 
 
 def _sections(spec: StackSpec) -> dict[str, AccountSpec | StorageSpec]:
+    """Returns the config's sections that can have an `encryptionKey`, by their names."""
     if spec.storage:
         return {"account": spec.account, "storage": spec.storage}
     return {"account": spec.account}
@@ -36,7 +37,10 @@ def _keys_without_a_role(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _account_body(section: AccountSpec | StorageSpec) -> Body:
-    """Returns the identity and the encryption that Azure gets for an account."""
+    """Returns the identity and the encryption that Azure gets for a Batch or storage account, after its overrides.
+
+    The cloud only decides the host name in the key's URL, which no rule here reads. So `PUBLIC` does for any stack.
+    """
     key = vault_key(section.encryption_key)
     inputs: Body = {}
     if isinstance(section, AccountSpec):
@@ -50,6 +54,7 @@ def _account_body(section: AccountSpec | StorageSpec) -> Body:
 
 
 def _overridden_keys(spec: StackSpec) -> Iterator[Problem]:
+    """Finds overrides that turn `encryptionKey` off, or that leave an account unable to use a key in a vault."""
     for name, section in _sections(spec).items():
         body = _account_body(section)
         path = f"{name}.overrides"
@@ -73,6 +78,10 @@ def _overridden_keys(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _impossible_locks(spec: StackSpec) -> Iterator[Problem]:
+    """Finds locks that the stack cannot make.
+
+    A lock is not on the account itself, but on an empty application or container in it, whose name is `ANCHOR`.
+    """
     if "account" in spec.locks:
         if spec.account.existing:
             yield Problem("locks", "account", "The Batch account is not this stack's.", "Leave that to its owner.")
@@ -91,6 +100,7 @@ def _impossible_locks(spec: StackSpec) -> Iterator[Problem]:
 
 def _doubtful_locks(spec: StackSpec) -> Iterator[Problem]:
     if spec.locks and spec.role_assignments == "external":
+        # Where someone else assigns the roles, the deployers are likely to be no more than Contributors.
         message = "A Contributor can neither make nor remove a lock."
         fix = "Give the deployers a role with Microsoft.Authorization/locks/*, and ignore this rule."
         yield Problem("locks", None, message, fix)

@@ -12,7 +12,8 @@ from batchyard.cli.output.tables import View
 from batchyard.cli.output.text import one_line
 from batchyard.client.health.problem import Health, Problem, Remedy
 
-# The fix for each rule. `advice` is the problem's own, and `repair` is the entry of `_REPAIRS` for its remedy.
+# The fix for each rule that needs more than `_DEFAULT_FIX`. `{name}`, `{pool}` and `{advice}` are the problem's fields,
+# and `{repair}` is the entry of `_REPAIRS` for its remedy.
 _FIXES = {
     "failed-nodes": "{repair} {advice} `batchyard node logs {name}` may say more.",
     "failed-formula": "Correct the pool's `autoscale.formula`. `batchyard check` says when it fails, and why.",
@@ -33,7 +34,7 @@ _REPAIRS: dict[Remedy, str] = {
 
 
 def show_health(health: Health, *, as_json: bool) -> None:
-    """Prints one line for each problem. The notes and the verdict go to stderr."""
+    """Prints one JSON document, or else one line for each problem, with the notes and the verdict on stderr."""
     if as_json:
         document = {
             "account": health.account_url,
@@ -68,5 +69,6 @@ def _row(problem: Problem) -> View:
         "name": problem.name,
         "pool": problem.pool,
         "message": one_line(problem.message),
+        # An empty `advice` or `repair` leaves spare spaces in its template.
         "fix": " ".join(one_line(fix).split()),
     }

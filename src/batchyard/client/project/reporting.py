@@ -12,7 +12,7 @@ from batchyard.report.preview import Preview
 from batchyard.spec.cost import CostSpec
 from batchyard.stackfile.stack_file import decoded, find_project_root
 
-_TERMS = ("currency", "discountPercent")
+_PRICING_KEYS = ("currency", "discountPercent")
 
 
 def report_on(preview: Preview, directory: Path, max_bytes: int) -> str:
@@ -24,11 +24,12 @@ def report_on(preview: Preview, directory: Path, max_bytes: int) -> str:
 def _cost_spec(preview: Preview) -> CostSpec:
     """Returns the currency and the discount, from the config that the preview ran with."""
     values = {key: decoded(text) for key, text in preview.config.items()}
+    # `RawConfig` is used only to merge the section over `batchyard:defaults`, so its other arguments are empty.
     section = RawConfig(values, encrypted=(), project="", source=None).sections.get("cost") or {}
-    # Only the terms are kept, so that a mistake in another key does not hide the prices. A section with the key
+    # Only the pricing keys are kept, so that a mistake in another key does not hide the prices. A section with the key
     # `stack` refers to another stack's output. It is left whole so that it is refused, and does not pass for empty.
     if isinstance(section, dict) and "stack" not in section:
-        section = {key: section[key] for key in _TERMS if section.get(key) is not None}
+        section = {key: section[key] for key in _PRICING_KEYS if section.get(key) is not None}
     try:
         return CostSpec.model_validate(section)
     except ValidationError:

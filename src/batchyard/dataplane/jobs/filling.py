@@ -7,7 +7,7 @@ from batchyard.plan.job.tasks import GATE_PREFIX
 from batchyard.plan.wire import Body
 
 EXPECTED_KEY = "batchyard.expects"
-"""While a submission or a retry changes which tasks a job has, its metadata has their number here."""
+"""While a submission or a retry changes which tasks a job has, this key of its metadata says how many it is to get."""
 
 
 def expected_tasks(job: Body) -> int | None:
@@ -24,7 +24,8 @@ def lacks_tasks(batch: Batch, job: Body) -> bool:
     if job["state"].lower() not in ENDED:
         # A count would not tell, since the job may still have old tasks in place of the new ones.
         return True
-    # The mark stays on a job that ends before it can be taken off.
+    # A job that has ended cannot be changed, so it may keep `EXPECTED_KEY` although it has got all its tasks. Gates are
+    # tasks that batchyard adds for itself, and are not among the expected ones.
     present = [task for task in list_tasks(batch, job["id"], "id") if not task["id"].startswith(GATE_PREFIX)]
     return len(present) < expected
 

@@ -21,6 +21,7 @@ from batchyard.importers.shipyard.source import Node
 from batchyard.importers.shipyard.transfers import split_remote_path
 from batchyard.spec.values import FILL_IN
 
+# If no sweep can compute a factory's values, they are written into the stack file, for at most this many tasks.
 _MOST_LISTED = 20_000
 # If a task has several kinds of factory or of sweep, Shipyard uses the first in these orders.
 _FACTORY_KINDS = ("custom", "file", "repeat", "random", "parametric_sweep")
@@ -55,6 +56,7 @@ class Expansion:
 
 
 def expand(draft: Draft, factories: Node, command: Node) -> Expansion:
+    """Converts a task's factory, if it has one. Values that the import cannot supply are left to the user."""
     factory = _chosen_kind(factories, _FACTORY_KINDS)
     if not factory:
         return Expansion(literal(command.text))
@@ -89,7 +91,8 @@ def _chosen_kind(section: Node, kinds: Sequence[str]) -> Node:
 def _replace_fields(command: Node, replacement: Callable[[str, str], str]) -> str:
     """Returns the command with each `{field}` replaced, and with the text between the fields escaped.
 
-    :param replacement: This gets a field's name or position, and its formatting, such as `!r` or `:03d`.
+    :param replacement: This gets a field's name or position, and its formatting, such as `!r` or `:03d`. If the factory
+        has no such value, its `ValueError` or `LookupError` is reported as a mistake in the command.
     """
     parts = []
     positions = itertools.count()
@@ -126,6 +129,7 @@ def _parameter_names(count: int) -> list[str]:
 
 
 def _parametric_sweep(sweep: Node, command: Node) -> Expansion:
+    # This marks every key of the sweep as carried over, for the report.
     sweep.read()
     if sweep.name in ("combinations", "permutations"):
         # Shipyard's names are those of Python's itertools.
@@ -147,6 +151,7 @@ def _values(source: Node) -> list[str | float]:
 
 
 def _value(item: Node) -> str | float:
+    """Returns an item as the text, boolean or number that Shipyard would have read."""
     text = item.text
     if item.is_text:
         return text
@@ -162,6 +167,7 @@ def _value(item: Node) -> str | float:
 
 
 def _product_sweep(sweep: Node, command: Node, axes: Sequence[range | list[str | float]]) -> Expansion:
+    """Returns a `product` of the axes, or their combinations as a list if the command formats any value."""
     names = _parameter_names(len(axes))
     formattings = []
 
@@ -206,8 +212,9 @@ def _listed_sweep(source: Node, command: Node, all_rows: Iterable[Sequence[Any]]
     def replacement(position: str, formatting: str) -> str:
         name = _parameter_names(len(rows[0]))[int(position)]
         if name in columns:
-            # The same value with another formatting needs a column of its own.
+            # The same value with another formatting needs a column of its own. The suffix only makes the name unique.
             name = f"{name}_{len(names_by_field)}"
+        # A field that has come up before, with the same formatting, keeps the column that it got then.
         name = names_by_field.setdefault((position, formatting), name)
         template = "{0" + formatting + "}"
         values = [row[int(position)] for row in rows]
@@ -248,6 +255,7 @@ def _random_values(source: Node) -> list[float]:
 
 
 def _random_method(source: Node) -> tuple[str, Sequence[float]]:
+    """Returns the name of the method of `random.Random` that draws one value, and that method's arguments."""
     if source["integer"]:
         source["distribution"].unsupported("Shipyard ignores this beside integer. Give it a task of its own.")
         numbers = _range(source["integer"])
@@ -269,6 +277,7 @@ def _blob_sweep(draft: Draft, factory: Node, command: Node) -> Expansion:
     account_name = account["account"].filled_in_text or FILL_IN
     endpoint = account["endpoint"].filled_in_text or "core.windows.net"
     blob_path = _parameter("blob.path")
+    # Shipyard offers these fields to the command. `task_filepath` names one of them as the path of the download.
     fields = {
         "file_path": blob_path,
         "file_name": _parameter("blob.name"),
@@ -298,4 +307,5 @@ def _sweep_to_fill_in(draft: Draft, factory: Node, command: Node) -> Expansion:
 
     text = _replace_fields(command, replacement)
     comment = draft.gap(factory, "the sweep's values, as `items` or a `csv` file.")
+    # A command without fields still gets one parameter, so that the item has a place to fill in.
     return Expansion(text, {Commented("items", comment): [item or {"arg0": FILL_IN}]}, size=None)

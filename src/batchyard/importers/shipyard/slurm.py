@@ -10,7 +10,7 @@ import re
 
 from pydantic import TypeAdapter, ValidationError
 
-from batchyard.importers.config import Commented, Config, present, unique
+from batchyard.importers.config import LONGEST_NAME, Commented, Config, present, unique
 from batchyard.importers.shipyard.commands import split
 from batchyard.importers.shipyard.draft import Draft
 from batchyard.importers.shipyard.logins import add_user
@@ -25,9 +25,10 @@ _DEFAULT_NODE_STATE = "UNKNOWN"
 _MOST_CONTROLLERS = 2
 # The controller and login VMs boot an image of this Hyper-V generation.
 _IMAGE_GENERATION = 2
-_LONGEST_POOL_NAME = 44
 _LONGEST_CLUSTER_NAME = 30
+# A volume's name may have 30 characters. This leaves room for the number that `unique` may add.
 _LONGEST_VOLUME_NAME = 26
+# If slurm.yaml gives no range for an existing subnet, the controllers' suggested addresses come from this one.
 _FALLBACK_SUBNET = "10.0.0.0/24"
 # A comma separates two host lists, unless it is inside brackets, as in `lab[1,3]`.
 _HOST_LIST = re.compile(r"(?:[^,[]|\[[^\]]*\])+")
@@ -43,7 +44,7 @@ def pool_name(pool_id: str) -> str:
         return "pool"
     if name[0].isdigit():
         name = f"p{name}"
-    return name[:_LONGEST_POOL_NAME]
+    return name[:LONGEST_NAME]
 
 
 def elastic_pools(cluster: Node) -> dict[str, Node]:
@@ -88,6 +89,7 @@ def _cluster_name(source: Node) -> str:
 
 
 def _add_users(draft: Draft, cluster: Node) -> list[str]:
+    """Adds the SSH users of the controllers and of the login VMs to the config, and returns their names."""
     names = []
     for kind in ("controller", "login"):
         login = cluster[kind]["ssh"]
@@ -100,7 +102,8 @@ def _add_users(draft: Draft, cluster: Node) -> list[str]:
 def _volume_entries(draft: Draft, volumes: Node) -> Config:
     """Converts the cluster's shared volumes.
 
-    The volume on which Shipyard kept Slurm's state, or else the first, becomes `sharedHome`.
+    The volume on which Shipyard kept Slurm's state, or else the first, becomes `sharedHome`. A cluster without volumes
+    gets a new share for that.
     """
     mounts: Config = {}
     state_volume_first = sorted(volumes, key=lambda volume: not volume["store_slurmctld_state"].is_on)
@@ -120,6 +123,7 @@ def _volume_entries(draft: Draft, volumes: Node) -> Config:
 
 
 def _is_free_mount_point(path: str) -> bool:
+    """Tells whether the config allows a volume at this path. It does not look at the other volumes."""
     try:
         TypeAdapter(MountPoint).validate_python(path)
     except ValidationError:
@@ -156,6 +160,7 @@ def _controller(draft: Draft, source: Node) -> Config:
         controller["count"] = _MOST_CONTROLLERS
     count = controller.get("count", 1)
     if count == _MOST_CONTROLLERS:
+        # Both controllers must reach Slurm's state, so that one can take over from the other.
         controller["stateShare"] = nfs_share(draft, "slurm-state")
     if uses_existing_network(draft):
         # batchyard cannot know which addresses of an existing subnet are free, so it suggests the last ones.
@@ -181,12 +186,14 @@ def _elastic_partition(source: Node, deciding_entries: dict[str, Node]) -> Confi
         preempt=_preempt_mode(source["preempt_mode"]),
         # YAML reads Slurm's YES and NO as booleans.
         oversubscribe={"true": "yes", "false": "no"}.get(oversubscribe, oversubscribe),
+        # `other_options` may be a list or a single text.
         options=_parse_options(other_options, " ".join(other_options.texts) or other_options.text),
         pools={pool_name(pool.name): _pool(pool, deciding_entries[pool.name]) for pool in source["batch_pools"]},
     )
 
 
 def _preempt_mode(source: Node) -> str | None:
+    """Returns the mode that Slurm's `PreemptMode` names, which may be a list such as `SUSPEND,GANG`."""
     text = source.text.lower()
     for mode in _PREEMPT_MODES:
         if mode in text:
@@ -197,6 +204,7 @@ def _preempt_mode(source: Node) -> str | None:
 
 
 def _pool(source: Node, deciding_entry: Node) -> Config:
+    """Returns a pool's settings in one partition. Only the partition with the deciding entry gets any."""
     if source is not deciding_entry:
         source.partly_kept("Partitions share a pool's nodes, so the last one's settings count. For others, add a pool.")
         return {}
@@ -205,7 +213,7 @@ def _pool(source: Node, deciding_entry: Node) -> Config:
         maxNodes=source["max_compute_nodes"].number,
         priority="spot" if source["compute_node_type"].text == "low_priority" else None,
         keepWarm=source["reclaim_exclude_num_nodes"].number or None,
-        # Shipyard's weights start at 0, and batchyard's at 1.
+        # Shipyard's weights start at 0, and batchyard's at 1. So a 0 becomes batchyard's default, and is left out.
         weight=weight + 1 if weight else None,
         features=source["features"].texts,
     )
@@ -225,6 +233,7 @@ def _pop_option(options: dict[str, str], name: str) -> str:
 
 
 def _add_unmanaged_partition(source: Node, partitions: Config, nodes: Config) -> None:
+    """Adds a partition of the user's own machines to `partitions`, and those machines to `nodes`."""
     members = _add_unmanaged_nodes(source["nodes"], nodes)
     options = _parse_options(source["partition"], source["partition"].text)
     name = _pop_option(options, "PartitionName")
@@ -232,7 +241,8 @@ def _add_unmanaged_partition(source: Node, partitions: Config, nodes: Config) ->
     if not name or not members:
         source.fail("This lacks a PartitionName or a NodeName.", "Add it.")
     listed = _HOST_LIST.findall(_pop_option(options, "Nodes"))
-    # A partition can name a host list only in the very spelling that `slurm.nodes` has.
+    # A partition can name a host list only in the very spelling that `slurm.nodes` has. If its `Nodes` option has
+    # another, or is missing, it gets the nodes that slurm.yaml declares beside it.
     if listed and all(host_list in nodes for host_list in listed):
         members = listed
     else:

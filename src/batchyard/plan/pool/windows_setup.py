@@ -43,7 +43,10 @@ def script_file(task: StartTaskSpec) -> tuple[str, str]:
 
 
 def windows_script(pool: PoolSpec, stack_context: StackContext, *, script_is_uploaded: bool) -> str:
-    """Returns batchyard's set-up steps and then the user's script or commands, or "" if there is nothing to do."""
+    """Returns batchyard's set-up steps and then the user's script or commands, or "" if there is nothing to do.
+
+    :param script_is_uploaded: Batch downloads the user's script to the node, so no step has to write it there.
+    """
     steps = [
         *_format_disks(pool),
         *_link_applications(pool, stack_context),
@@ -63,9 +66,11 @@ def _format_disks(pool: PoolSpec) -> list[str]:
 def _link_applications(pool: PoolSpec, stack_context: StackContext) -> list[str]:
     if not pool.applications:
         return []
+    # The first step only defines the function `Add-PackageLink`, which the others call.
     steps = [load_script("windows/link_package.ps1", message=MISSING_PACKAGE, status=MISSING_PACKAGE_STATUS)]
     for name in sorted(set(pool.applications)):
         package = f"{stack_context.application_name(name)}#{stack_context.application_version(name)}"
+        # Batch puts the folder in which it has unpacked the package into this environment variable.
         variable = f"AZ_BATCH_APP_PACKAGE_{package}"
         steps.append(f"Add-PackageLink {quote(name)} {quote(variable)}")
     return steps
@@ -95,6 +100,7 @@ def _cmd_until_first_failure(commands: Sequence[str]) -> str:
 
 
 def _cmd_file(text: str) -> tuple[str, str]:
+    """Returns the name and the text of a file in which cmd can run these lines."""
     return "start-task.cmd", f"{_SWITCH_CMD_TO_UTF8}\n{text}".replace("\n", "\r\n")
 
 

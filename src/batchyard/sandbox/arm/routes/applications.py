@@ -10,17 +10,20 @@ from batchyard.sandbox.arm.routes.views import view_of
 from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.world import World, is_within
 
+# These regular expressions match the id of a Batch account and of a storage account, without its first slash.
 _ACCOUNT = "subscriptions/.+/batchAccounts/[^/]+"
 _STORAGE = "subscriptions/.+/storageAccounts/[^/]+"
 
 
 def application_routes(world: World, entra: Entra, manager: ResourceManager) -> list[web.RouteDef]:
-    def lister_of(token: str) -> Handler:
+    def lister_of(type_token: str) -> Handler:
+        """Returns a handler that lists the resources of one Pulumi type inside the route's `parent`."""
+
         async def list_children(request: web.Request) -> web.Response:
             parent_id = f"/{request.match_info['parent']}"
             if world.find(parent_id) is None:
                 return arm_error(404, "ParentResourceNotFound", f"The resource '{parent_id}' was not found.")
-            children = [child for child in world.of_type(token) if is_within(child.id, parent_id)]
+            children = [child for child in world.of_type(type_token) if is_within(child.id, parent_id)]
             return paged(request, [view_of(world, manager, child) for child in children])
 
         return guarded(entra, list_children)

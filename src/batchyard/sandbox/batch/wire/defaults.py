@@ -44,12 +44,16 @@ _DEFAULTS_BY_KEY: dict[str, Json] = {
     "networkConfiguration": {"dynamicVNetAssignmentScope": "none"},
     "networkSecurityGroupRules": {"sourcePortRanges": ["*"]},
 }
+"""Wherever a body has an object under one of these keys, or a list of objects, each gets these defaults."""
 _NUMBER_KEYS = ("maxTaskRetryCount", "priority")
 """Batch also takes these as text, and shows them as numbers."""
 
 
 def with_defaults(value: Any, key: str = "") -> Any:
-    """Fills in the defaults at every depth of a value. `key` is the name under which the value itself is kept."""
+    """Returns a copy of a value with the defaults filled in at every depth, and with `_NUMBER_KEYS` as numbers.
+
+    :param key: The value's parent holds it under this key, which decides what defaults the value itself gets.
+    """
     if isinstance(value, list):
         return [with_defaults(item, key) for item in value]
     if not isinstance(value, dict):

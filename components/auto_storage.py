@@ -31,9 +31,12 @@ class AutoStorage:
 
     account: storage.StorageAccount
     id: pulumi.Output[str]
-    """The account's id. It does not wait for an account that is being closed, which itself waits for the endpoint."""
+    """The account's id, which the endpoint needs.
+
+    An account that is being closed waits for its endpoint. To avoid a cycle, the id then comes straight from Azure.
+    """
     endpoint: list[pulumi.Resource]
-    """What must exist before nodes can reach it."""
+    """The resources of the private endpoint, which must exist before nodes can reach a closed account."""
 
     def __init__(
         self,
@@ -65,12 +68,15 @@ class AutoStorage:
             is_closed=self._is_closed,
             opts=pulumi.ResourceOptions(parent=parent),
         )
+        # These coroutines start only after this constructor has returned, so they can read attributes that it sets
+        # further down. This one is made a future, so that it runs once however often it is awaited.
         self._id_to_close = asyncio.ensure_future(self._id_if_about_to_close())
         firewall: pulumi.Output[Body] = pulumi.Output.from_input(self._firewall())
         self.account = storage_account(
             name,
             group,
             parent,
+            # The names of the inputs are needed at once. Only their values can wait for `firewall`.
             {key: _item_of(firewall, key) for key in firewall_inputs(admitted)},
             protect=False,
             encryption=encryption,
@@ -88,7 +94,9 @@ class AutoStorage:
             return None
         group_id = await self._group.id.future()
         if not group_id:
+            # This is a preview, and the group has yet to be made.
             return None
+        # The record's id is the account's first name. In a renamed stack, that is no longer the planned one.
         name = self._chosen_name or await self._record.id.future() or self._planned_name
         storage_id = await self._calls.run(open_storage_id, group_id, name)
         if storage_id or name == self._planned_name:
@@ -100,7 +108,7 @@ class AutoStorage:
         return self.endpoint if await self._id_to_close else []
 
     async def _firewall(self) -> Body:
-        """Returns the account's firewall inputs. There are none if the stack has never closed the account."""
+        """Returns the account's firewall inputs. There are none unless the stack closes it, or has ever done so."""
         has_been_closed = await self._record.has_been_closed.future()
         if not self._is_closed and not has_been_closed:
             return {}

@@ -39,15 +39,20 @@ _AZURE_NATIVE_TYPE = "azure-native:authorization:RoleAssignment"
 _declared_in_this_run: set[str] = set()
 """The key of each role that the present run declares. One host process serves the whole run."""
 _one_at_a_time = threading.Lock()
+"""Two resources can stand for one assignment, as `delete` explains. This keeps their writes from overlapping."""
 
 
 class RoleAssignmentProps(RoleProps, DriftProps):
     duty: Duty
     owner: str
+    """This names the stack. It goes into the assignment's id, so that no other stack has the same."""
     location: str
     accessSeconds: float
+    """How long `verify` waits for the role."""
     principalType: NotRequired[str]
+    """azure-native's resource has this input too. The provider does not read it, and goes by `identityId`."""
     createdOn: NotRequired[str]
+    """This is an output, which each create and update sets to the present time."""
 
 
 class RoleAssignment(dynamic.Resource, module="batchyard", name="RoleAssignment"):
@@ -115,13 +120,14 @@ class _AssignmentProvider(Provider, kind="roleAssignment"):
         is_role_known = is_known([news["principalId"], news["scope"]])
         if not is_role_known or NeededRole.read(olds).key != NeededRole.read(news).key:
             return dynamic.DiffResult(changes=True, replaces=["principalId", "scope"], delete_before_replace=False)
+        # A state without `duty` is that of azure-native's resource, which assigned the role.
         if olds.get("duty", "assign") == "assign" and news["duty"] != "assign":
             _announce_handover()
         if olds.get("duty") != news["duty"] or olds.get("drift"):
             return dynamic.DiffResult(changes=True)
         if not is_deploy() or news["duty"] == "record":
             return dynamic.DiffResult(changes=False)
-        # Whoever else had assigned the role may have removed it since.
+        # Someone may have removed the role since the last deploy. If Azure does not say, `is_held` is None.
         is_held = role_assignments(self, news["location"]).is_held(NeededRole.read(news))
         return dynamic.DiffResult(changes=is_held is False)
 
@@ -133,8 +139,8 @@ class _AssignmentProvider(Provider, kind="roleAssignment"):
         return dynamic.UpdateResult(self._ensure(id_, news))
 
     def read(self, id_: str, props: RoleAssignmentProps) -> dynamic.ReadResult:
-        # `batchyard recover` adds to the state, marked with `drift`, an assignment that a killed deploy may not have
-        # made.
+        # A killed deploy may or may not have made its assignment. `batchyard recover` adds it to the state, marked with
+        # `drift`, and this settles the question. Any other resource stays, since its own assignment need not exist.
         if (
             props.get("drift")
             and props["duty"] == "assign"
@@ -145,11 +151,13 @@ class _AssignmentProvider(Provider, kind="roleAssignment"):
 
     def delete(self, id_: str, props: RoleAssignmentProps) -> None:
         # Two resources stand for one assignment where an identity serves twice, as for a pool and Slurm's login VMs.
+        # So the assignment stays while any resource of this run still declares the role.
         if props["duty"] == "assign" and NeededRole.read(props).key not in _declared_in_this_run:
             with _one_at_a_time:
                 role_assignments(self, props["location"]).remove(id_)
 
     def _ensure(self, assignment_id: str, props: RoleAssignmentProps) -> dict[str, object]:
+        """Does the resource's duty, and returns its outputs."""
         if props["duty"] == "assign":
             with _one_at_a_time:
                 role_assignments(self, props["location"]).assign(assignment_id, NeededRole.read(props))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _SWITCHES_FOR_NODES = ("enabledForDeployment", "enabledForTemplateDeployment", "enabledForDiskEncryption")
 _REPLACED = dynamic.DiffResult(changes=True, replaces=["id"], delete_before_replace=True)
+"""The old resource is deleted first, since the new one may have the same id, as a vault in another region does."""
 
 
 class VaultProps(DriftProps):
@@ -34,7 +35,7 @@ class VaultProps(DriftProps):
     tags: dict[str, str]
     isForNodes: NotRequired[bool]
     isNameChosen: NotRequired[bool]
-    """The name comes from the config's `names`, and so is not random."""
+    """The name comes from the config's `names`, and so is not random. `components/chosen_names.py` adds this input."""
     azureApiVersion: NotRequired[str]
     """The API version, which only the outputs of azure-native's resource have."""
 
@@ -46,7 +47,7 @@ class VaultSecretProps(DriftProps):
     value: str
     contentType: str
     accessSeconds: NotRequired[float]
-    """How long a new role may take to work. azure-native's outputs lack this."""
+    """How long a delete waits for the deployer's role on the vault to work. azure-native's outputs lack this."""
     tags: dict[str, str]
 
 
@@ -124,6 +125,7 @@ def _in_place_of_azure_native(kind: str, opts: pulumi.ResourceOptions | None) ->
 
 
 def _vaults(provider: Provider, location: str, access_seconds: float = 0) -> "Vaults":
+    """Returns a client for vaults. `access_seconds` is how long it waits for a new role to work."""
     # This import loads Azure's SDKs, which a preview does not need.
     from batchyard.dataplane.vaults import Vaults
 
@@ -152,7 +154,7 @@ def _secret_id(props: VaultSecretProps) -> str:
 class _VaultProvider(Provider, kind="vault"):
     def diff(self, id_: str, olds: VaultProps, news: VaultProps) -> dynamic.DiffResult:
         # If a deleted vault holds the name, `create_vault` picks another, and `id_` differs from what was asked for.
-        # So today's request is compared with the old request.
+        # So today's request is compared with the old request, wherever the state has that.
         asked_for = id_ if _was_made_by_azure_native(olds) else _vault_id(olds)
         if _vault_id(news).lower() != asked_for.lower() or changed(olds, news, ["location"]):
             return _REPLACED
@@ -207,11 +209,13 @@ class _SecretProvider(Provider, kind="vaultSecret"):
         return dynamic.CreateResult(_secret_id(props), dict(props))
 
     def update(self, id_: str, olds: VaultSecretProps, news: VaultSecretProps) -> dynamic.UpdateResult:
+        # A change of `accessSeconds` alone only has to reach the state, where a later delete finds it.
         if changed(olds, news, ("value", "contentType", "tags")):
             self._put(id_, news)
         return dynamic.UpdateResult(dict(news))
 
     def read(self, id_: str, props: VaultSecretProps) -> dynamic.ReadResult:
+        # Resource Manager does not show a secret's value, so a refresh does not notice a change of it.
         if self._vaults(props).find(id_) is None:
             return drifted(id_, props, None)
         return drifted(id_, props, [])

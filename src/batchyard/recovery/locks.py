@@ -16,7 +16,7 @@ _PS_TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Lock:
-    """A lock on a stack's state, with the user, machine and process that hold it."""
+    """A lock on a stack's state, with the user, machine and process that hold it. Pulumi Cloud gives only the user."""
 
     holder: str
     host: str | None = None
@@ -68,8 +68,9 @@ def locks_in_summary(summary: str) -> list[Lock]:
 
 
 def _program_of(pid: int) -> str:
-    """Returns the program that a process runs, or an empty string if the process has ended."""
+    """Returns the program that a process runs, or an empty string if the process has ended or cannot be seen."""
     try:
+        # Linux has /proc. Other systems, such as macOS, are asked through `ps`.
         if Path("/proc/self").exists():
             return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").partition("\0")[0]
         command = ["ps", "-p", str(pid), "-o", "comm="]

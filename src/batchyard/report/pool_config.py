@@ -13,12 +13,14 @@ from batchyard.spec import PoolSpec
 
 _BILLED_PATH = re.compile(
     r"(autoscale|containers|dataDisks|fallbackSizes|image|nodes|osDiskGiB|osDiskType|publicIps|slurm|vmSize|windows"
-    # An extension is free, and the keys of its settings may have dots in them.
+    # Extensions are left out. They are free, and a key of their settings may have dots, which would split its path.
     r"|overrides\.(deploymentConfiguration(?!\.\w+\.extensions)|networkConfiguration|scaleSettings|vmSize))\b"
 )
-_STEP = re.compile(r"\[\d+\]|[^.\[]+")
+_PATH_STEP = re.compile(r"\[\d+\]|[^.\[]+")
+"""This splits a path such as `dataDisks[0].lun` into `dataDisks`, `[0]` and `lun`."""
 _ANY_ADDRESS = "/subscriptions/any/resourceGroups/any/providers/Microsoft.Network/publicIPAddresses/any"
-_PATHS_OF_JSON = ("fallbackSizes", "publicIps", "autoscale.workingHours.days")
+_PATHS_OF_LISTS = ("fallbackSizes", "publicIps", "autoscale.workingHours.days")
+"""These billed fields can hold a list of plain values, which is stored whole, as JSON."""
 
 
 def billed_fields(pool: PoolDescription | None) -> dict[str, str]:
@@ -51,12 +53,13 @@ def pool_from(fields: Mapping[str, str]) -> PoolSpec | None:
     config: dict[str, Any] = {}
     for path, text in fields.items():
         if path == "publicIps" and text.startswith("["):
-            # Own addresses are not the stack's to pay for, and a long list of them is stored cut short.
+            # The stack does not pay for the user's own addresses, and a long list of them is stored cut short. So one
+            # made-up address stands for the list.
             config["publicIps"] = [_ANY_ADDRESS]
         elif path.startswith("containers"):
             # Only the disk that containers need is billed, and their registries are declared elsewhere.
             config["containers"] = {}
-        # An alias is stored beside its version, which the config cannot hold and the cost does not depend on.
+        # An image's alias is stored with a version, but a config cannot have both. The cost does not depend on it.
         elif path != "image.version":
             _put(config, path, _value(path, text))
     # The description of a pool that Slurm scales has Slurm's limits under this key, in the form of `autoscale`.
@@ -69,7 +72,7 @@ def pool_from(fields: Mapping[str, str]) -> PoolSpec | None:
 
 
 def _put(config: dict[str, Any], path: str, value: object) -> None:
-    *parents, key = _STEP.findall(path)
+    *parents, key = _PATH_STEP.findall(path)
     section = config
     for parent in parents:
         section = section.setdefault(parent, {})
@@ -82,7 +85,7 @@ def _value(path: str, text: str) -> object:
     Most values can stay text, since the models read a number from that. An empty section and a list are parsed as JSON.
     So is an override, which has no model.
     """
-    if text != "{}" and path not in _PATHS_OF_JSON and not path.startswith("overrides."):
+    if text != "{}" and path not in _PATHS_OF_LISTS and not path.startswith("overrides."):
         return text
     try:
         return json.loads(text)

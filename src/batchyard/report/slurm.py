@@ -1,4 +1,4 @@
-"""Says what happens to a Slurm cluster's machines, partitions and settings. `access` covers its users."""
+"""Says what happens to a Slurm cluster's machines, partitions and settings. The module `access` covers logins."""
 
 from collections.abc import Iterator
 
@@ -34,6 +34,7 @@ def _machine_items(machine: Change) -> Iterator[Item]:
 
 
 def _cluster_items(cluster: str, changes: list[Reconfiguration]) -> list[Item]:
+    """Describes a cluster's new configuration. `changes` has one entry for each kind of machine that gets one."""
     title = f"The cluster {code(cluster)}"
     if not all(change.is_known for change in changes):
         text = (
@@ -41,13 +42,14 @@ def _cluster_items(cluster: str, changes: list[Reconfiguration]) -> list[Item]:
             "so a change of its partitions, settings or users is not shown."
         )
         return [Item(bullet(text), Concern.UNFORESEEN)]
-    # Every machine has the same slurm.conf and users.
+    # Every machine has the same slurm.conf and users, so the first stands for all.
     old = changes[0].old
     new = changes[0].new
     items = list(_partition_items(old, new))
     lines = [*_changed_options(old.settings, new.settings), *_node_lines(old, new), *_uid_lines(old, new)]
     lines += _changed_options(old.volumes, new.volumes)
     for change in changes:
+        # The file `extra` holds the user's own `script` for this kind of machine.
         if change.old.texts.get("extra") != change.new.texts.get("extra"):
             lines.append(f"{code(f'{change.kind}.script')} changes")
     if lines:
@@ -71,6 +73,7 @@ def _partition_items(old_files: MachineFiles, new_files: MachineFiles) -> Iterat
 def _node_lines(old_files: MachineFiles, new_files: MachineFiles) -> Iterator[str]:
     old = old_files.entries("NodeName")
     new = new_files.entries("NodeName")
+    # One line of slurm.conf declares a whole range of nodes, so each key stands for several names.
     for names in sorted(old.keys() | new.keys()):
         if names not in new:
             yield f"the nodes {code(names)} are no longer declared"

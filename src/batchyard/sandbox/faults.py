@@ -21,6 +21,7 @@ class PoolFaults(Model):
     """These faults hit the pools that match one glob. The counts are used up as the faults happen."""
 
     boot_seconds: Seconds | None = None
+    """A node takes this long to boot. None stands for the `bootSeconds` of the whole script."""
     reply_seconds: Seconds = 0
     """Resource Manager takes this long to answer after it has created or deleted the pool."""
     failed_start_tasks: Count = 0
@@ -43,8 +44,9 @@ class RequestFaults(Model):
     kinds: Many[RequestFault] = ("429", "500", "503", "drop", "lostReply")
     """A number is an HTTP status. `drop` closes the connection before the request takes effect, `lostReply` after."""
     seed: int = 0
+    """This seeds the random choice of the requests that fail."""
     delay_seconds: Seconds = 0
-    """Each of these requests takes this much longer, as it does over a network."""
+    """Each request that could fail takes this much longer, as it does over a network."""
 
 
 class Faults(Model):
@@ -71,6 +73,7 @@ class Faults(Model):
     role_delay_seconds: Seconds = 0
     """A new role assignment takes this long to work."""
     token_seconds: Count = 3600
+    """An access token lasts this long."""
     inside_network: bool = False
     """If this is true, clients are inside the stack's network, and reach storage through its private endpoint."""
     client_address: IPv4Address | None = None
@@ -80,6 +83,7 @@ class Faults(Model):
     family_cores: dict[str, Count] = {}
     """These are quotas of dedicated cores by VM family. Once one is set, a family that is not listed has none."""
     spot_cores: Count = 100_000
+    """Each Batch account has this quota of Spot cores."""
     pools: dict[str, PoolFaults] = {}
     """Each key is a glob of pool ids, such as `cpu-*`. A pool gets the faults of the first that matches."""
     reply_seconds: dict[str, Seconds] = {}

@@ -16,18 +16,22 @@ SUBSCRIPTION_ID = "5a4db0c5-0000-4000-8000-000000000002"
 DEFAULT_PRINCIPAL = "5a4db0c5-0000-4000-8000-000000000003"
 SERVER_FILE = "server.json"
 CA_FILE = "ca.pem"
+"""Clients trust the server through the certificate in this file."""
 BROWSER_FILE = "browser"
+"""This script stands in for a web browser when `az login` opens its sign-in page."""
 SIGN_IN_FILE = "sign-in.json"
 """This file has the principal and the subscription with which the sandbox's stack is deployed."""
 LOGIN_PORTS_FOLDER = "login-ports"
 """This folder has an empty file for each port of 127.0.0.1 that a client has been given for a login to a node."""
 IDENTITY_PATH = "/managed-identity"
+"""Under this path, the server gives tokens to clients that sign in as a managed identity."""
 STACK_KEY_NAME = "sandbox"
+"""Pulumi asks for the stack's encryption key under this name. The module `stack_key` answers."""
 _CALL_TIMEOUT_SECONDS = 600
 
 
 def token_of(urn: str) -> str:
-    """Returns the type of an azure-native resource, such as `batch:Pool`.
+    """Returns the type of an azure-native resource, such as `batch:Pool`, which Pulumi calls its token.
 
     A URN has the form `urn:pulumi:STACK::PROJECT::PARENT_TYPE$TYPE::NAME`.
     """
@@ -41,10 +45,14 @@ class Server:
 
     directory: str
     address: str
+    """The host and port at which it serves HTTPS."""
     secret: str
+    """`call` sends this to prove that it may control the server."""
     pid: int
     isolated: bool
+    """The nodes run their commands inside bubblewrap."""
     proxy: str = ""
+    """The URL of the proxy through which clients reach the server by the real host names of Azure's services."""
 
     @classmethod
     def read(cls, directory: Path) -> "Server":
@@ -69,7 +77,7 @@ class Server:
         return urllib.request.build_opener(without_proxy, urllib.request.HTTPSHandler(context=context))
 
     def call(self, operation: str, arguments: Any = None, *, secret: str | None = None) -> Any:
-        """Calls one of the operations in `control`, with the server's own secret unless another is given."""
+        """Calls an operation of the module `control`, with the server's own secret unless another is given."""
         request = urllib.request.Request(
             f"https://{self.address}/sandbox/{operation}",
             json.dumps(arguments).encode(),

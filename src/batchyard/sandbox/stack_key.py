@@ -1,4 +1,4 @@
-"""These routes keep the key with which Pulumi encrypts the secrets of the sandbox's stack.
+"""These routes pretend to protect the key with which Pulumi encrypts the secrets of the sandbox's stack.
 
 With a passphrase, every Pulumi command would spend up to a second and a half deriving that key. So the stack uses
 Pulumi's `hashivault` provider instead, and these routes answer its two calls. They hide nothing, since the stack has

@@ -9,6 +9,7 @@ from batchyard.spec.values import Many, scalar_or_list
 
 
 def _switch_or_ids(value: Any) -> str:
+    """Returns the tag of the member of `PublicIps` that pydantic is to read the value as."""
     # A single id stands for a list of one. Any other text, such as "true", is read as the switch.
     if isinstance(value, str) and "/" in value:
         return "<list>"

@@ -26,9 +26,11 @@ def _no_lasting_pool_id(spec: StackSpec) -> Iterator[Problem]:
     if not spec.account.submitters or spec.nextflow:
         return
     has_fixed_id = any(pool.pool_id for pool in spec.pools.values())
+    # A queue is a job that is declared without tasks. A deploy moves it to the new pool, and it keeps its id.
     has_queue = any(not job.tasks for job in spec.jobs.values())
     if has_fixed_id or has_queue:
         return
+    # These are the pools to which the submitters might send work by id.
     targets = set(spec.pools)
     if spec.slurm:
         targets -= set(spec.slurm.pools)
@@ -47,11 +49,15 @@ def _no_lasting_pool_id(spec: StackSpec) -> Iterator[Problem]:
 def _heads_beside_their_tasks(spec: StackSpec) -> Iterator[Problem]:
     """Finds a pool whose head tasks would wait for their own tasks while it rolls.
 
-    A pool that is emptied starts no more tasks, while it waits for those that are running.
+    A head task is one that submits further tasks. The old pool of a roll starts none of those, and waits for the head
+    task to end. Unless the new pool has nodes in the meantime, they have nowhere to run.
     """
     for name in sorted(set(spec.account.submitting_pools.values()) & spec.pools.keys()):
-        is_nextflows_head = spec.nextflow is not None and spec.nextflow.pool == spec.nextflow.head_pool == name
-        runs_its_own_tasks = is_nextflows_head or len(spec.pools) == 1
+        has_nextflows_head_and_tasks = (
+            spec.nextflow is not None and spec.nextflow.pool == spec.nextflow.head_pool == name
+        )
+        # Without Nextflow, the config shows where the submitted tasks run only if there is no other pool.
+        runs_its_own_tasks = has_nextflows_head_and_tasks or len(spec.pools) == 1
         if runs_its_own_tasks and not overlaps_in_a_roll(spec.pools[name]):
             message = (
                 "Head tasks share this pool with the tasks that they submit. A roll starts no more tasks on it and "
@@ -63,7 +69,7 @@ def _heads_beside_their_tasks(spec: StackSpec) -> Iterator[Problem]:
 def _heads_without_a_route(spec: StackSpec) -> Iterator[Problem]:
     """Finds a pool whose head tasks could not reach the account to submit their work.
 
-    A head task calls the account's own address, to which the endpoint for node management does not lead.
+    A head task calls the account's own address, to which the private endpoint for node management does not lead.
     """
     account = spec.account
     if spec.network.has_route_out or "batchAccount" in spec.network.private_endpoints:

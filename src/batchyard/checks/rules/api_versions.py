@@ -16,6 +16,7 @@ from batchyard.checks.rules.rule import Problem
 from batchyard.spec import StackSpec
 
 _NOTICE = timedelta(days=120)
+"""A retirement is reported from this long before its day."""
 
 
 class _Use(NamedTuple):
@@ -24,6 +25,7 @@ class _Use(NamedTuple):
     section: str
     service: str
     version: str | None
+    """This is None if the installed azure-native does not say which version it sends."""
     package: str
     """This Python package chooses the version, so it is the one to upgrade."""
 
@@ -31,8 +33,8 @@ class _Use(NamedTuple):
 def retiring_versions(
     today: date, spec: StackSpec, retirements: Sequence[Retirement] = RETIREMENTS
 ) -> Iterator[Problem]:
-    dated_services = {retirement.service for retirement in retirements}
-    for use in _uses(spec, dated_services):
+    services_with_retirements = {retirement.service for retirement in retirements}
+    for use in _uses(spec, services_with_retirements):
         if not use.version:
             continue
         retirement = retirement_of(use.service, use.version, retirements)
@@ -45,7 +47,11 @@ def retiring_versions(
 
 
 def _uses(spec: StackSpec, services: set[str]) -> Iterator[_Use]:
-    """Yields the API versions that a deploy sends. Asking azure-native reads a file, so only `services` are asked."""
+    """Yields the API versions that a deploy sends.
+
+    Finding one of azure-native's means reading a file, so that is done only for `services`.
+    """
+    # One type of resource stands for all that a section declares.
     declared = {"account": "batch:BatchAccount"}
     if spec.storage:
         declared["storage"] = "storage:StorageAccount"
@@ -57,6 +63,7 @@ def _uses(spec: StackSpec, services: set[str]) -> Iterator[_Use]:
         service = token.partition(":")[0]
         if service in services:
             yield _Use(section, service, azure_native_version(token), "pulumi-azure-native")
+    # batchyard makes these calls itself: to patch pools, and for the vaults that hold Slurm's secrets and certificates.
     if spec.pools:
         yield _Use("pools", "batch", BATCH_MANAGEMENT, "batchyard")
     if spec.slurm:

@@ -22,7 +22,9 @@ class Setting(NamedTuple):
     """One input of a pool's body, with the key of the config that renders it."""
 
     key: str
+    """A path inside the pool's config."""
     input: str
+    """A path inside the body, with dots between its steps."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Rendered:
     """The pool's spec, with the VM size and the image that it has once the overrides are applied."""
     body: Body
     most: Nodes | None
-    """The most nodes that the pool can have, or None if a formula of the user's own decides that."""
+    """The most nodes that the pool can have. None if the user's own formula or a senseless override hides that."""
 
     def value(self, setting: Setting) -> Any:
         return value_at(self.body, setting.input)
@@ -69,8 +71,10 @@ class Rendered:
 
 
 def rendered_pools(spec: StackSpec) -> Iterator[tuple[str, Rendered]]:
+    """Yields the name of each pool, with the pool as Azure gets it."""
     stack_context = StackContext(spec)
     for name, pool in spec.pools.items():
+        # This copy only serves to count nodes. It has the size that the overrides or Slurm give the pool.
         sized = with_deployed_scale(pool)
         if spec.slurm and name in spec.slurm.pools:
             sized = as_scaled(pool, spec.slurm.pools[name])

@@ -25,6 +25,7 @@ _SHORTEST_TIMEOUT = timedelta(minutes=2)
 _STATE_BEING_WRITTEN = "failed to load checkpoint: EOF"
 """A deploy empties a file beside a local state each time that it saves. Whoever reads in that instant gets this."""
 _MOST_READS = 4
+"""A read that fails with `_STATE_BEING_WRITTEN` is tried this many times in all."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,13 @@ class PulumiStack:
     directory: Path | None = None
     """Pulumi looks for the project here and above. None stands for the working directory."""
     checks_integrity: bool = True
-    """Pulumi normally refuses to open a state in which a resource depends on one that is missing."""
+    """If this is false, Pulumi opens even a state in which a resource depends on one that is missing."""
 
     def run(self, *arguments: str, timeout: timedelta = _SHORTEST_TIMEOUT) -> str:
-        """Runs a Pulumi command on this stack, and returns what it printed."""
+        """Runs a Pulumi command on this stack, and returns what it printed.
+
+        :param timeout: It can only lengthen the wait. Every command gets at least `_SHORTEST_TIMEOUT`.
+        """
         program = find_program("pulumi")
         if program is None:
             raise PulumiMissing
@@ -81,6 +85,7 @@ class PulumiStack:
             entries = self._read_json("config", "--show-secrets", "--json")
         except BatchyardError:
             return {}
+        # Pulumi gives every value as text, and a map or a list also in parsed form, as `objectValue`.
         return {key: entry.get("objectValue", entry.get("value")) for key, entry in entries.items()}
 
     def _read_json(self, *arguments: str) -> Any:

@@ -12,8 +12,8 @@ from batchyard.plan.job.tasks import GATE_PREFIX
 from batchyard.plan.wire import Body
 from batchyard.spec.times import format_duration
 
-_LONGEST_PAUSE = 2
-_QUEUED_POLLS_A_CHECK = 8
+_LONGEST_PAUSE_SECONDS = 2
+_QUEUED_POLLS_PER_CHECK = 8
 """While a task is queued, one poll in this many also checks that it can ever start."""
 
 
@@ -29,9 +29,13 @@ class LogReader:
         self._offset = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self.exists = False
+        """This becomes true once a read has found the file."""
 
     def read_new_text(self, *, is_last: bool) -> Iterator[str]:
-        """Yields the text that has been written since the last call."""
+        """Yields the text that has been written since the last call. A piece may be empty.
+
+        :param is_last: No call will follow, so the bytes of an unfinished character are no longer held back.
+        """
         size = self._batch.size_of(self._file)
         if size is not None:
             self.exists = True
@@ -54,8 +58,9 @@ def follow(
     resource = path("jobs", job_id, "tasks", task_id)
     readers: dict[str, LogReader] = {}
     run = None
+    # This does no waiting here. It only tells whether a queued task can ever start.
     wait = JobWait(batch, job_id, in_deploy=False)
-    for count, _ in enumerate(polls(timeout, _LONGEST_PAUSE)):
+    for count, _ in enumerate(polls(timeout, _LONGEST_PAUSE_SECONDS)):
         # The state is read first, since files that are read after the task has ended are complete.
         task = batch.find(resource, "id,state,executionInfo")
         if task is None:
@@ -64,7 +69,7 @@ def follow(
         info = task.get("executionInfo") or {}
         if state not in ("running", "completed"):
             batch.progress(f"waiting for the task {task_id} to start")
-            if state == "active" and count % _QUEUED_POLLS_A_CHECK == 0:
+            if state == "active" and count % _QUEUED_POLLS_PER_CHECK == 0:
                 wait.require_startable(task)
             continue
         # A task that is retried or requeued starts again with new files.
@@ -95,12 +100,13 @@ def task_to_show(batch: Batch, job_id: str, timeout: timedelta) -> str:
     """Returns the first running task, or else the one that ended last. If all are queued, it waits for one."""
 
     def tasks(*states: str) -> Iterator[Body]:
+        """Lists the user's tasks in these states. Gates are batchyard's own, and have no logs worth showing."""
         where = any_of("state", *states)
         listed = batch.list(path("jobs", job_id, "tasks"), select="id,stateTransitionTime", where=where)
         return (task for task in listed if not task["id"].startswith(GATE_PREFIX))
 
     wait = JobWait(batch, job_id, in_deploy=False)
-    for _ in polls(timeout, _LONGEST_PAUSE):
+    for _ in polls(timeout, _LONGEST_PAUSE_SECONDS):
         # States are read in the order of a task's life, so that a task that moves on in between is still seen.
         queued = next(tasks("active", "preparing"), None)
         chosen = next(tasks("running"), None)

@@ -1,6 +1,6 @@
 """Runs what has not succeeded in a job once more: in the job itself while that is open, and otherwise in a new one.
 
-The first job and those that retry it are its "attempts", which `attempts` describes.
+The first job and those that retry it are its "attempts", which the module `attempts` describes.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -29,18 +29,18 @@ class Retried(NamedTuple):
 
     tasks: int
     in_new_job: bool = False
-    """If so, `tasks` includes the blocked tasks. In a job that is open, those have stayed queued."""
+    """In a new job, `tasks` also counts those that waited for a failed task. In an open job, they are still queued."""
 
 
 def retry_as_it_was(batch: Batch, attempts: Attempts, choose_pool: Callable[[], str]) -> Retried:
-    """Queues the failed tasks again unchanged.
+    """Queues the failed tasks again unchanged: in a new job if that is needed and possible, and otherwise in place.
 
     :param choose_pool: It gives the id of the pool that does the job's work today, and is called only if needed.
     """
     if not can_have_retries(attempts):
         return Retried(retry_failed_tasks(batch, attempts.latest_id))
     if attempts.latest_source != FROM_BATCH:
-        # The tasks that are missing are in a file, and Batch has only older ones.
+        # The latest attempt got its tasks from a job file. If it lacks some, Batch has no current copy of them.
         require_all_tasks(batch, attempts)
     retry = FurtherAttempt(batch, attempts, choose_pool)
     if retry.resumes:
@@ -66,6 +66,7 @@ def retry_as_declared(batch: Batch, attempts: Attempts, spec: JobSpec, context: 
     for key, _, seed in entry_seeds(spec, context.secret_revisions):
         versions.update(task_versions(key, spec.tasks[key], seed))
     # An interrupted retry is resumed only if it has the same tasks, settings and pool, which this hash stands for.
+    # Only submitted jobs come here, and their secrets have no revisions, so `fixed_version` is given none.
     source = digest([combined_version(versions.values()), fixed_version(spec, {}), pool_id], 16)
     retry = FurtherAttempt(batch, attempts, lambda: pool_id, source)
     if retry.resumes:
@@ -73,7 +74,7 @@ def retry_as_declared(batch: Batch, attempts: Attempts, spec: JobSpec, context: 
     else:
         _require_at_rest(batch, attempts)
         task_ids, dropped_ids = _what_remains(retry, spec, context, versions)
-        # Dropped tasks alone call for a retry, even an empty one, since the latest attempt's failures go on counting.
+        # If tasks were only dropped, an empty attempt is still made. Without it their failures would go on counting.
         if not task_ids and not dropped_ids:
             return 0
         retry = replace(retry, attempts=_ended(batch, attempts))
@@ -92,7 +93,10 @@ def _require_at_rest(batch: Batch, attempts: Attempts) -> None:
 def _what_remains(
     retry: FurtherAttempt, spec: JobSpec, context: JobContext, all_ids: Collection[str]
 ) -> tuple[set[str], list[str]]:
-    """Returns the ids of the tasks and gates that must run, and those of unfinished tasks that are not declared."""
+    """Returns the ids of the tasks and gates that must run, and the ids that `_report_dropped` has warned of.
+
+    :param all_ids: The ids of all the tasks that `spec` declares.
+    """
     successes = retry.successes()
     _require_same_numbering(retry.attempts, spec, successes)
     declared_ids = {task_id.lower() for task_id in all_ids}
@@ -129,7 +133,11 @@ def _report_dropped(batch: Batch, attempts: Attempts, declared_ids: Collection[s
 
 
 def can_have_retries(attempts: Attempts) -> bool:
-    """Tells whether the job can be copied. Another tool's may rest on settings that a copy would lack."""
+    """Tells whether the job can be retried in a new job. Only batchyard's own can, apart from those of a schedule.
+
+    Another tool's job may rest on settings that a copy would lack.
+    """
+    # Batch names a schedule's jobs like `nightly:job-3`, and allows a colon in no other id.
     is_scheduled = ":" in attempts.name
     return OWNER_KEY in metadata_of(attempts.jobs[0]) and not is_scheduled
 

@@ -15,7 +15,8 @@ from batchyard.spec.values import FILL_IN
 
 _USES_YUM = re.compile(r"(^|[\s;&|(])(yum|dnf|rpm)\s")
 _UBUNTU_AGENT = "batch.node.ubuntu 24.04"
-_FALLBACK_SIZE = "Standard_D2ds_v4"
+_PLACEHOLDER_SIZE = "Standard_D2ds_v4"
+"""This is written, with a comment to fill it in, where Shipyard's file has no size or only a placeholder."""
 
 _MarketplaceNames = tuple[str, str, str]
 """An image is named by its publisher, offer and SKU, in lower case."""
@@ -23,12 +24,13 @@ _MarketplaceNames = tuple[str, str, str]
 
 def size_entry(source: Node, today: date, generation: int | None = None) -> Config:
     """Returns `vmSize`. A size gets a successor if it is retired, or cannot boot an image of this VM generation."""
-    typed_name = re.sub("(?i)^basic_|_promo$", "", source.text.strip())
+    # A size of the Basic tier, or at a promotional price, is taken as the ordinary size of that name.
+    plain_name = re.sub("(?i)^basic_|_promo$", "", source.text.strip())
     try:
-        name = TypeAdapter(VmSizeName).validate_python(typed_name)
+        name = TypeAdapter(VmSizeName).validate_python(plain_name)
     except ValidationError:
         if not source.filled_in_text:
-            return {Commented("vmSize", "FILL IN: the VM size."): _FALLBACK_SIZE}
+            return {Commented("vmSize", "FILL IN: the VM size."): _PLACEHOLDER_SIZE}
         source.fail("This is not the name of a VM size.", "Write it like STANDARD_D4_V3.")
     size = catalogue.vm_sizes().get(name.lower())
     if size is None:
@@ -42,6 +44,7 @@ def size_entry(source: Node, today: date, generation: int | None = None) -> Conf
         return {"vmSize": size.name}
     successor = catalogue.successor(size)
     if not successor or not _can_boot(successor, generation):
+        # Nothing suitable can take its place, so the size stays as it is.
         return {"vmSize": size.name}
     note = f"{size.name} {why}. {successor.name} has at least its cores, memory, GPUs and RDMA."
     source.changed(f"{note} Check its price and your quota.")
@@ -97,7 +100,7 @@ def _with_suitable_image(draft: Draft, platform: Node, entries: Config, *, docke
     else:
         comment = draft.gap(platform, f"another image, unless `batchyard images --all` lists this one. {why}")
     names = {"publisher": image.publisher, "offer": image.offer, "sku": image.sku}
-    # The key is taken from the map, so that it keeps any comment.
+    # The key `vmSize` may be a `Commented`, whose comment would be lost if the key were written anew.
     size = {key: value for key, value in entries.items() if key == "vmSize"}
     return {**size, Commented("image", comment): image.alias or names, **present(gpuDriver=better_pool.gpu_driver)}
 
@@ -137,12 +140,14 @@ def _why_unsuitable(
         return "There is no Docker in"
     if slurm and image.node_agent != _UBUNTU_AGENT:
         return "Slurm's nodes need Ubuntu 24.04, and not"
+    # An image that is too new for the size can stay, since `size_entry` then looks for a newer size.
     if machine.size and image.generation < min(machine.size.generations):
         return f"{machine.vm_size} cannot boot"
     return None
 
 
 def _same_image(names: _MarketplaceNames, version: str) -> str | Config:
+    """Returns the config's value for an image that stays: its alias if one fits, and otherwise its names."""
     publisher, offer, sku = names
     image = {"publisher": publisher, "offer": offer, "sku": sku}
     if version != "latest":

@@ -20,6 +20,7 @@ class Piece:
 
     block: Block
     staged_file: Path | None = None
+    """This is None for a block that is taken from the old blob."""
     offset: int = 0
     """A block that is not staged starts here in the old blob."""
 
@@ -29,12 +30,17 @@ def require_valid_id(block_id: str, staged_ids: Iterable[str]) -> None:
     if not 0 < length <= _MAX_ID_BYTES:
         message = f"The parameter blockid must be 1 to {_MAX_ID_BYTES} bytes in Base64."
         raise StorageError(400, "InvalidQueryParameterValue", message)
+    # Every staged id has passed this check, so any one of them shows the length of all.
     other_id = next(iter(staged_ids), block_id)
     if len(from_base64(other_id)) != length:
         raise StorageError(400, "InvalidBlobOrBlock", "The ids of all blocks of a blob must have the same length.")
 
 
 def pieces_of(block_list: Element, staged: Mapping[str, Path], committed: Sequence[Block]) -> list[Piece]:
+    """Finds the content of each block that a request's list names.
+
+    An entry's XML tag says where to look: among the `staged` blocks, among the old blob's `committed` ones, or in both.
+    """
     if block_list.tag != "BlockList":
         raise StorageError(400, "InvalidXmlDocument", "The body must be a BlockList.")
     if len(block_list) > _MAX_BLOCKS:
@@ -57,7 +63,10 @@ def pieces_of(block_list: Element, staged: Mapping[str, Path], committed: Sequen
 
 
 def join(pieces: Iterable[Piece], old_blob: BinaryIO | None, draft: Path) -> None:
-    """Writes the pieces into one file. For a large blob this takes seconds, so it is run in a thread."""
+    """Writes the pieces into `draft`. For a large blob this takes seconds, so call it in a thread.
+
+    :param old_blob: It is None if the blob does not exist yet, in which case every piece is staged.
+    """
     with draft.open("wb") as target:
         for piece in pieces:
             if piece.staged_file:

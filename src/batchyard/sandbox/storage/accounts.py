@@ -9,6 +9,7 @@ from batchyard.sandbox.world import Json, World
 
 _PACKAGE_CONTAINER_PREFIX = "app-"
 _LONGEST_STEM = 50
+"""With the prefix and a hash of 8 characters, this stays within the 63 that a container's name may have."""
 
 
 def account_key(account: str) -> str:
@@ -22,14 +23,15 @@ def account_key(account: str) -> str:
 def account_keys(world: World, account: str) -> dict[str, str]:
     """Returns the two keys that a storage account has now, by their names."""
     regenerated = world.faults.regenerated_keys
-    # A key is derived from how often the fault script says that it has been regenerated. Until then, the first key
-    # must be `account_key(account)`.
+    # `account_key` makes a key from any text. Each text here holds how often the fault script has regenerated that key,
+    # except that a first key which is still the original must be `account_key(account)`.
     first_seed = f"{account}/key1/{regenerated['key1']}" if regenerated.get("key1") else account
     second_seed = f"{account}/key2/{regenerated.get('key2', 0)}"
     return {"key1": account_key(first_seed), "key2": account_key(second_seed)}
 
 
 def account_id(world: World, account: str) -> str:
+    """Returns an account's resource id. It is empty for an outside account that no role assignment names."""
     own_account = world.storage_account(account)
     return own_account.id if own_account else world.id_of("storageAccounts", account)
 
@@ -72,9 +74,10 @@ def is_reachable(world: World, account_name: str, *, is_inside_network: bool) ->
         return False
     rules = account.inputs["networkRuleSet"]
     if is_inside_network:
-        # Rules for addresses do not apply to callers in the account's own region.
+        # Rules for addresses do not apply to callers in the account's own region. Any rule for a subnet admits them.
         return bool(rules.get("virtualNetworkRules"))
     ranges = [IPv4Network(rule["iPAddressOrRange"]) for rule in rules.get("ipRules", [])]
+    # Unless the fault script gives clients an address, they are taken to call from one that the firewall lists.
     address = world.faults.client_address
     return any(address is None or address in admitted for admitted in ranges)
 

@@ -33,6 +33,7 @@ class JobSettings:
 
     @property
     def ends_when_tasks_complete(self) -> bool:
+        # The job has put this option in lower case already. It keeps `onTaskFailure` as the client spelt it.
         return bool(self.body["onAllTasksComplete"] == "terminatejob")
 
     @property

@@ -13,7 +13,10 @@ class Unusable(Exception):
 
 
 def identity_refused(world: World, code: str, message: str, cause: str, **details: str) -> Unusable:
-    """Builds the error of a node whose identity a registry, vault or storage refused. Batch may leave out the cause."""
+    """Builds the error of a node whose identity was refused by a registry, a vault or a storage account.
+
+    It is an open question whether Batch passes on the `cause`, so the fault script's reading decides that.
+    """
     if world.reading(REFUSED_NODE_ERROR) == "detailed":
         details["Message"] = cause
     return Unusable(code, message, **details)

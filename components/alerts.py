@@ -23,7 +23,8 @@ from batchyard.plan.wire import iso_duration
 class AlertRules:
     """Declares rules as children of `parent`.
 
-    Each method takes a rule twice: as the config alone gives it, and with the account's quotas, which come later.
+    Each public method takes a rule twice. `rule` is as the config alone gives it. `with_quotas` also reflects the
+    account's quotas, which only Azure knows, so the threshold, the query and whether it is enabled come from that.
     """
 
     label: str
@@ -39,6 +40,7 @@ class AlertRules:
             name=rule.name,
             metric_namespace=METRIC_NAMESPACE,
             metric_name=rule.metric,
+            # The metric must have been at the threshold or above throughout the window.
             time_aggregation="Minimum",
             operator="GreaterThanOrEqual",
             threshold=with_quotas.apply(lambda known: known.threshold),
@@ -57,7 +59,9 @@ class AlertRules:
         )
 
     def on_logs(self, rule: LogRule, with_quotas: pulumi.Output[LogRule], scope: pulumi.Input[str]) -> pulumi.Resource:
+        # Splitting the query's rows by their column `Pool` gives each pool an alert of its own.
         by_pool = monitor.DimensionArgs(name="Pool", operator="Include", values=["*"])
+        # The rule fires as soon as its query returns a row.
         condition = monitor.ConditionArgs(
             query=with_quotas.apply(lambda known: known.query),
             time_aggregation="Count",
@@ -92,6 +96,7 @@ class AlertRules:
             "scopes": [scope],
             # A rule then tells once when it fires and once when it is resolved, and not at every evaluation.
             "auto_mitigate": True,
-            # Azure refuses to change the scope of a log rule.
+            # Azure refuses to change the scope of a log rule, so a new scope replaces the rule. The old one is deleted
+            # first, because the new one has the same name.
             "opts": keeping_name(self.parent, "ruleName", replace_on_changes=["scopes"], delete_before_replace=True),
         }

@@ -52,9 +52,9 @@ class SlurmCluster(pulumi.ComponentResource):
         The `network` and the cluster's `pools` must each have been given this spec as `slurm`.
         """
         super().__init__("batchyard:index:SlurmCluster", name, None, opts)
-        unfit = [key for key in spec.pools if key not in pools or pools[key].slurm != spec]
-        if unfit:
-            raise pulumi.RunError(f"The cluster {name} uses {', '.join(unfit)}. Pass each, made with `slurm`.")
+        unfit_pools = [key for key in spec.pools if key not in pools or pools[key].slurm != spec]
+        if unfit_pools:
+            raise pulumi.RunError(f"The cluster {name} uses {', '.join(unfit_pools)}. Pass each, made with `slurm`.")
         self._label = name
         self._spec = spec
         self._group = group
@@ -63,10 +63,12 @@ class SlurmCluster(pulumi.ComponentResource):
         self._addresses = controller_addresses(spec, network.spec)
         child = pulumi.ResourceOptions(parent=self)
         way_out = "Put it back, or remove the cluster in one deploy and add the new one in the next."
+        # This resource refuses a deploy that changes one of these values, and ends its refusal with `way_out`.
         FixedValues(name, fixed_values(spec, self._addresses), way_out, child)
         self._declare_machines(network, protect_state=storage.spec.protect)
 
         vault = Vault(name, group, account, network, self)
+        # Munge is the service by which Slurm's machines and nodes trust each other. They all share its key.
         munge_id, munge_url = vault.store("munge", GeneratedSecret(f"{name}.munge", opts=child).value)
         database_id, database_url = vault.store("database", GeneratedSecret(f"{name}.database", opts=child).value)
         prerequisites = [*self._grant_machines(munge_id, database_id), *vault.prerequisites, *storage.prerequisites]
@@ -97,12 +99,14 @@ class SlurmCluster(pulumi.ComponentResource):
     def _declare_machines(self, network: Network, *, protect_state: bool) -> None:
         """Declares what the controllers and the login machines need.
 
-        Only the first controller's VM is declared here. The others wait until that one has been configured.
+        Only the first controller's VM is declared here. `_configure_machines` declares the other VMs.
         """
         name = self._label
+        # Azure wants a key for each VM's administrator. Nobody has the private half of this one.
         admin_key = GeneratedSecret(f"{name}.admin-key", "publicKey", pulumi.ResourceOptions(parent=self))
         common: dict[str, Any] = {
             "group": self._group,
+            # The checks refuse a config in which the cluster has no subnet, so the "" only satisfies the type.
             "subnet_id": network.subnet_ids[network.spec.subnet_for(self._spec.subnet) or ""],
             "admin_key": admin_key.value,
             "parent": self,
@@ -122,6 +126,7 @@ class SlurmCluster(pulumi.ComponentResource):
         return grants
 
     def _job(self, key: str, pool: Pool, munge_id: pulumi.Input[str], prerequisites: list[pulumi.Resource]) -> SlurmJob:
+        """Declares the Batch job whose tasks are the Slurm nodes of one pool. `key` is the pool's name."""
         owner = self._group.names.owner
         return SlurmJob(
             f"{self._label}.{pool.planned_id}",
@@ -134,7 +139,11 @@ class SlurmCluster(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions(
                 parent=self,
                 aliases=[pulumi.Alias(name=f"{self._label}.{former}") for former in pool.former_names],
-                depends_on=[self._let_nodes_read(key, pool, munge_id), *prerequisites, *self._controllers.vms],
+                depends_on=[
+                    self._let_nodes_read_munge_key(key, pool, munge_id),
+                    *prerequisites,
+                    *self._controllers.vms,
+                ],
             ),
         )
 
@@ -147,7 +156,8 @@ class SlurmCluster(pulumi.ComponentResource):
     def _configure_machines(self, bootstrap: pulumi.Output[Bootstrap], prerequisites: list[pulumi.Resource]) -> None:
         """Runs the bootstrap script on each machine.
 
-        One controller is changed at a time, so that the other answers meanwhile. The login machines come last.
+        It also declares each VM but the first controller's. One controller is changed at a time, so that the other
+        answers meanwhile. The login machines are configured last.
         """
         earlier_steps = prerequisites
         for number in range(1, self._spec.controller.count + 1):
@@ -160,7 +170,7 @@ class SlurmCluster(pulumi.ComponentResource):
                 self._logins.add()
                 self._logins.configure(number, _script(bootstrap, "login", number), earlier_steps)
 
-    def _let_nodes_read(self, key: str, pool: Pool, munge_id: pulumi.Input[str]) -> pulumi.Resource:
+    def _let_nodes_read_munge_key(self, key: str, pool: Pool, munge_id: pulumi.Input[str]) -> pulumi.Resource:
         def logical_name(pool_name: str) -> str:
             return f"{self._label}.pool.{pool_name}.{MUNGE_READERS.role.slug}.munge"
 
@@ -170,14 +180,15 @@ class SlurmCluster(pulumi.ComponentResource):
     def _node_stem(self, key: str, pool: Pool) -> pulumi.Output[str]:
         """Returns what the names of a pool's nodes begin with.
 
-        Slurm would end the jobs of a node whose name went, so a renamed pool's nodes keep their names.
+        Slurm would end the jobs of a node whose name changed, so a renamed pool's nodes keep their names.
         """
 
         def logical_name(pool_name: str) -> str:
             return f"{self._label}.pool.{pool_name}"
 
         options = pulumi.ResourceOptions(parent=self, aliases=pool.aliases(logical_name))
-        # A state of release 1 has no such record, and its nodes have the name that the pool had then.
+        # `FirstName` keeps the first value that it gets. A state of release 1 has none yet, so if the pool is renamed
+        # in the same deploy, that value must be the previous name, which its nodes have.
         return FirstName(logical_name(key), pool.spec.previous_name or key, options).id
 
 

@@ -25,6 +25,7 @@ class StackReferences:
         self.findings: list[Finding] = []
 
     async def resolve(self, value: Any, path: str) -> Any:
+        """Returns the value with every reference in it replaced. `path` is its place in the config, for findings."""
         if isinstance(value, list):
             return [await self.resolve(item, f"{path}[{index}]") for index, item in enumerate(value)]
         if not isinstance(value, dict):
@@ -35,12 +36,14 @@ class StackReferences:
 
     async def _look_up(self, reference: dict[str, str], path: str) -> Any:
         name = reference["stack"]
+        # The first step names the stack's output, and any further ones lead into its value.
         steps = reference["output"].split(".")
         details = await _reference_to(name).get_output_details(steps[0])
         if details.secret_value is not None:
             fix = "Export it as plain text, or put it in batchyard:secrets."
             self.findings.append(Finding("stack-reference", path, "This output is a secret.", fix, show(reference)))
             return None
+        # The output is wrapped in a map, so that the loop reports a missing output as it does a missing key.
         value: Any = {steps[0]: details.value}
         for step in steps:
             children = _children_of(value)

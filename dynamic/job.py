@@ -65,6 +65,8 @@ class Job(Work, module="batchyard", name="Job"):
     def _provider_and_inputs(self, name: str, spec: WorkSpec, host: TaskHost) -> tuple[Provider, dict[str, object]]:
         return _JobProvider(), {
             "jobId": name,
+            # `fixed` is a hash of the settings that Batch takes only when it creates a job. It gets no revisions of
+            # secrets, which only the provider knows. The provider looks for new values among `fixedSecrets` instead.
             "fixed": fixed_version(spec, {}, host.identity),
             "fixedSecrets": sorted(fixed_secrets(spec)),
         }
@@ -87,12 +89,12 @@ class _JobProvider(Provider, kind="job"):
         if renewed:
             _log_renewal(olds, news, renewed)
         warn_of_renamed_tasks(olds, news)
-        must_stay = not result.replaces and not stored_spec(news).get("recreate")
-        if must_stay and needs_new_job(olds, news, renewed):
+        must_keep_job = not result.replaces and not stored_spec(news).get("recreate")
+        if must_keep_job and needs_new_job(olds, news, renewed):
             raise cannot_change(news["jobId"])
         if not result.changes and is_deploy():
             return diff_by_faults(f"job {news['jobId']}", self._job(news).faults(news["poolId"], olds.get("stamp")))
-        if must_stay and not is_deploy() and changed(olds, news, ("spec", "files", "secrets")):
+        if must_keep_job and not is_deploy() and changed(olds, news, ("spec", "files", "secrets")):
             self._foresee_refusal(olds, news)
         return result
 
@@ -173,6 +175,7 @@ class _JobProvider(Provider, kind="job"):
         unlisted_sweeps = blob_sweeps - listings.keys()
         entries_to_add = unsubmitted_entries(spec, records, present, deleted) | unlisted_sweeps
         if entries_to_add:
+            # The error names one entry as an example: the first in the alphabet.
             raise has_ended(news["jobId"], min(entries_to_add))
 
     def _apply(self, state: JobProps | None, news: JobProps) -> dict[str, object]:
@@ -187,6 +190,7 @@ class _JobProvider(Provider, kind="job"):
         outputs: JobProps = {**news, "secretRevisions": revisions}
 
         first_name = first_pool_name(olds, news)
+        # The pool's name can be part of a version in the job's metadata, so a renamed pool keeps its first name here.
         if first_name:
             spec = spec.model_copy(update={"pool": first_name})
             outputs["firstPoolName"] = first_name
@@ -195,11 +199,14 @@ class _JobProvider(Provider, kind="job"):
             spec = with_blobs(spec, listings_of(outputs))
         history = read_history(state, outputs, spec, revisions) if state else History()
 
+        # The commands are tried on a node. Only a deploy that waits for the job anyway also waits for such a node.
         node_timeout = spec.wait_timeout if spec.wait else None
         try_entrypoints(job.batch, f"jobs.{job.id}", spec, context, state, news, node_timeout)
         settle_at = roles_settle_at(news)
+        # A new role may not work until `settle_at`. Only a deploy that waits for the job makes up for that.
         awaits_roles = bool(spec.wait and settle_at and datetime.now(UTC) < settle_at)
-        # Until the job is as declared, a revert must find the old secrets. After a kill, the owner mark finds the job.
+        # A failure saves the old inputs, since a revert must find the old secrets there. A kill saves nothing, and the
+        # next deploy then knows the job by the owner in its metadata.
         outputs_if_failed = {
             **olds,
             **history_outputs(history),
@@ -216,7 +223,8 @@ class _JobProvider(Provider, kind="job"):
                 news["poolId"],
                 todays_policy(news),
                 history=history,
-                # A roll leaves the job's own config as it was. A refresh records drift so that the settings are reset.
+                # An update that leaves the job's config as it was, as a roll does, keeps a priority set by hand.
+                # That is reset if a refresh has recorded drift.
                 keeps_settings=has_same_config(olds, news) and not olds.get("drift"),
                 roles_settle_at=settle_at,
                 # A task that fails for want of a new role is run again, which Batch refuses once the job has ended.
@@ -238,6 +246,7 @@ class _JobProvider(Provider, kind="job"):
                     require_all_tasks(job.batch, attempts)
                     wait = JobWait.of_whole(job.batch, attempts, context.hidden, in_deploy=True)
                 wait.until_done(spec.wait_timeout, settle_at)
+                # `sync_job` was told not to let the job end, so that is done now.
                 if spec.auto_complete and awaits_roles:
                     job.complete_when_done()
         return finished
@@ -257,7 +266,10 @@ class _JobProvider(Provider, kind="job"):
 
 
 def _ends_before_it_moves(job: Body, olds: JobProps, news: JobProps) -> bool:
-    """Tells whether the job's pool rolls, and the roll waits for the job's last task, with which Batch ends it."""
+    """Tells whether the job will have ended before a roll of its pool can move it.
+
+    That is so if the roll lets jobs finish on the old pool, and Batch ends this job with its last task.
+    """
     keeps_pool = olds["pool"] in (news["pool"], news.get("previousPool"))
     return keeps_pool and is_rolling(news) and todays_policy(news).finishes_jobs and ends_with_its_tasks(job)
 
@@ -272,6 +284,7 @@ def _renewed_secrets(olds: JobProps, news: JobProps) -> list[str]:
 
 
 def _log_renewal(olds: JobProps, news: JobProps, names: list[str]) -> None:
+    """Logs which secrets have a new value. In a preview the line also has a record, which `batchyard report` reads."""
     line = f"job {news['jobId']}: a new value of the secret(s) {', '.join(names)}"
     if not is_deploy():
         record = RenewedSecrets(news["jobId"], name_of(olds["account"]["id"]), names)

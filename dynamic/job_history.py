@@ -27,7 +27,8 @@ def history_outputs(history: History) -> dict[str, object]:
 def read_history(olds: JobProps, news: JobProps, spec: JobSpec, revisions: Mapping[str, int]) -> History:
     """Reads from a job's state what earlier deploys submitted.
 
-    `news`, `spec` and `revisions` are today's, with the blobs that have been listed.
+    `olds` is the state. `news`, `spec` and the secrets' `revisions` are today's, and the first two must already hold
+    the blobs that the job's sweeps have found.
     """
     if "submitted" in olds:
         records = {key: EntryRecord(*record) for key, record in json.loads(olds["submitted"]).items()}
@@ -50,7 +51,10 @@ def listings_of(props: JobProps) -> dict[str, list[str]]:
 
 
 def _former_sweeps(olds: JobProps, news: JobProps) -> dict[str, SweepSpec]:
-    """Returns the sweeps of the last update that the job still has. The rows of a CSV file are not in the state."""
+    """Returns the sweep that each task had at the last update, for the tasks that the job still has.
+
+    A sweep over a CSV file is left out, since its rows are not in the state.
+    """
     todays_tasks = stored_spec(news).get("tasks", {})
     listings = listings_of(olds)
     sweeps = {}
@@ -69,12 +73,13 @@ def _records_of_release_1(
 ) -> dict[str, EntryRecord]:
     """Works out the records for a state of release 1, which kept none.
 
-    That release submitted every entry that has not changed since, unless its last update failed.
+    That release submitted every entry that has not changed since, so such an entry gets today's record. If its last
+    update failed, nothing is known to have been submitted.
     """
     if UPDATE_FAILED in (olds.get("drift") or ""):
         return {}
     if spec.python:
-        # That release had no such key, so every task has changed.
+        # That release had no key `python`, so every task has changed.
         return {}
     before = stored_spec(olds).get("tasks", {})
     after = stored_spec(news).get("tasks", {})
@@ -82,6 +87,7 @@ def _records_of_release_1(
     new_listings = listings_of(news)
     old_revisions = olds.get("secretRevisions", {})
     unchanged: set[str] = set()
+    # A task changes with those that it waits for, so they are judged before it.
     for key in dependency_order(spec):
         task = spec.tasks[key]
         has_files = any(source.local for source in task.all_inputs) or bool(task.sweep and task.sweep.csv)

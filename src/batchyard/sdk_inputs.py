@@ -18,10 +18,11 @@ def shape_of(annotation: Any, *, whole: bool = False) -> Shape:
     """Returns the shape of an `…Args` class, or of the type of one of its fields.
 
     Some types contain themselves, so each field's shape is a function that reads it when it is needed. With `whole`,
-    all of them are read at once, which gives plain JSON.
+    all of them are read at once, which gives plain JSON. That works only for a type that does not contain itself.
     """
     alternatives = list(_alternatives(annotation))
     if Any in alternatives or not alternatives:
+        # The empty shape accepts any value.
         return {}
     first = alternatives[0]
     origin = typing.get_origin(first)
@@ -31,6 +32,7 @@ def shape_of(annotation: Any, *, whole: bool = False) -> Shape:
     if origin is abc.Mapping:
         _, value_type = typing.get_args(first)
         return {"values": shape_of(value_type, whole=whole)}
+    # Pulumi marks each `…Args` class with this attribute.
     if hasattr(first, "_pulumi_input_type"):
         return _shape_of_args_class(first, whole=whole)
     enums = [alternative for alternative in alternatives if isinstance(alternative, enum.EnumType)]

@@ -16,6 +16,7 @@ from batchyard.plan.slurm.cluster import sized_pools
 from batchyard.spec import ShareSpec, SlurmSpec, StackSpec
 
 SLURM_IMAGE_GIB = 30
+"""A Slurm machine's system disk is given no size, so it is as large as its Ubuntu image."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Estimate:
 
     @property
     def fixes(self) -> list[str]:
-        """These say what to do about the items that the config keeps unknown."""
+        """These say what to do about each item whose cost is unknown because of the config, and not of a price."""
         return list(dict.fromkeys(item.fix for item in self.items if item.fix and not item.is_known))
 
 
@@ -64,6 +65,7 @@ def estimate(spec: StackSpec, prices: PriceList) -> Estimate:
     if spec.slurm:
         items += _slurm_items(spec.slurm, prices)
     for name, share in _own_shares(spec).items():
+        # An NFS share is billed for its size. An SMB share is billed for what it holds, and is a usage item.
         if share.protocol == "nfs":
             what = f"{share.size_gib} GiB NFS share"
             items.append(fixed_item(f"storage.shares.{name}", what, share.size_gib, prices.meter(meters.PREMIUM_SHARE)))
@@ -84,6 +86,7 @@ def _slurm_items(slurm: SlurmSpec, prices: PriceList) -> Iterator[Item]:
         yield fixed_item(path, f"{SLURM_IMAGE_GIB} GiB system disk on each VM", machines.count, system_disk)
         if machines.allow_from:
             yield fixed_item(f"{path}.allowFrom", "public address of each VM", hours, prices.meter(meters.ADDRESS))
+    # Only the first controller has this disk, which holds Slurm's state.
     gib = slurm.controller.disk_gib
     yield fixed_item("slurm.controller.diskGiB", f"{gib} GiB ssd disk", 1, disk_price(prices, "ssd", gib))
 
@@ -97,7 +100,8 @@ def _network_items(spec: StackSpec, prices: PriceList) -> Iterator[Item]:
     if endpoints:
         hours = len(endpoints) * HOURS_A_MONTH
         yield fixed_item(path, f"{len(endpoints)} x private endpoint", hours, prices.meter(meters.ENDPOINT))
-    # Which endpoints share a zone is the same in every cloud.
+    # The stack makes a zone for its endpoints unless `dnsZones` names one. Which endpoints share a zone is the same in
+    # every cloud, so the public cloud's names serve for counting.
     zones = set(map(PUBLIC.private_zone, endpoints)) - set(map(PUBLIC.private_zone, spec.network.dns_zones))
     if zones:
         yield fixed_item(path, f"{len(zones)} x private DNS zone", len(zones), prices.meter(meters.DNS_ZONE))
@@ -140,7 +144,7 @@ def _own_shares(spec: StackSpec) -> dict[str, ShareSpec]:
 
 
 def _endpoints(spec: StackSpec) -> list[str]:
-    """Returns the kind of each private endpoint that the stack makes."""
+    """Returns the kind of each private endpoint that the stack makes. A kind appears once for each endpoint."""
     possible = [] if spec.account.existing else ["batchAccount", "nodeManagement"]
     if _has_own_storage(spec):
         possible.append("blob")
@@ -149,6 +153,7 @@ def _endpoints(spec: StackSpec) -> list[str]:
     # Each protocol's shares have a storage account of their own.
     possible += ["file" for _ in {share.protocol for share in _own_shares(spec).values()}]
     possible += ["registry" for _ in private_registry_servers(spec)]
+    # Slurm's secrets have a vault, and the certificates that name no vault of their own share another.
     if spec.slurm:
         possible.append("vault")
     if any(not certificate.vault_id for certificate in spec.certificates.values()):

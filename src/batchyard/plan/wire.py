@@ -1,4 +1,4 @@
-"""Shapes that several Batch request bodies share."""
+"""The metadata keys and the formats that several Batch request bodies share, and helpers that build such bodies."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta

@@ -58,9 +58,10 @@ def _item(change: Change, preview: Preview) -> Item:
 
 
 def _move_of_outside_pool(change: Change) -> list[str]:
-    """Says that work leaves or joins a pool that the stack does not make, since no roll in the report does.
+    """Returns a line if the work leaves or joins a pool that the stack does not make, and otherwise none.
 
-    The id of such a pool comes from no resource.
+    The report's rolls cover only the stack's own pools. An outside pool shows in that its id comes from no resource,
+    so that `poolId` is not among the change's sources.
     """
     before = (change.old or {}).get("poolId")
     after = (change.new or {}).get("poolId")
@@ -85,6 +86,7 @@ def _title(change: Change) -> str:
 
 
 def _tasks_of_new_job(inputs: Inputs) -> str:
+    """Returns the end of the sentence about a new job, such as `: 3 tasks added`."""
     tasks = StoredTasks(inputs)
     text = f": {count(tasks.job.size, 'task')} added"
     if tasks.lists_blobs:
@@ -95,7 +97,8 @@ def _tasks_of_new_job(inputs: Inputs) -> str:
 def _remade_tasks(old: Inputs, new: Inputs) -> str:
     """Says what happens to the tasks of a job that is made again. Every task that it had and keeps runs again."""
     new_tasks = StoredTasks(new)
-    counts = count_tasks(StoredTasks(old), new_tasks, ())
+    # Renewed secrets affect only the count of reruns, which is replaced on the next line.
+    counts = count_tasks(StoredTasks(old), new_tasks, renewed_secrets=())
     counts.rerun = new_tasks.job.size - counts.added
     if counts.added or counts.removed:
         return _in_words(counts)
@@ -135,6 +138,7 @@ def _concern(counts: TaskCounts, *, has_reservations: bool) -> Concern | None:
 
 
 def _renewed_secrets(old: Inputs, preview: Preview) -> list[str]:
+    """Returns the names of the job's secrets that have a new value, as its provider logged them in the preview."""
     for record in preview.renewed_secrets:
         if record.job.lower() == old["jobId"].lower() and record.account == name_of(old["account"]["id"]):
             return record.secrets

@@ -32,7 +32,10 @@ _SEPARABLE_JOB_KEYS = (
     "waitTimeout",
     "onDelete",
 )
-"""A job can still be checked without these keys."""
+"""These keys only tune a job, so one that is at fault gives way to its default, and the rest of the job is checked.
+
+A problem in any other key leaves the whole job out.
+"""
 _REFERABLE_SECTIONS = (
     "pools",
     "storage.containers",
@@ -73,7 +76,8 @@ def parse_config(
     """Parses as much of a config as is valid, and returns findings for the rest.
 
     `raw` maps the keys of the `batchyard:` namespace, other than `secrets`, to their values. The `withheld` sections
-    hold an encrypted value, which must not reach pydantic, so only the names of their entries are read.
+    hold an encrypted value, which must not reach pydantic, so only the names of their entries are read. Raises
+    `ConfigError` if there is a problem that leaving parts out does not remove.
     """
     source = Source({**_declared_names(raw), "secrets": secret_names}, root)
     sections = {key: value for key, value in raw.items() if key not in withheld}
@@ -87,15 +91,19 @@ def parse_config(
         except ValidationError as error:
             problems = [_placed_as_typed(problem) for problem in error.errors(include_url=False)]
         findings += [_finding(problem) for problem in problems]
-        as_parsed = dict(sections)
+        sections_before = dict(sections)
         for problem in problems:
-            _leave_out(_removable_place(problem["loc"], as_parsed), sections, broken_sections)
-        if sections == as_parsed:
+            _leave_out(_removable_place(problem["loc"], sections_before), sections, broken_sections)
+        if sections == sections_before:
             # Another pass would only find the same again.
             raise ConfigError(findings)
 
 
 def _declared_names(raw: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Returns the names that the config may refer to, by section.
+
+    They come from the raw config, so that an entry which is left out for a problem still counts as declared.
+    """
     names = {section: _names_in(raw, section) for section in _REFERABLE_SECTIONS}
     existing_subnets = _names_in(raw, "network.existing.subnets")
     names["network.subnets"] = existing_subnets or names["network.subnets"] or [DEFAULT_SUBNET]
@@ -114,9 +122,9 @@ def _placed_as_typed(problem: ErrorDetails) -> ErrorDetails:
 
 
 def _removable_place(location: Sequence[str | int], sections: Mapping[str, Any]) -> Sequence[str | int]:
-    """Returns the location, or only its section if that has no such entry.
+    """Returns a problem's location, cut down to its section if the entry that it names cannot be found there.
 
-    pydantic writes a key such as 1.5 as text, by which its entry cannot be found.
+    That happens with a key such as the number 1.5, which pydantic's location has as text.
     """
     entries = sections.get(str(location[0]))
     if len(location) > 1 and isinstance(entries, Mapping) and location[1] in entries:
@@ -192,11 +200,13 @@ def _finding(problem: ErrorDetails) -> Finding:
     if kind in _EXPECTED_TYPES and fault in ("type", "parsing", "from_float"):
         expected, fix = _EXPECTED_TYPES[kind]
         return Finding("wrong-type", path, f"This must be {expected}.", fix, show(value))
+    # What is left is a limit, such as a range or a length. pydantic's own message is reworded for it.
     message = problem["msg"].replace("Input should", "This must").replace(" after validation", "")
     return Finding("out-of-range", path, f"{message}.", "Change it to fit.", show(value))
 
 
 def _finding_of_validator(cause: Invalid, location: Sequence[str | int], value: Any) -> Finding:
+    # The validator was given the whole model, and the finding shows only the value of the key at fault.
     for step in cause.at:
         value = value.get(step) if isinstance(value, dict) else None
     shown = None if cause.hide or value is None else show(value)

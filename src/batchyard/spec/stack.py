@@ -86,7 +86,7 @@ class StackSpec(Model):
     @model_validator(mode="before")
     @classmethod
     def _read_as_typed(cls, data: Any, info: ValidationInfo) -> Any:
-        """Also moves the entries of `pools` that have `existing` to their own field."""
+        """Overrides `Model`'s validator, to also move the entries of `pools` with `existing` to their own field."""
         values = cls.with_known_keys(data, info)
         if not isinstance(values, dict) or not isinstance(values.get("pools"), dict):
             return values
@@ -94,6 +94,7 @@ class StackSpec(Model):
         if not existing:
             return values
         own = {name: entry for name, entry in values["pools"].items() if name not in existing}
+        # `values` comes second, so that a config that has typed the key `existingPools` is still told it is unknown.
         return {EXISTING_POOLS: existing, **values, "pools": own}
 
     @property

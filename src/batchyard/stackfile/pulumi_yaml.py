@@ -39,6 +39,7 @@ _WORDS = {
 }
 """Without quotes, these words stand for null, true and false."""
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})")
+"""A 64-bit integer has at most 20 decimal digits. A longer number is read as a float."""
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
@@ -49,7 +50,7 @@ _MOMENT = re.compile(
     r"(?P<zone>Z|[-+]\d\d:\d\d)?)?",
     re.ASCII,
 )
-_LARGEST_PLAIN_FLOAT = 1e21
+_PLAIN_FLOAT_LIMIT = 1e21
 """Go writes a whole number below this without an exponent, so it arrives as an integer even if it was typed as 1.0."""
 
 
@@ -72,7 +73,10 @@ class Entry:
     content: "dict[str, Entry] | list[Entry] | str | float | bool | None"
     line: int
     typed: str | None = None
-    """This is the text of a number or date as it was typed, if Pulumi passes it on in another form."""
+    """This is the text of a number or date as it was typed, if Pulumi passes it on in another form.
+
+    In a file that is read `as_typed`, only a null has it.
+    """
     size: int = _VALUE_COST
     """This is roughly how many bytes the entry comes to once its aliases are expanded."""
     keys: "dict[str, Entry]" = field(default_factory=dict)
@@ -113,6 +117,7 @@ def parse_document(content: bytes, *, as_typed: bool = False) -> Entry:
     and a second document is refused.
     """
     try:
+        # PyYAML has the faster `CBaseLoader` only if it was built with libyaml.
         events = yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         first = _next_node(events)
         if first is None:
@@ -126,6 +131,7 @@ def parse_document(content: bytes, *, as_typed: bool = False) -> Entry:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise YamlProblem(f"This is not valid YAML: {error.problem}.", _fix_for_syntax(content, line), line) from None
     except yaml.YAMLError as error:
+        # The one error without a line comes from decoding the bytes, and has a position among them instead.
         line = content[: getattr(error, "position", 0)].count(b"\n") + 1
         raise YamlProblem("This holds a byte that is not UTF-8 text.", "Save the file as UTF-8.", line) from None
 
@@ -139,9 +145,9 @@ def _next_node(events: Iterator[yaml.Event]) -> Any:
 
 
 def _fix_for_syntax(content: bytes, line: int) -> str:
-    this_and_last_line = b"\n".join(content.splitlines()[max(0, line - 2) : line])
+    this_and_previous_line = b"\n".join(content.splitlines()[max(0, line - 2) : line])
     for sign, fix in _FIX_FOR_SIGN.items():
-        if sign.encode() in this_and_last_line:
+        if sign.encode() in this_and_previous_line:
             return fix
     return "Check the indentation and quotes."
 
@@ -233,7 +239,7 @@ def _scalar_as_pulumi_reads_it(event: Any, line: int) -> Entry:
     if text in _WORDS:
         return Entry(_WORDS[text], line, size=size)
     value = _moment(text) or _number(text)
-    # Go reads such a number as unsigned, and Pulumi has no such type.
+    # Go reads a number that fits 64 bits only without a sign as unsigned, and Pulumi has no such type.
     is_unsigned = isinstance(value, int) and 2**63 <= value < 2**64 and text.isdecimal()
     if is_unsigned or _NOT_FINITE.fullmatch(text):
         raise YamlProblem(f"Pulumi cannot take {text} as a number.", "Quote it.", line)
@@ -265,7 +271,7 @@ def _number(text: str) -> str | float:
     number = float(digits)
     if not math.isfinite(number):
         return text
-    if number.is_integer() and abs(number) < _LARGEST_PLAIN_FLOAT:
+    if number.is_integer() and abs(number) < _PLAIN_FLOAT_LIMIT:
         return int(number)
     return number
 

@@ -19,6 +19,7 @@ def _pools_without_existing_account(spec: StackSpec) -> Iterator[Problem]:
 def _repeated_ids(spec: StackSpec) -> Iterator[Problem]:
     ids = {f"pools.{name}.existing": pool.existing.lower() for name, pool in spec.existing_pools.items()}
     yield from repeats(ids)
+    # `spec.pools` has only the pools that the stack makes.
     for name, pool in sorted(spec.pools.items()):
         if pool.pool_id and pool.pool_id.lower() in ids.values():
             message = "Another entry names the pool of this id with `existing`, and two pools cannot share an id."
@@ -26,7 +27,7 @@ def _repeated_ids(spec: StackSpec) -> Iterator[Problem]:
 
 
 def local_file_problem(path: str, work: WorkSpec) -> Problem | None:
-    """Returns the problem of a job or schedule that has local files and runs on an existing pool."""
+    """Returns a problem if the job or schedule has local files. The caller knows that it runs on an existing pool."""
     file = next(work.local_files(), None)
     if file is None:
         return None
@@ -48,11 +49,13 @@ def _work_with_unreachable_files(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _private_containers(spec: StackSpec) -> Iterator[Problem]:
-    """Finds work whose containers can be reached only through an endpoint in the network that the stack makes."""
-    if not is_private(spec) or spec.network.existing:
+    """Finds work whose blob containers can be reached only through an endpoint in the network that the stack makes."""
+    has_private_storage = is_private(spec)
+    if not has_private_storage or spec.network.existing:
         return
     for path, work in spec.work.items():
-        if work.pool in spec.existing_pools and any(not user.account for user in container_users(work)):
+        # An input, output or log setting that names no account is in the stack's own storage.
+        if work.pool in spec.existing_pools and any(not setting.account for setting in container_users(work)):
             message = (
                 f"This uses a container that storage.publicAccess: false closes, and the nodes of {work.pool} are "
                 "outside the stack's network, which has the private endpoint."

@@ -17,8 +17,9 @@ from batchyard.cli.output.terminal import say
 from batchyard.cli.output.text import one_line
 
 _TOO_MANY_FOR_A_TABLE = 1000
-"""The number of rows from which they are printed as they arrive, since rich shows a table only once it has all."""
+"""A listing of this many rows or more is printed as it arrives, since rich shows a table only once it has every row."""
 _NARROWEST_WRAP = 24
+"""In judging whether a table fits, a column that wraps is taken to shrink to this many characters."""
 _COLUMN_GAP = 2
 _GOOD_STATES = ("idle", "running", "succeeded", "steady", "active")
 _BAD_STATES = ("failed", "unusable", "starttaskfailed", "unknown", "stranded")
@@ -72,10 +73,15 @@ def column(
 
 
 def show(rows: Iterable[View], columns: Sequence[Column], *, as_json: bool = False, if_none: str = "") -> None:
-    """Prints rows as they arrive, so that a long listing starts at once and ends when its reader stops reading."""
+    """Prints a listing, or says `if_none` if it is empty and not JSON.
+
+    Only a table waits for all its rows. The other forms are printed as the rows arrive, so that a long listing starts
+    at once and ends when its reader stops reading.
+    """
     is_terminal = sys.stdout.isatty()
     remaining_rows = iter(rows)
-    # These are fetched before anything is printed, so that a request that fails leaves no half of a JSON list.
+    # These are fetched before anything is printed, so that a first request that fails leaves no half of a JSON list.
+    # A terminal needs enough of them to tell whether they are too many for a table.
     first_rows = list(itertools.islice(remaining_rows, _TOO_MANY_FOR_A_TABLE if is_terminal else 1))
     all_rows = itertools.chain(first_rows, remaining_rows)
     if as_json:
@@ -146,7 +152,8 @@ def build_table(rows: Sequence[View], columns: Sequence[Column], width: int) -> 
     if _total_width(_when_wrapped(widths)) > width:
         table.min_width = _total_width(widths)
     for column in widths:
-        # A screen that is redrawn cannot wrap, so it cuts cells. Without a mark, a cut number passes for a smaller one.
+        # On a screen that is redrawn, a table that is too wide has its cells cut. The ellipsis keeps a number that is
+        # cut from passing for a smaller one.
         table.add_column(
             Text(column.title.upper()), no_wrap=not column.wraps, overflow="fold" if column.wraps else "ellipsis"
         )
@@ -157,6 +164,7 @@ def build_table(rows: Sequence[View], columns: Sequence[Column], width: int) -> 
 
 
 def fits(rows: Sequence[View], columns: Sequence[Column], width: int) -> bool:
+    """Tells whether the table fits into the width, if need be by wrapping and without its optional columns."""
     return not build_table(rows, columns, width).min_width
 
 

@@ -12,13 +12,14 @@ def add_account(draft: Draft) -> None:
     inventory = draft.inventory
     draft.account_id = next((pool.account_id for pool in inventory.pools if pool.account_id), None)
     account = inventory.account_of(draft.account_id)
-    # No pool gives its account's id. The only account in the files supplies it, unless a pool names another.
+    # If no pool gives its account's id, the only account in the files supplies it, unless a pool names another.
     if account and not draft.account_id:
         if all(pool.account_name in ("", account.account_name) for pool in inventory.pools):
             draft.account_id = account.account_id
         elif account.account_id:
             # The account among the files is not the one that the pools are in.
             account = None
+    # Every setting of an account gets this note in the report. Those that the stack uses get another verdict below.
     for definition in inventory.accounts:
         definition.root.changed("The stack changes nothing on an account that exists.")
 
@@ -38,13 +39,16 @@ def add_account(draft: Draft) -> None:
 
 
 def _first_file(draft: Draft) -> str:
+    """Returns the file under which the report lists a gap that belongs to no file in particular."""
     definitions = [*draft.inventory.pools, *draft.inventory.accounts]
     return definitions[0].root.file
 
 
 def _add_region(draft: Draft, account: Definition | None) -> None:
+    """Sets the stack's region, and its cloud, from the account's location or else from a pool's URL."""
     urls = [POOL_URL.match(pool.root["url"].text) for pool in draft.inventory.pools]
     region = next((url["region"].lower() for url in urls if url), None)
+    # A value is "open" if the files leave it for the user to fill in.
     if account and account.root["location"] and not account.root["location"].is_open:
         region = account.root["location"].to_text("azure-native:location").replace(" ", "").lower()
     if region is None:
@@ -76,6 +80,7 @@ def _mark_obstacles(draft: Draft, account: Definition) -> None:
 
 
 def _mark_pools_of_other_accounts(draft: Draft, account_id: str) -> None:
+    """Marks each pool that is in another account. One whose account has no known name is taken to be in this one."""
     for pool in draft.inventory.pools:
         if pool.account_name not in ("", name_of(account_id).lower()):
             note = f"A stack has one account, so this pool of {pool.account_name} gets its twin in this one."

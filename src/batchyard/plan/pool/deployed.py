@@ -1,4 +1,4 @@
-"""Works out a pool as Azure gets it once its `overrides` are applied, for the rules and for its cost."""
+"""Works out a pool as Azure gets it once its `overrides` are applied, for the checks and for its cost."""
 
 from datetime import timedelta
 from typing import Any
@@ -15,7 +15,9 @@ MACHINE = "deploymentConfiguration.virtualMachineConfiguration"
 """This is the path, in the inputs of azure-native's `Pool`, of the settings for the nodes' virtual machines."""
 
 PROVISION = "networkConfiguration.publicIPAddressConfiguration.provision"
+"""This is the path of the input that says whether the pool has public addresses, and who provides them."""
 OWN_ADDRESSES = "networkConfiguration.publicIPAddressConfiguration.ipAddressIds"
+"""This is the path of the ids of the public addresses that the user provides for the pool."""
 
 OVERRIDE_OF_KEY = {
     "vmSize": "vmSize",
@@ -58,6 +60,7 @@ def is_overridden(pool: PoolSpec, key: str) -> bool:
 
 
 def _vm_size(pool: PoolSpec) -> str:
+    """Returns the overridden size, or the config's if the override is not the name of a size."""
     try:
         return TypeAdapter(VmSizeName).validate_python(pool.overrides["vmSize"])
     except ValidationError:
@@ -74,7 +77,8 @@ def _image(pool: PoolSpec) -> ImageSpec:
     try:
         return ImageSpec.model_validate({**overridden_names, "nodeAgent": agent})
     except ValidationError:
-        # It is no marketplace image, so nothing is known of it but its agent.
+        # It is no marketplace image, so nothing is known of it but its agent. It is described as a gallery image, with
+        # a placeholder for an id if the config has none. Validation is skipped, since it would refuse that placeholder.
         return ImageSpec.model_construct(gallery=configured.gallery or "overridden", node_agent=str(agent))
 
 
@@ -109,6 +113,7 @@ def with_deployed_scale(pool: PoolSpec) -> PoolSpec | None:
     scale = merge_patch(configured, pool.overrides["scaleSettings"])
     fixed = value_at(scale, "fixedScale")
     automatic = value_at(scale, "autoScale")
+    # A pool needs exactly one of the two.
     if (fixed is None) == (automatic is None):
         return None
     try:
@@ -131,9 +136,9 @@ def _autoscale(pool: PoolSpec, settings: Any, configured_formula: str | None) ->
     interval = TypeAdapter(timedelta).validate_python(interval_text or _BATCHS_DEFAULT_INTERVAL)
     formula = value_at(settings, "formula")
     # This validates the interval's range too.
-    own = AutoscaleSpec.model_validate({"formula": formula, "interval": f"{interval.total_seconds():.0f}s"})
+    overridden = AutoscaleSpec.model_validate({"formula": formula, "interval": f"{interval.total_seconds():.0f}s"})
     if pool.autoscale is None:
-        return own
+        return overridden
     if formula == configured_formula:
-        return pool.autoscale.model_copy(update={"interval": own.interval})
-    return own.model_copy(update={"slots_per_task": pool.autoscale.slots_per_task})
+        return pool.autoscale.model_copy(update={"interval": overridden.interval})
+    return overridden.model_copy(update={"slots_per_task": pool.autoscale.slots_per_task})

@@ -23,7 +23,8 @@ _SCHEDULER_DELAY_SECONDS = 0.005
 class Subscription(Protocol):
     """This is what an account in user-subscription mode needs from the subscription that its nodes are in."""
 
-    def refusal(self, image: Json) -> str | None: ...
+    def refusal(self, image: Json) -> str | None:
+        """Says why Batch can make no VM of this image, or returns None if it can."""
 
     def free_cores(self, quota: str) -> int: ...
 
@@ -46,10 +47,11 @@ class Account:
         self._subscription: Subscription | None = None
 
     def use_subscription(self, subscription: Subscription) -> None:
+        """Puts the account in user-subscription mode, in which its nodes use up the subscription's Compute quotas."""
         self._subscription = subscription
-        self.world.own_nodes[self.resource_id] = self._compute_cores
+        self.world.own_nodes[self.resource_id] = self._cores_by_compute_quota
 
-    def _compute_cores(self) -> Counter[str]:
+    def _cores_by_compute_quota(self) -> Counter[str]:
         """Returns the cores of the account's nodes, by the name of each of Compute's quotas in lower case."""
         used: Counter[str] = Counter()
         for pool in self.pools.values():
@@ -62,11 +64,13 @@ class Account:
         return self._subscription.refusal(image) if self._subscription else None
 
     def next_address(self) -> str:
+        """Hands out the private address for a new node. No address is used twice."""
         return str(_FIRST_ADDRESS + next(self._address_offsets))
 
     def free_cores(self, *, dedicated: bool) -> int:
         if self._subscription:
             return self._subscription.free_cores("cores" if dedicated else "lowPriorityCores")
+        # The sandbox's quotas are set among its faults, so that a script can lower them.
         quota = self.world.faults.dedicated_cores if dedicated else self.world.faults.spot_cores
         return quota - sum(_used_cores(pool, dedicated=dedicated) for pool in self.pools.values())
 
@@ -79,13 +83,15 @@ class Account:
         if not quotas or not family:
             return None
         pools = [pool for pool in self.pools.values() if family_of(pool.settings.vm_size) == family]
+        # Once any family has a quota, one that is not listed has no cores.
         return quotas.get(family, 0) - sum(_used_cores(pool, dedicated=True) for pool in pools)
 
     def count_queued_tasks(self, pool_id: str) -> int:
-        """Counts the tasks that could start on a pool now. Those of a disabled job, or with dependencies, could not."""
+        """Counts the tasks that could start on a pool now. Those of a disabled job, or that await others, cannot."""
         count = 0
         for job in self.jobs.values():
             if job.state == "active" and job.settings.pool_id.lower() == pool_id.lower():
+                # A task stays in the queue when it is terminated or deleted there.
                 count += len([task for task in job.queue if task.state == "active"])
         return count
 

@@ -8,10 +8,12 @@ import re
 from dataclasses import dataclass
 
 _DEFAULT_SECONDS = 120
+"""This is blobfuse's default for each of the cache timeouts that `_caching` reads."""
 _FUSE_SWITCHES = ("allow_other", "allow_root", "ro", "nonempty", "direct_io")
 _FUSE_NUMBERS = ("attr_timeout", "entry_timeout", "negative_timeout", "umask", "uid", "gid")
 _IGNORED_FUSE_OPTIONS = re.compile("default_permissions|rw|delay_connect|(no)?(dev|suid|auto|user|exec)")
-# A flag after `--` is a switch, or takes a number, or takes a text.
+"""blobfuse skips any option that merely starts with one of these, so the pattern need not match a whole option."""
+# These are blobfuse's own flags, which are written `--name`. Each is a switch, or takes a number, or takes a text.
 _SWITCHES = """
     allow-other background-download basic-remount-check block-cache block-cache-prefetch-on-open cache-on-list
     cpk-enabled disable-compression disable-version-check disable-writeback-cache empty-dir-check foreground hard-limit
@@ -68,6 +70,7 @@ class Blobfuse:
 
     is_read_only: bool
     is_open_to_all: bool
+    """Every user of the node may use the mount, and not only the one who mounted it."""
     needs_empty_cache_folder: bool
     caching: Caching
 
@@ -80,11 +83,11 @@ class Blobfuse:
         given = _Options(options, is_old=is_old)
         if given.is_on("direct_io") and "disable-kernel-cache" in given.switches:
             raise RefusedOption("direct-io and disable-kernel-cache cannot be enabled together")
-        takes_used_folder = given.is_on("cleanup-on-start") or not given.switches.get("empty-dir-check", True)
+        accepts_non_empty_folder = given.is_on("cleanup-on-start") or not given.switches.get("empty-dir-check", True)
         return cls(
             is_read_only=given.is_on("ro", "read-only", "preload"),
             is_open_to_all=given.is_on("allow_other", "allow-other"),
-            needs_empty_cache_folder=given.has_file_cache and not takes_used_folder,
+            needs_empty_cache_folder=given.has_file_cache and not accepts_non_empty_folder,
             caching=_caching(given, is_old=is_old),
         )
 
@@ -111,6 +114,7 @@ class _Options:
             elif word.startswith("--"):
                 self._read_flag(word, words)
             else:
+                # The command's one argument is the mount's path, which Batch has given already.
                 raise RefusedOption(f"accepts 1 arg(s), received {word} too")
 
     def is_on(self, *names: str) -> bool:

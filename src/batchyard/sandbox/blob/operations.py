@@ -65,6 +65,7 @@ _OPERATIONS = {
 
 
 def operation_of(call: Call) -> Operation:
+    """Returns the operation that a request asks for. Raises if it, or a parameter or header of it, is not modelled."""
     name = _name_of(call)
     operation = _OPERATIONS.get(name)
     if operation is None:
@@ -92,8 +93,9 @@ def _name_of(call: Call) -> str:
 
 
 def _takes_header(operation: Operation, header: str) -> bool:
+    """Tells whether a request may carry this header. One that cannot change its meaning is always allowed."""
     if header.startswith(METADATA_PREFIX):
         return METADATA_PREFIX in operation.headers
-    # aiohttp unpacks a body that has a Content-Encoding, whereas Azure stores it as it is.
+    # Content-Encoding counts because aiohttp unpacks a body that has it, whereas Azure stores the body as it is.
     changes_the_meaning = header.startswith(("x-ms-", "if-")) or header == "content-encoding"
     return not changes_the_meaning or header in _COMMON_HEADERS or header in operation.headers

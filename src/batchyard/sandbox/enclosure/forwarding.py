@@ -28,7 +28,8 @@ class Forwarder:
     ) -> None:
         """Sets up a forwarder that listens in the near network, and connects in the far one.
 
-        `before_reply` is called before each chunk from the far side is passed back.
+        `before_reply` is called before each chunk from the far side is passed back. A reply may tell the client of a
+        further port, and this lets that port be opened before the client tries it.
         """
         self._new_near_socket = new_near_socket
         self._new_far_socket = new_far_socket
@@ -53,6 +54,7 @@ class Forwarder:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(("127.0.0.1", port))
             listener.listen(socket.SOMAXCONN)
+            # Nothing has failed, so the listener must stay open after this block.
             on_failure.pop_all()
             self._listeners[port] = listener
         threading.Thread(target=self._accept, args=(listener, port), daemon=True).start()
@@ -86,6 +88,7 @@ class Forwarder:
                 requests.join()
 
     def _connect(self, port: int) -> socket.socket | None:
+        """Connects to the port in the far network, over IPv4 or else IPv6. Returns None if neither works."""
         for family, address in _LOOPBACK_ADDRESSES.items():
             with contextlib.suppress(OSError):
                 server = self._new_far_socket(family)
@@ -98,7 +101,8 @@ class Forwarder:
 def _pass_on(source: socket.socket, target: socket.socket, before_each_chunk: Callable[[], None]) -> None:
     """Copies bytes from one connection to another, until the source ends.
 
-    A side that has finished sending may still be reading, so only one direction is closed unless it has failed.
+    A side that has finished sending may still be reading, so only this direction is closed then. After an error, both
+    connections are shut down, which also ends the copy in the other direction.
     """
     try:
         target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -7,6 +7,7 @@ import socket
 import struct
 from pathlib import Path
 
+# These names and values are those of Linux's C headers. `CLONE_NEWNS` stands for a namespace of mounts.
 _CLONE_NEWNS = 0x00020000
 _CLONE_NEWUSER = 0x10000000
 _CLONE_NEWNET = 0x40000000
@@ -19,6 +20,7 @@ _INTERFACE_REQUEST = struct.Struct("16sH22x")
 
 
 def _call(function: str, *arguments: int | bytes | None) -> None:
+    """Calls a function of the C library, and raises OSError if it fails."""
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) != 0:
         code = ctypes.get_errno()
         raise OSError(code, f"{function}: {os.strerror(code)}")
@@ -40,6 +42,7 @@ def make_user_namespace() -> None:
     user = os.geteuid()
     group = os.getegid()
     _call("unshare", _CLONE_NEWUSER)
+    # Linux lets an unprivileged process write `gid_map` only once it has given up changing its groups.
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
@@ -48,6 +51,7 @@ def make_user_namespace() -> None:
 def make_network_namespace() -> None:
     """Moves the calling thread, and those that it starts later, into a new network namespace with only loopback."""
     _call("unshare", _CLONE_NEWNET)
+    # Loopback is down in a new namespace, and this brings it up.
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, _INTERFACE_REQUEST.pack(b"lo", _IFF_UP))
 
@@ -55,6 +59,7 @@ def make_network_namespace() -> None:
 def join(pid: int, kind: str) -> None:
     """Moves this process into a namespace of another. The kind is `user` or `net`."""
     with Path(f"/proc/{pid}/ns/{kind}").open("rb") as namespace:
+        # The 0 lets the file be a namespace of any kind.
         _call("setns", namespace.fileno(), 0)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import parse_qsl, unquote
 
+# A URL names its account either in a path at the sandbox's own address, or in the host name as on Azure.
 _BLOB_URL = re.compile(
     r"""
     https://
@@ -45,6 +46,7 @@ class BlobAddress:
 def blob_endpoint(account: str) -> str:
     """Returns the URL of a storage account's blob service.
 
-    This is the real URL, since azcopy sends a token to no other. `proxy` leads it to the sandbox.
+    This is the URL that Azure would give, since azcopy sends a token to no other. `batchyard.sandbox.proxy` passes
+    requests for it on to the sandbox.
     """
     return f"https://{account}.blob.core.windows.net/"

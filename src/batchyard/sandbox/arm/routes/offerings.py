@@ -1,4 +1,4 @@
-"""These routes list the sizes, images and quotas that Batch and Compute offer. Each region has the whole catalogue."""
+"""These routes list the sizes, images and quotas that Batch and Compute offer. All regions offer the same."""
 
 import re
 from collections.abc import Callable
@@ -63,6 +63,7 @@ def _batch_sizes(world: World, request: web.Request) -> web.Response:
 
 def _compute_sizes(world: World, request: web.Request) -> web.Response:
     """Lists the VM sizes of a region. Compute lists a size that the subscription may not use, with a restriction."""
+    # The filter must quote exactly one value, the region. Any unquoted text after that is ignored.
     location_filter = re.fullmatch("location eq '(?P<region>[^']*)'[^']*", request.query.get("$filter", ""))
     if location_filter is None:
         return arm_error(501, "NotModelled", "The sandbox lists Compute's sizes for one location at a time.")
@@ -106,7 +107,7 @@ def _compute_usages(world: World, request: web.Request) -> web.Response:
 def _image_versions(world: World, request: web.Request) -> web.Response:
     """Lists the versions of a marketplace image.
 
-    Unlike its other lists, Compute gives this one as a bare array without pages.
+    In the sandbox each image has one. Unlike its other lists, Compute gives this one as a bare array without pages.
     """
     names = request.match_info
     if not offers_image(world, names["publisher"], names["offer"], names["sku"]):
@@ -115,6 +116,7 @@ def _image_versions(world: World, request: web.Request) -> web.Response:
 
 
 def _terms_state(world: World, request: web.Request) -> str | None:
+    """Returns `accepted` or `pending` for the marketplace terms of the request's image, or None if it has none."""
     names = request.match_info
     return world.faults.subscription.image_terms.get(f"{names['publisher']}:{names['offer']}:{names['sku']}".lower())
 
@@ -122,6 +124,7 @@ def _terms_state(world: World, request: web.Request) -> str | None:
 def _image_version(world: World, request: web.Request) -> web.Response:
     names = request.match_info
     properties = {}
+    # An image that has terms shows that by having a purchase plan, whether or not they have been accepted.
     if _terms_state(world, request):
         properties["plan"] = {"publisher": names["publisher"], "product": names["offer"], "name": names["sku"]}
     return web.json_response({"id": request.path, "name": names["version"], "properties": properties})

@@ -17,9 +17,13 @@ Declare = Callable[[Body, list[str]], batch.BatchAccount]
 
 
 def network_profile(spec: AccountSpec, egress_address: pulumi.Input[str | None] | None) -> Body:
-    """Returns the account's firewall rules. The profile is always sent whole, so that removing `allowFrom` lifts it."""
+    """Returns the account's firewall rules, which restrict its clients and never the nodes that report to it.
+
+    An account without `allowFrom` gets a profile too, so that removing that key lifts the restriction.
+    """
     if not spec.is_restricted:
         return {"accountAccess": {"defaultAction": "Allow"}, "nodeManagementAccess": {"defaultAction": "Allow"}}
+    # The spec holds a single address as a /32 range, and the account gets it as a plain address.
     allowed: list[pulumi.Input[str | None]] = [source.removesuffix("/32") for source in spec.allow_from]
     if egress_address is not None:
         allowed.append(egress_address)
@@ -31,10 +35,11 @@ def network_profile(spec: AccountSpec, egress_address: pulumi.Input[str | None] 
 
 
 class AccountBeforeAddress:
-    """Declares an account that must admit the stack's egress address, while that address waits for its quotas.
+    """Declares an account that must admit the stack's egress address, although the account has to come first.
 
-    A new account is made without the address, which is patched in as soon as it exists. An account that Azure
-    already has can show its quotas first, and so takes the address as an ordinary input.
+    The address is billed by the hour, so it is made only once the account's quotas have been checked. A new account is
+    therefore made without the address, which is patched in as soon as it exists. An account that Azure already has can
+    show its quotas first, and so takes the address as an ordinary input.
     """
 
     account: pulumi.Output[batch.BatchAccount]
@@ -64,14 +69,19 @@ class AccountBeforeAddress:
         self.early_id = existing_id.apply(self._or_declared_id)
 
     async def _find(self, name: pulumi.Output[str], auto_storage_id: pulumi.Output[str] | None) -> Body | None:
-        """Returns the account as Azure has it, or None if it is new."""
+        """Returns the account as Azure has it, or None if it is new.
+
+        If the name finds no account, the one that uses this auto-storage is taken.
+        """
         group_id = await self._group.id.future()
         storage_id = None if auto_storage_id is None else await auto_storage_id.future()
+        # In a preview, a group or a storage that is yet to be made has no id. The account then counts as new too.
         if not group_id or (auto_storage_id is not None and not storage_id):
             return None
         return await self._calls.run(find_account, group_id, await name.future(), storage_id)
 
     async def _existing_id(self) -> str:
+        """Returns the id of the account that Azure has, or an empty string if the account is new."""
         existing = await self._existing
         return str(existing["id"]) if existing else ""
 
@@ -93,12 +103,14 @@ class AccountBeforeAddress:
             wanted is not None
             and has_profile(existing, wanted)
             and (existing.get("tags") or {}) == self._group.tags
+            # `has_profile` compares only who is admitted, and an override may set other parts of the profile.
             and "networkProfile" not in self._spec.overrides
         )
         # A stack that no longer has an egress address still needs the patch. Its state may match the config, so that
         # Pulumi updates nothing, while Azure goes on admitting the address that was patched in.
         self._is_left_to_pulumi = not is_unchanged and self._egress_address is not None
-        return declare(network_profile(self._spec, self._egress_address), ["networkProfile"] if is_unchanged else [])
+        ignored_inputs = ["networkProfile"] if is_unchanged else []
+        return declare(network_profile(self._spec, self._egress_address), ignored_inputs)
 
     async def _admitting_address(self) -> batch.BatchAccount:
         """Patches the address into the account's firewall, unless Pulumi's own update has put it there."""

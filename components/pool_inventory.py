@@ -11,7 +11,7 @@ class PoolInventory:
     """The list of a pool's jobs, roles and files, to which a `Pool` adds as it declares them."""
 
     items: list[dict[str, Any]]
-    """The fields of each `plan.inventory.Item`."""
+    """Each has the fields of a `plan.inventory.Item`, which explains them. The first is for the pool itself."""
     resources: list[pulumi.Resource]
     """The resources that must be up to date before anything is removed."""
 
@@ -24,6 +24,7 @@ class PoolInventory:
         self._add("pool", hash_, drain_seconds=rollout.drain_timeout.total_seconds(), requeue=requeue)
 
     def add_work(self, kind: str, name: str, on_delete: str, resource: pulumi.Resource) -> None:
+        """Notes a job or a schedule. `kind` is `job` or `schedule`."""
         self._add(kind, name, on_delete=on_delete)
         self.resources.append(resource)
 
@@ -31,6 +32,8 @@ class PoolInventory:
         self._add("role", container_url, identity=self._identity, writes=writes, is_job_access=is_job_access)
 
     def add_submitter_role(self) -> None:
+        """Notes the role with which the pool's tasks submit jobs."""
+        # Every item needs a name, but this kind is told apart by its identity alone.
         self._add("submitter", "jobs", identity=self._identity, is_job_access=True)
 
     def add_file(self, url: pulumi.Input[str]) -> None:

@@ -109,6 +109,7 @@ class PoolSources:
         needed: list[pulumi.Resource] = [self.applications[name].package for name in pool.applications]
         if pool.applications:
             needed += self.account.package_grants
+        # Tags have no bearing on which registries a pool uses.
         for registry in StackContext(self.as_stack({})).registries(pool):
             needed += self.network.connect_registry(registry)
         if self.storage:
@@ -120,9 +121,11 @@ class PoolSources:
     def let_deployers_list(self, blobs: BlobsSpec, stack_context: StackContext) -> pulumi.Input[list[Any]]:
         """Lets whoever deploys list the blobs of a sweep, if the container is the stack's own.
 
-        Another stack may have given the same deployer that role on any other container, and Azure refuses it twice.
+        The result has the role assignments to wait for. A container of an existing storage account gets none, since
+        another stack may have given the same deployer that role there, and Azure refuses to assign it twice.
         """
         scope = stack_context.container_id(blobs.account, blobs.container)
+        # Only a container that the stack makes has a stand-in for its id.
         if not isinstance(scope, Late):
             return []
         storage = self.storage

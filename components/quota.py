@@ -25,7 +25,9 @@ class _Room:
     """What the declared pools leave of the quotas for their rolls."""
 
     cores: dict[str, int]
+    """The cores that are left of each known quota, with every pool at its smallest."""
     pools: int | None
+    """The account may have this many more pools. None sets no limit."""
 
 
 class QuotaCheck:
@@ -55,6 +57,7 @@ class QuotaCheck:
         self.free_pools = None
         self._account = account
         self._account_id = account_id
+        # The rules take a config, so what has been declared so far is collected in one.
         self._declared = StackSpec.model_construct(checks=checks)
         self._reported: list[Finding] = []
         self._with_line: Callable[[Finding], Finding] = lambda finding: finding
@@ -75,6 +78,7 @@ class QuotaCheck:
             self._check_soon()
 
     def add_pool(self, name: str, spec: PoolSpec, slurm: SlurmSpec | None) -> None:
+        # A name is there already if `add_config` gave it. The same goes for jobs and schedules.
         if name not in self._declared.pools:
             self._declare(pools={**self._declared.pools, name: spec}, slurm=slurm or self._declared.slurm)
 
@@ -91,6 +95,7 @@ class QuotaCheck:
         self._check_soon()
 
     def _check_soon(self) -> None:
+        """Arranges a check, unless one is waiting to run, which will also cover what has just been declared."""
         if not self._is_check_pending:
             self._is_check_pending = True
             checked = self._account_id.apply(self._check, run_with_unknowns=self._is_user_subscription)
@@ -124,7 +129,11 @@ class QuotaCheck:
         return _Room(headroom(spec), None if most_pools is None else most_pools - len(spec.pools))
 
     def _with_compute_quotas(self, quotas: QuotasSpec, account_id: str | None) -> StackSpec:
-        """Adds the subscription's cores. Someone whose roles are all on one resource group may not read those."""
+        """Returns the declared config with these quotas, and with the subscription's Compute quotas for its cores.
+
+        Someone whose roles are all on one resource group may not read the latter. They are then left out, with a
+        warning.
+        """
         group = self._group
         failure = "The subscription's Compute quotas cannot be read, so the pools' cores are not checked."
         try:
@@ -137,7 +146,7 @@ class QuotaCheck:
         return with_quotas(self._declared, with_compute_cores(quotas, usages, pools), are_computes=True)
 
     def _quota_properties(self, account_id: str) -> Body:
-        """Fetches the account's quotas.
+        """Fetches the account's quotas, under Resource Manager's names for them, which `account_quotas` reads.
 
         Azure is asked each time, since the state has the quotas of the last refresh.
         """

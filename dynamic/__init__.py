@@ -10,6 +10,7 @@ that is being deployed, as opposed to the earlier one that the state was made fr
 
 from batchyard.startup import paused_collection
 
+# These modules import large SDKs, which load faster without the garbage collector.
 with paused_collection():
     from batchyard.dynamic.account import AccountAccess, DataPlaneProvider
     from batchyard.dynamic.account_guard import AccountGuard

@@ -20,8 +20,9 @@ from batchyard.errors import BatchyardError
 
 _LONG_NODE_ID = re.compile(r"tvmps_[0-9a-f]{64}_\w")
 _SHORT_ID_LENGTH = 14
+"""This keeps `tvmps_` and the first eight hex digits."""
 _AFTER_EVERY_TIME = "~"
-"""As text, this sorts after any timestamp."""
+"""As text, this sorts after any timestamp, so a node that has no allocation time comes last."""
 
 
 def short_node_id(node_id: str) -> str:
@@ -98,6 +99,7 @@ def choose_node(nodes: Sequence[Node], pool: str, wanted: str | None, preferred_
 
 def _nodes_called(nodes: Sequence[Node], name: str) -> list[Node]:
     if not name:
+        # Every id would start with it.
         return []
     if name.isdecimal():
         return [node for node in nodes if node.view["index"] == int(name)]
@@ -123,7 +125,10 @@ def failed_replacement(workspace: Workspace, pool: str) -> str | None:
 
 
 def node_to_examine(workspace: Workspace, pool: str, pool_id: str, wanted: str | None) -> Node:
-    """Returns the node whose logs to show: the wanted one, or else one that has failed, or else the oldest."""
+    """Returns the node whose logs to show: the wanted one, or else one that has failed, or else the oldest.
+
+    The node is from `pool_id`, which may be a failed replacement. `pool` is only the name that errors use.
+    """
     return choose_node(list_nodes(workspace, pool_id), pool, wanted, preferred_states=FAULTY)
 
 
@@ -161,7 +166,10 @@ def remove_nodes(
 
 @contextlib.contextmanager
 def explaining_conflicts(action: str) -> Iterator[None]:
-    """Turns Batch's refusal of a request, because of the state that a node is in, into a sentence."""
+    """Turns Batch's refusal of a request, because of the state that a node is in, into a sentence.
+
+    `action` goes into "Batch cannot ... now", so one that ends in an aside needs its closing comma.
+    """
     try:
         yield
     except ServiceError as error:

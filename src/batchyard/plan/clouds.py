@@ -20,10 +20,14 @@ class Cloud:
     storage_suffix: str
     vault_suffix: str
     vault_zone: str
+    """This follows `privatelink.` in the name of Key Vault's private DNS zone, which does not use `vault_suffix`."""
     registry_suffix: str
 
     def private_zone(self, endpoint: str) -> str:
-        """Returns the private DNS zone for a kind of endpoint. Both of Batch's kinds have the same one."""
+        """Returns the private DNS zone for a kind of private endpoint.
+
+        The kinds that are not listed here are Batch's two, `batchAccount` and `nodeManagement`, which share a zone.
+        """
         zones = {
             "blob": f"blob.{self.storage_suffix}",
             "file": f"file.{self.storage_suffix}",

@@ -16,6 +16,7 @@ Prices = Callable[[str], PriceList]
 """This gives the prices of a region. It may raise `PricesUnavailable`."""
 
 _NO_PRICES = PriceList("", "", date.min, {}, {})
+"""This is the list for a resource whose region is not known. It has no prices, so the cost comes out as unknown."""
 
 
 class Monthly(NamedTuple):
@@ -62,6 +63,7 @@ class CostChange:
     price_lists: dict[str, PriceList] = field(default_factory=dict)
     """These are the lists that were used, by region."""
     lacks_a_region: bool = False
+    """The region of a resource that is billed, or of a roll, is not known."""
 
     @property
     def old_items(self) -> list[Item]:
@@ -94,7 +96,8 @@ def cost_change(preview: Preview, prices: Prices) -> CostChange:
 def _hidden_readiness(preview: Preview) -> Iterator[Change]:
     """Yields a stand-in for each `PoolReady` that the preview leaves out, although its pool's config changes.
 
-    A `PoolReady` has nothing to do when Slurm's limits on its pool change. The guard has the same description.
+    That happens when Slurm's limits on a pool change, since its `PoolReady` then has nothing to do. A pool is priced
+    from the `description` input of its `PoolReady`, and its `PoolGuard` has the same one, so that stands in.
     """
     resources = (*preview.changes, *preview.unchanged)
     listed = {(resource.environment, resource.name) for resource in resources if resource.kind == "PoolReady"}
@@ -111,6 +114,8 @@ class _Billed(NamedTuple):
 
 
 class _Comparison:
+    """Builds up a `CostChange` in `result`, from the resources and rolls that are added to it."""
+
     def __init__(self, preview: Preview, prices: Prices) -> None:
         self.result = CostChange()
         self._prices = prices
@@ -177,9 +182,10 @@ def _billed(resource: Change, inputs: Inputs | None, regions: Mapping[str, str])
 
 
 def _regions(preview: Preview, inputs_of: Callable[[Change], Inputs | None]) -> dict[str, str]:
-    """Returns the region of each environment on one side of the deploy, for the resources that name none, as pools.
+    """Returns the region of each environment, before or after the deploy. It is for resources that name no region.
 
-    A named environment may well be somewhere other than the config says, so only its own resources tell.
+    Pools are such resources. The config's location is the default only for the unnamed environment, whose key is "". A
+    named one may well be somewhere else, so only its own resources tell.
     """
     regions = {"": region_key(preview.location)}
     own = [resource for resource in (*preview.changes, *preview.unchanged) if not resource.is_foreign]
@@ -192,6 +198,7 @@ def _regions(preview: Preview, inputs_of: Callable[[Change], Inputs | None]) -> 
 
 
 def _region_in(inputs: Inputs | None) -> str:
+    """Returns the region that a resource's inputs name, or an empty string if the preview shows none."""
     location = (inputs or {}).get("location")
     if not isinstance(location, str) or location.lower() in (UNKNOWN, "global", "[secret]"):
         return ""

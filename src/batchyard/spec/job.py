@@ -45,6 +45,7 @@ def _with_ids(tasks: Any) -> Any:
         task_id = body.pop("id", None)
         if task_id is None:
             digest = hashlib.sha256(json.dumps(body, sort_keys=True, default=str).encode()).hexdigest()[:10]
+            # Tasks with the same text have the same digest, so the second gets _2, the third _3, and so on.
             times_seen[digest] += 1
             task_id = f"task-{digest}"
             if times_seen[digest] > 1:

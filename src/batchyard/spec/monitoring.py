@@ -12,7 +12,8 @@ from batchyard.spec.times import Duration, between, format_duration
 from batchyard.spec.values import Integer, Many, Text, matching
 
 _METRIC_WINDOWS = tuple(timedelta(hours=hours) for hours in (0.25, 0.5, 1, 6, 12, 24))
-"""Azure also has windows of 1 and 5 minutes, but Batch's metrics are incomplete for the last three minutes."""
+"""These are the periods over which Azure can judge a metric. Those of 1 and 5 minutes are left out, because Batch's
+metrics are incomplete for the last three minutes."""
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off")
 
 
@@ -136,6 +137,7 @@ class AlertsSpec(Model):
 
 
 class MonitoringSpec(Model):
+    # An empty `notify:` is read as `{}`, so that its error is "This tells nobody".
     on_when_empty: ClassVar[tuple[str, ...]] = ("notify",)
 
     notify: NotifySpec

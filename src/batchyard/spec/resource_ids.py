@@ -48,4 +48,5 @@ def group_of(resource_id: str) -> str:
 
 
 def subscription_of(resource_id: str) -> str:
+    """Returns the subscription's id in lower case, so that it can be compared with another."""
     return resource_id.split("/")[2].lower()

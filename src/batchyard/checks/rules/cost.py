@@ -21,9 +21,10 @@ def _over_the_limit(spec: StackSpec, root: Path, location: str) -> Iterator[Prob
     try:
         prices = prices_for(root, location, spec.cost)
     except PricesUnavailable:
-        # The other rule reports this.
+        # `_no_known_ceiling` reports this.
         return
     result = estimate(spec, prices)
+    # The ceiling is rounded as the message shows it, so that a limit of exactly that amount is enough.
     if round(result.known_ceiling, 2) <= limit:
         return
     dearest = max(result.items, key=lambda item: item.most or item.least or 0)
@@ -56,6 +57,7 @@ def rules(root: Path, location: str | None) -> tuple[Rule, ...]:
     """Returns the rules for a project's stack in this region. Without a region there are no prices, and no rules."""
     if not location:
         return ()
+    # If one of these sections did not parse, the estimate would be for its defaults and not for the user's stack.
     needs = ("network", "slurm")
     return (
         Rule("cost-limit", partial(_over_the_limit, root=root, location=location), needs),

@@ -24,7 +24,7 @@ def _fallbacks(spec: StackSpec) -> Iterator[tuple[str, str, PoolSpec]]:
 
 
 def _mismatches(pool: PoolSpec, other: PoolSpec) -> Iterator[str]:
-    """Says why the work that is meant for `pool` could not run on `other`."""
+    """Says why the work that is meant for `pool` could not run on `other`, which is that pool on a fallback size."""
     if other.architecture != pool.architecture:
         yield f"This size is {other.architecture}, and {pool.vm_size} is {pool.architecture}."
     if pool.has_gpus and not other.has_gpus:
@@ -50,9 +50,10 @@ def _drawbacks(pool: PoolSpec, other: PoolSpec) -> Iterator[str]:
         yield f"This size has no local disk, unlike {pool.vm_size}, so tasks' files go on the system disk."
 
 
-def _tasks_with_more_cpus(spec: StackSpec, name: str, other: PoolSpec) -> Iterator[str]:
+def _tasks_with_more_cpus(spec: StackSpec, pool_name: str, other: PoolSpec) -> Iterator[str]:
+    """Says which of the pool's container tasks ask Docker for more cores than `other` has."""
     for path, work, task in tasks_of(spec):
-        if work.pool != name or not task.image or not other.size:
+        if work.pool != pool_name or not task.image or not other.size:
             continue
         cpus = _DOCKER_CPUS.search(" ".join(task.container_options))
         if cpus and float(cpus[1]) > other.size.cores:
@@ -86,6 +87,7 @@ def findings_on_other_sizes(spec: StackSpec, rules: Sequence[Rule]) -> Iterator[
             for finding in rule.apply(after_fallback):
                 if (finding.rule, finding.path) in on_first_sizes:
                     continue
+                # Every finding moves to the fallback size's path. One about another key must therefore name that key.
                 if finding.path == f"pools.{name}.vmSize":
                     message = finding.message
                     fix = finding.fix

@@ -15,7 +15,7 @@ from batchyard.spec.task import CommandSpec, IdRangeSpec
 
 
 def tasks_of(spec: StackSpec) -> Iterator[tuple[str, WorkSpec, TaskSpec]]:
-    """Yields every task of a job or schedule, after its config path and its owner."""
+    """Yields each task of every job and schedule, as its config path, its job or schedule, and the task itself."""
     for work_path, work in spec.work.items():
         for task_path, task in work.tasks_by_path.items():
             yield f"{work_path}.{task_path}", work, task
@@ -60,6 +60,7 @@ def _fault_of_name(name: str, job: JobSpec) -> tuple[str, str] | None:
     """Returns the message and the fix for a dependency that is not the key of an entry."""
     if name in job.tasks:
         return None
+    # A larger job has its own finding, and listing the ids of its sweeps could take very long.
     if job.size <= MAX_TASKS:
         for key, task in job.tasks.items():
             if task.sweep and any(task_id == name for task_id, _ in members(key, task)):
@@ -88,6 +89,7 @@ def _fault_of_range(ids: IdRangeSpec, job: JobSpec) -> tuple[str, str] | None:
             return message, _depend_on_sweep(key)
         if not key:
             return f"This job has no task {number}.", "Correct the range."
+        # What is left is valid: the number is the key of a sweep, and a sweep's `firstId` makes it a task's id too.
     return None
 
 
@@ -110,6 +112,7 @@ def _part_of_a_sweep(task_id: str, key: str) -> tuple[str, str]:
 
 
 def _depend_on_sweep(key: str) -> str:
+    # Without quotes, YAML would read such a key as a number.
     written = f'"{key}"' if key.isdecimal() else key
     return f"Depend on {written}, which waits for all its tasks."
 
@@ -200,10 +203,12 @@ def _on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
 def _container_mismatches(spec: StackSpec) -> Iterator[Problem]:
     for path, job, task in commands_of(spec):
         pool = spec.pools.get(job.pool)
+        # The pool is an existing one, whose settings the config does not have, or it did not parse.
         if pool is None:
             continue
         if pool.containers is not None:
-            # Batch runs `prepare` and `release` on the node itself unless they name an image.
+            # Batch runs `prepare` and `release` on the node itself unless they name an image. One that names an
+            # Apptainer image could not run there, since a container pool cannot have Apptainer.
             may_run_on_host = not isinstance(task, TaskSpec) and not task.apptainer
             if not task.image and not may_run_on_host:
                 message = f"Every task on the container pool {job.pool} needs an image."

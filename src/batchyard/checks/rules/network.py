@@ -15,11 +15,12 @@ from batchyard.plan.slurm.cluster import sized_pools
 from batchyard.spec import NetworkSpec, PoolSpec, StackSpec
 from batchyard.spec.job import WorkSpec
 
-_SMALLEST_PREFIX = 29
+_SMALLEST_SUBNET_PREFIX = 29
 _RESERVED_ADDRESSES = 5
 """Azure keeps this many addresses of every subnet for itself."""
 _MAX_NAT_RULES = 25
 _AZURE_DNS = "168.63.129.16"
+"""This is Azure's own DNS server, which sees the private zones that are linked to the network."""
 _RESERVED_SUBNET_NAMES = (
     "gatewaysubnet",
     "azurebastionsubnet",
@@ -51,8 +52,8 @@ def _ranges(spec: StackSpec) -> Iterator[Problem]:
         if subnet.is_loopback or subnet.is_link_local or subnet.is_multicast:
             fix = "Use a private one, such as 10.40.0.0/16."
             yield Problem(path, str(subnet), "Azure does not allow this range.", fix)
-        if subnet.prefixlen > _SMALLEST_PREFIX:
-            yield Problem(path, str(subnet), f"Azure's smallest subnet is a /{_SMALLEST_PREFIX}.", "Widen it.")
+        if subnet.prefixlen > _SMALLEST_SUBNET_PREFIX:
+            yield Problem(path, str(subnet), f"Azure's smallest subnet is a /{_SMALLEST_SUBNET_PREFIX}.", "Widen it.")
     for (name, subnet), (other_name, other) in itertools.combinations(ranges.items(), 2):
         if subnet.overlaps(other):
             message = f"This overlaps the subnet {name} ({subnet})."
@@ -101,7 +102,8 @@ def _addresses_besides_nodes(spec: StackSpec, subnet_name: str) -> int:
     count = 0
     if network.subnet_for(network.endpoint_subnet) == subnet_name:
         count += len(set(network.private_endpoints) - {"registry"})
-        # A registry takes one address for its API, and one for its data in each of its regions.
+        # A registry takes one address for its API, and one for its data in each of its regions. The config does not
+        # show those regions, so one is assumed.
         count += 2 * len(private_registry_servers(spec))
         # Auto-storage that is closed to the public has a private endpoint of its own.
         if auto_storage.is_closed(spec):
@@ -159,6 +161,7 @@ def _fetched_from_outside(spec: StackSpec, pool_name: str) -> Iterator[str]:
 
 
 def _pulls_only_privately(spec: StackSpec, pool: PoolSpec, work: list[WorkSpec]) -> bool:
+    """Tells whether all the pool's registries have a private endpoint. That is not assumed if it names none."""
     servers = registry_servers(spec, pool, work)
     return bool(servers) and servers <= private_registry_servers(spec)
 
@@ -168,6 +171,7 @@ def _own_zones_behind_other_servers(spec: StackSpec) -> Iterator[Problem]:
     network = spec.network
     if not set(network.dns_servers) - {_AZURE_DNS}:
         return
+    # The zones' names only tell which kinds of endpoint share a zone, and that is the same in every cloud.
     given_zones = set(map(PUBLIC.private_zone, network.dns_zones))
     kinds = [kind for kind in network.private_endpoints if PUBLIC.private_zone(kind) not in given_zones]
     if kinds:
@@ -185,6 +189,7 @@ def _private_account(spec: StackSpec) -> Iterator[Problem]:
     if not spec.account.public_access and spec.pools:
         message = "Readiness and jobs call the account from where Pulumi runs, which must then be inside the network."
         fix = "Use allowFrom instead. If Pulumi does run there, or in a peered network, ignore this rule."
+        # Pulumi may already run in an existing network, but it cannot run in one that the stack has yet to make.
         yield Problem("account.publicAccess", False, message, fix, "warning" if spec.network.existing else None)
 
 
@@ -238,12 +243,14 @@ def _idle_endpoints(spec: StackSpec) -> Iterator[Problem]:
 def _creates_service(spec: StackSpec, endpoint: str) -> bool:
     """Tells whether the stack itself creates the service that this kind of private endpoint leads to."""
     if endpoint == "vault":
+        # The stack makes a vault for Slurm, and for the certificates that are not in an existing one.
         has_own_certificate = any(not certificate.vault_id for certificate in spec.certificates.values())
         return spec.slurm is not None or has_own_certificate
     if endpoint in ("batchAccount", "nodeManagement"):
         return not spec.account.existing
     if spec.storage is None or spec.storage.existing:
         return False
+    # The kinds that are left are `blob`, and `file`, which leads to the shares.
     return endpoint == "blob" or bool(spec.storage.shares)
 
 
@@ -265,6 +272,7 @@ def _inbound_ports(pool: PoolSpec) -> Iterator[Problem]:
         if ports < (pool.max_nodes or 0):
             message = f"Each node takes a port, and there are {ports} for {pool.max_nodes} nodes."
             yield Problem(f"inboundNat.{name}.frontendPorts", None, message, "Widen the range.")
+    # Each port has a rule for each source that it allows, and one that denies all others.
     rules = sum(len(nat.allow_from) + 1 for _, nat in entries)
     if rules > _MAX_NAT_RULES:
         message = f"With a closing rule for each port these make {rules} rules, and Batch allows {_MAX_NAT_RULES}."

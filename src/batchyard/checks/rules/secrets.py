@@ -27,7 +27,7 @@ _PLACEHOLDER_GUIDS = re.compile(
 
 
 def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    """Yields every piece of text that the user wrote, including that of scripts, after its config path."""
+    """Yields the config path and the text of every string that the user wrote, and of every script."""
     if isinstance(value, str):
         yield path, value
     elif isinstance(value, Script):
@@ -50,7 +50,8 @@ def _plain_credentials(spec: StackSpec) -> Iterator[Problem]:
             name = path.rpartition(".")[2]
         if looks_secret(name, text):
             fix = SET_A_SECRET if name else "Move it into an `env` variable as {secret: NAME}, and use that here."
-            # Release 1 accepted names such as PROD_PWD, so such a name alone must not stop a deploy.
+            # Release 1 accepted any name that ends in D_PWD, such as PROD_PWD. Stacks with one must still deploy, so
+            # it is only a warning, unless the text would look like a credential without its name.
             was_accepted = name.lower().endswith("d_pwd") and not looks_secret("", text)
             message = "This looks like a credential, in plain text."
             yield Problem(path, None, message, f"{fix} Then replace it.", "warning" if was_accepted else None)

@@ -1,4 +1,7 @@
-"""Checks a Python caller's arguments, as the command line's parser does for a person's."""
+"""Checks a Python caller's arguments, as the command line's parser does for a person's.
+
+Where a function takes `name`, that is the argument's name, for the error message.
+"""
 
 import contextlib
 import os
@@ -16,6 +19,7 @@ Duration = timedelta | str | float
 """Text is read as in the config, such as `90m`. A number counts seconds."""
 PathLike = str | os.PathLike[str]
 TaskState = Literal["queued", "active", "running", "completed", "succeeded", "failed"]
+"""The states by which a caller can select tasks. `active` is Batch's word for `queued`."""
 JobState = Literal["active", "disabled", "completed", "stranded"]
 
 
@@ -34,7 +38,7 @@ def local_path(value: PathLike) -> Path:
     """Returns the path with its `~` expanded, which no shell has done in a notebook."""
     if not isinstance(value, str | os.PathLike):
         raise InvalidArgument(f"{value!r} is not a path.")
-    # Path's own method raises for a name such as ~draft.
+    # `Path.expanduser` would raise for a file name such as ~draft, where no user is called draft.
     return Path(os.path.expanduser(value))  # noqa: PTH111
 
 
@@ -46,7 +50,10 @@ def require_choice(name: str, value: str | None, choices: object) -> None:
 
 
 def text(name: str, value: object) -> str:
-    """Returns an id, a name or a pattern as text. Numbered tasks invite numbers, and files invite paths."""
+    """Returns an id, a name or a pattern as text.
+
+    It also takes an int, since a task's id may be a number, and a path, since a name may be that of a file.
+    """
     if not isinstance(value, str | int | PurePath) or value == "":
         raise InvalidArgument(f"`{name}` cannot be {value!r}. Give it as text.")
     return str(value)

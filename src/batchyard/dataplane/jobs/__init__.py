@@ -7,8 +7,9 @@ Of a job:
 
 - open: It has not ended, so it still takes tasks.
 - update: One run of `sync_job`. It may be killed at any point, and the next one carries on.
-- mark: A key that batchyard keeps in the job's metadata. `job_marks` has most. A task's mark is in its display name.
-- owner: The mark that names the stack which made the job. A job that was submitted from a file has a suffix there.
+- mark: A key that batchyard keeps in the job's metadata. `job_marks` defines most of them. A task's mark is another
+  thing, and is in its display name.
+- owner: The mark that names the stack which made the job. In a submitted job, " (job submit)" follows that name.
 - stamp: A random word that an update writes to the job first, and to Pulumi's state last. If the two differ, an update
   was interrupted.
 - paused, held: batchyard has disabled the job for a while, and will enable it again.
@@ -21,7 +22,7 @@ Of a task:
 - refitted: It is stale only because it does not suit today's pool or the job's settings. Its own config is unchanged.
 - watched: It is queued and about to be deleted, but must not be killed if Batch starts it first.
 - owed: A user deleted it through batchyard before it had succeeded, so the next deploy adds it again.
-- absent: Someone else had deleted it before an update emptied its entry.
+- absent: Someone else had deleted it before an update emptied its entry, so it stays deleted.
 - blocked: It waits for a task that has failed.
 - wide: It takes more task slots than a node has.
 - the hold task: A placeholder that never starts, and so keeps an `autoComplete` job open during an update.
@@ -31,5 +32,6 @@ Of an entry:
 - wanting: The job lacks one of its tasks.
 - emptied: An update has deleted tasks of it. Unlike those that a user has deleted, they must be added again.
 - spent: A task of it that had run was deleted. Batch remembers that the id has succeeded, and would start its
-  dependents too early. So those are "held": they are added only after the entry has run again.
+  dependents too early. So those are added only after the entry has run again. Until then they are "held", which is not
+  the same as a held job.
 """

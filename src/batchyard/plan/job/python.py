@@ -16,6 +16,7 @@ from batchyard.spec.job import WorkSpec
 from batchyard.spec.task import TaskSpec
 
 CANNOT_BUILD_STATUS = 88
+"""A task exits with this code if its environment cannot be built. `docs/jobs.md` gives users the number."""
 
 
 class Wheel(NamedTuple):
@@ -26,7 +27,7 @@ class Wheel(NamedTuple):
 
 
 UV_VERSION = "0.13.15"
-"""No task's version holds this or the wheels, so they can be raised together without running anything again."""
+"""Change this and the two wheels together. None of them is part of a task's version, so that reruns no task."""
 _PYPI = "https://files.pythonhosted.org/packages"
 INTEL_WHEEL = Wheel(
     f"{_PYPI}/3c/02/3b4eb5ec9e7fa1dc7d195a09e46dbc828ba671f728d7fe257ae6ec77c7b5/"
@@ -48,6 +49,7 @@ def activating(task: TaskSpec, job: WorkSpec, directory: str) -> Wrap:
     """
     assert job.python
     requirements = job.python.requirements
+    # `start` is the path, inside the archive, of the requirements file that names any others.
     folder, file = posixpath.split(requirements.start)
     script = load_script(
         "task/python.sh",
@@ -56,7 +58,8 @@ def activating(task: TaskSpec, job: WorkSpec, directory: str) -> Wrap:
         get_uv=_get_uv(),
         folder=shlex.quote(folder or "."),
         file=shlex.quote(f"./{file}"),
-        # Given only the name, uv would prefer a Python that it has downloaded for another job.
+        # Without a version, uv gets the path of the node's own Python. Given only `python3`, it would prefer one that
+        # it has downloaded for another job.
         python=job.python.version or '"$(command -v python3 || echo python3)"',
         message=shlex.quote(f"batchyard: could not build the Python environment of {requirements.path}"),
         status=CANNOT_BUILD_STATUS,
@@ -72,8 +75,8 @@ def _environment_name(task: TaskSpec, job: WorkSpec) -> str:
     """
     assert job.python
     env = job.model_dump(mode="json", include={"env"})["env"] | task.model_dump(mode="json", include={"env"})["env"]
-    named = job.python.requirements.variables
-    settings = {name: value for name, value in env.items() if name.startswith("UV_") or name in named}
+    in_requirements = job.python.requirements.variables
+    settings = {name: value for name, value in env.items() if name.startswith("UV_") or name in in_requirements}
     return digest([job.python.identity, settings], 16)
 
 

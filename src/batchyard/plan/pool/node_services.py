@@ -9,11 +9,15 @@ METRICS_FILE = "batchyard-metrics.jsonl"
 """The sampler keeps this file in the node's shared folder, where Batch's API can read it."""
 SAMPLE_SECONDS = 30
 SAMPLES_KEPT = 120
+"""These samples cover the last hour."""
 
 _FULL_PERCENT = 70
 _UNUSED_MINUTES = 15
+"""An image is removed only if its disk is `_FULL_PERCENT` full, and it has been unused for this long."""
 _FIRST_IMAGES = "/var/lib/batchyard/first-images"
+"""This file lists the images that a node had before its first task. They are never removed."""
 _STAMPS = "/run/batchyard/image-stamps"
+"""This folder has a file for each image, whose time says when the image was first seen or last used."""
 
 
 def service_keys(pool: PoolSpec) -> list[str]:
@@ -37,8 +41,8 @@ def sampler_script() -> str:
 def with_services(script: str, pool: PoolSpec) -> str:
     """Returns a start task's script, followed by the steps that start the pool's services.
 
-    They come last, so that they find the images and drivers that the user's steps bring. Those steps get a subshell,
-    since they may end with `exit 0`. A service that does not start says so, and does not fail the node.
+    The services come last, so that they find the images and drivers that the script brings. The script gets a subshell,
+    since it may end with `exit 0`. A service that does not start says so, and does not fail the node.
     """
     if not service_keys(pool):
         return script

@@ -30,6 +30,7 @@ class ResourceType:
     path: str
     """This is a resource's id with inputs in braces. The last is its own name, and a change to any replaces it."""
     name_rule: str
+    """The whole of a resource's name must match this regular expression."""
     replaced_by: tuple[str, ...] = ()
     """A change to one of these inputs also makes azure-native replace the resource."""
     has_location: bool = True
@@ -80,6 +81,7 @@ def input_shape(token: str) -> Shape:
     """Returns the shape of a type's inputs. Of a metric alert's kinds of criteria, only one is modelled."""
     shape = shape_of(args_class(token))
     if token == "monitor:MetricAlert":
+        # The SDK takes a union of kinds here, of which `shape_of` would see only the first.
         monitor = importlib.import_module("pulumi_azure_native.monitor")
         criteria = monitor.MetricAlertSingleResourceMultipleMetricCriteriaArgs
         shape["fields"]["criteria"] = functools.partial(shape_of, criteria)
@@ -129,6 +131,7 @@ def _generated_for_identity(world: World, inputs: Json) -> Json:
 
 
 def _generated_for_public_address(world: World, inputs: Json) -> Json:
+    # Every public address is this one, from a range that is reserved for documentation.
     properties: Json = {"ipAddress": "192.0.2.10"}
     label = inputs.get("dnsSettings", {}).get("domainNameLabel")
     if label:
@@ -137,6 +140,7 @@ def _generated_for_public_address(world: World, inputs: Json) -> Json:
 
 
 def _generated_for_interface(world: World, inputs: Json) -> Json:
+    # This stands for an address that Azure would choose. One that the inputs give takes its place.
     configurations = [{"privateIPAddress": "10.0.255.4", **given} for given in inputs["ipConfigurations"]]
     return {"ipConfigurations": configurations}
 

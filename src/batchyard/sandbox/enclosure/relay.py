@@ -1,7 +1,11 @@
 """This program makes a command's network: `python -m batchyard.sandbox.enclosure.relay PID FOLDER PORT...`.
 
-It answers with one line, which is its own process id or the reason why it failed. The process PID then joins its
-namespaces and closes its input. The relay ends when no other process is left in the network.
+From that network, the command can reach each PORT of the host, and the nodes' login ports. The sandbox announces each
+of those by making a file in FOLDER that is named after the port.
+
+The relay answers with one line, which is its own process id or the reason why it failed. The command's process, PID,
+then joins the relay's namespaces and closes the relay's input. The relay ends when no other process is left in the
+network.
 """
 
 import contextlib
@@ -17,6 +21,7 @@ from batchyard.sandbox.enclosure.forwarding import Forwarder, NewSocket
 
 _POLL_SECONDS = 0.5
 _LISTENING_STATE = "0A"
+"""This is how the tables of TCP sockets in /proc show one that listens."""
 
 
 class _Relay:
@@ -27,7 +32,7 @@ class _Relay:
         # A client learns a node's port from a reply, so the port is opened before that reply is passed on.
         self._to_host = Forwarder(socket.socket, new_host_socket, before_reply=self._open_login_ports)
         self._from_host = Forwarder(new_host_socket, socket.socket)
-        self._ports_taken_on_host: set[int] = set()
+        self._ports_warned_of: set[int] = set()
         for port in ports:
             self._to_host.open(port)
         self._open_login_ports()
@@ -36,12 +41,14 @@ class _Relay:
         # The folder may not exist yet, or any more.
         with contextlib.suppress(FileNotFoundError):
             for file in self._login_ports_folder.iterdir():
+                # The command may listen on that port itself. The next call tries again.
                 with contextlib.suppress(OSError):
                     self._to_host.open(int(file.name))
 
     def update(self) -> None:
-        """Shows the ports on which the command listens, such as that of a tunnel, on the host's 127.0.0.1."""
+        """Opens new login ports, and lets the host reach each port that the command listens on, such as a tunnel's."""
         self._open_login_ports()
+        # The relay's own listeners are in this network too.
         wanted = _listening_ports() - self._to_host.ports
         for port in self._from_host.ports - wanted:
             self._from_host.close(port)
@@ -52,8 +59,8 @@ class _Relay:
                 self._warn_once(port, error)
 
     def _warn_once(self, port: int, error: OSError) -> None:
-        if port not in self._ports_taken_on_host:
-            self._ports_taken_on_host.add(port)
+        if port not in self._ports_warned_of:
+            self._ports_warned_of.add(port)
             with contextlib.suppress(OSError):
                 sys.stderr.write(f"warning: Only the command itself can reach its port {port}: {error.strerror}.\n")
 
@@ -76,7 +83,10 @@ def _is_in_this_network(thread: Path) -> bool:
 
 
 def _find_resident(last_found: Path) -> Path | None:
-    """Returns the /proc folder of a thread that uses the network. A command may leave processes in the background."""
+    """Returns the /proc folder of a thread, other than the relay's, that is in the network, or None if none is left.
+
+    The command's own end is not enough to go by, since it may leave processes in the background.
+    """
     if _is_in_this_network(last_found):
         return last_found
     for process in Path("/proc").iterdir():
@@ -111,6 +121,7 @@ def main(command_pid: int, login_ports_folder: Path, ports: set[int]) -> None:
     relay = _Relay(new_host_socket, ports, login_ports_folder)
     sys.stdout.write(f"{os.getpid()}\n")
     sys.stdout.flush()
+    # This returns once the command has joined the network.
     sys.stdin.read()
 
     resident: Path | None = Path(f"/proc/{command_pid}")

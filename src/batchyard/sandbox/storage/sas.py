@@ -16,6 +16,7 @@ from batchyard.sandbox.storage.errors import StorageError, authentication_failed
 from batchyard.sandbox.world import World
 
 _FIRST_VERSION = "2018-11-09"
+"""This is the first version of the storage API that has the user delegation SAS."""
 _RESOURCE = "the resource"
 """This stands for the signed line that names the container or blob. It comes from a URL's path, not from its query."""
 _SIGNED_FIELDS = (
@@ -31,6 +32,7 @@ _SIGNED_FIELDS = (
 _REQUIRED_FIELDS = ("sv", "sr", "sp", "se", "skoid", "sktid", "ske", "sks", "skv")
 _FIELDS_NOT_MODELLED = ("saoid", "suoid", "skdutid", "sduoid", "sip", "ses", "srh", "srq", "si")
 SAS_PARAMETERS = frozenset({"sig"}.union(*(fields for _, fields in _SIGNED_FIELDS)) - {"snapshot", _RESOURCE})
+"""These are the query parameters that make up a SAS. `snapshot` is signed too, but it belongs to the request itself."""
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,9 @@ def _require_known_form(query: Mapping[str, str]) -> None:
 
 
 def _time_of(query: Mapping[str, str], name: str) -> datetime:
-    """Returns the start or the expiry of a SAS.
+    """Returns the start or the expiry of a SAS or of its key, from the query parameter with this name.
 
-    Only a start may be missing, and it is then the moment of the request.
+    A missing start means the moment of the request. `_require_known_form` has already refused a missing expiry.
     """
     if name not in query:
         return datetime.now(UTC)

@@ -26,7 +26,7 @@ from batchyard.sandbox.tools import has_apptainer
 from batchyard.sandbox.world import Json, World
 
 Lingering = contextlib.ExitStack | None
-"""A command that has this stack keeps its background processes until the stack is closed."""
+"""If a command is given such a stack, its background processes outlive it until the stack is closed."""
 
 
 class CommandRunner:
@@ -70,6 +70,7 @@ class CommandRunner:
                 return await self._run_in_container(task, directory, variables, is_admin, lingering)
             return await self._run_on_node(task, directory, variables, is_admin, lingering)
         except ImageError as error:
+            # A task without container settings gets here when an image for Apptainer cannot be fetched.
             name = task.get("containerSettings", {}).get("imageName", "Apptainer's")
             return outcome(None, failure(INVALID_IMAGE, INVALID_IMAGE_MESSAGE, ContainerImage=name, Message=error))
         except TimeoutError:
@@ -84,7 +85,7 @@ class CommandRunner:
         return users.get(name)
 
     def _kind_that_cannot_run(self, task: Json) -> str | None:
-        """Returns the subject of the notice for a task that this host cannot really run."""
+        """Returns None if this host can really run the task, or else the `subject` for `_pretend`."""
         if self._pool.is_windows:
             return "Windows commands"
         if "containerSettings" in task and not self._world.bubblewrap:
@@ -94,6 +95,10 @@ class CommandRunner:
         return None
 
     def _pretend(self, directory: Path, subject: str, advice: str = "") -> Json:
+        """Counts a task as succeeded without running it, and says so in a notice and in the task's stdout.
+
+        `subject` names such tasks, in the plural, and starts the notice's sentence.
+        """
         notice = f"{subject} were validated and counted as succeeded, but not really run. {advice}".strip()
         self._world.notice(notice)
         self._machine.disk.write(directory / "stdout.txt", f"{notice}\n")
@@ -130,7 +135,10 @@ class CommandRunner:
         return outcome(exit_code)
 
     async def _prepare_for_apptainer(self, task: Json, directory: Path, variables: Mapping[str, str]) -> Json | None:
-        """Returns the task's outcome if it can only be pretended."""
+        """Makes the task's images available to Apptainer, and returns None.
+
+        If this host cannot run the task, the result is its pretended outcome instead.
+        """
         if not self._world.bubblewrap:
             return self._pretend(directory, "Apptainer tasks, which need bubblewrap,")
         scheme = unfetchable_scheme(task["commandLine"])
@@ -162,6 +170,7 @@ class CommandRunner:
             message = f"The sandbox does not model the container option {option}. Azure may accept it."
             return outcome(None, failure("NotModelled", message))
         except (InvalidSettings, NotStarted, ValueError) as error:
+            # A command line with an unclosed quote raises ValueError.
             message = "At least one value of specified task container settings is invalid"
             return outcome(None, failure("ContainerInvalidSettings", message, Message=error))
 

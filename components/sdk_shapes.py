@@ -14,8 +14,14 @@ _PARTS_OF_POOL_ID = {"resourceGroupName", "accountName", "poolName"}
 
 
 def pool_properties() -> set[str]:
-    """Returns every input that is no part of a pool's id, in this azure-native or the oldest that batchyard takes."""
-    names = {*python_names(batch.PoolArgs), *overridable()["pools"]["fields"], "azureApiVersion"}
+    """Returns the name of each input of a pool that is no part of its id, for the pool to ignore changes to.
+
+    A state may have been written with another azure-native, so the names of the oldest that batchyard takes count too.
+    So does `azureApiVersion`, which `PoolArgs` lacks and which can change with azure-native.
+    """
+    in_installed_sdk = python_names(batch.PoolArgs)
+    in_oldest_sdk = overridable()["pools"]["fields"]
+    names = {*in_installed_sdk, *in_oldest_sdk, "azureApiVersion"}
     return names - _PARTS_OF_POOL_ID
 
 
@@ -42,6 +48,7 @@ def _with_nested_type(disk: Body) -> Body:
 
 
 def require_known_inputs(args_class: type, inputs: Body) -> None:
+    """Raises if the inputs have a field that `args_class`, such as `batch.PoolArgs`, would silently leave out."""
     unknown = sorted(_unknown_paths(inputs, shape_of(args_class), ""))
     if unknown:
         kind = args_class.__name__.removesuffix("Args")
@@ -52,7 +59,10 @@ def require_known_inputs(args_class: type, inputs: Body) -> None:
 
 
 def _unknown_paths(value: Any, shape: Shape, path: str) -> Iterator[str]:
-    """Yields the path of each field of the value that the shape lacks. A shape gives each field's own on demand."""
+    """Yields the path of each field of the value that the shape lacks.
+
+    Under `fields`, a shape has a function for each field, which returns that field's shape.
+    """
     if "items" in shape and isinstance(value, list):
         for index, item in enumerate(value):
             yield from _unknown_paths(item, shape["items"], f"{path}[{index}]")

@@ -1,7 +1,7 @@
 """The `batchyard` command.
 
 A module in `commands` parses its arguments, calls `batchyard.client`, and hands the result to `output` to draw. Each
-command imports those two only when it runs, so that `--help` is quick.
+command imports what it needs of `client` and `output` only when it runs, so that `--help` is quick.
 """
 
 import os
@@ -78,7 +78,7 @@ def main() -> None:
         typer.echo(f"error: {printable(with_advice(error))}", err=True)
         sys.exit(1)
     except OSError as error:
-        # The output may be on a disk that is full. A normal exit would try to flush it once more, and fail again.
+        # Standard output may go to a disk that is full. A normal exit would try to flush it once more, and fail again.
         typer.echo(f"error: {error}", err=True)
         os._exit(1)
     except SystemExit as ending:

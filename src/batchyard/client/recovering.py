@@ -33,7 +33,10 @@ from batchyard.recovery.state import State
 _FILE_BACKEND = "file://"
 _PULUMI_CLOUD = ("http://", "https://")
 _SLOWEST_CREATE = timedelta(minutes=10)
-"""Azure takes no longer than this to create any resource whose name a user can choose."""
+"""Azure takes no longer than this to create any resource whose name a user can choose.
+
+Only those matter here, because a generated name already shows that a resource is this stack's.
+"""
 
 
 class Outcome(enum.Enum):
@@ -61,7 +64,9 @@ def recover(
     :param before_unlocking: It must make sure that no deploy is still running, perhaps on another machine.
     :param before_changing: It is shown the plan.
     """
-    backend_url = json.loads(PulumiStack(None, stack.directory).run("whoami", "--json"))["url"]
+    # `pulumi whoami` takes no `--stack`.
+    without_name = PulumiStack(None, stack.directory)
+    backend_url = json.loads(without_name.run("whoami", "--json"))["url"]
     if backend_url.startswith(_FILE_BACKEND):
         remove_empty_attributes(backend_url)
     # The deploy may have left a state that Pulumi refuses to open.
@@ -114,8 +119,9 @@ def _find_locks(stack: PulumiStack, full_name: str, backend_url: str) -> list[Lo
         return locks_in_folder(backend_url, full_name)
     if backend_url.startswith(_PULUMI_CLOUD):
         return locks_in_summary(stack.run("stack"))
-    # Other backends name a lock's holder only when they refuse a command. This command changes nothing, but it takes
-    # the lock, and so is refused, only with a Pulumi CLI before 3.229.
+    # Other backends name a lock's holder only when they refuse a command. This one previews the refresh of a resource
+    # that does not exist, and so changes nothing. A Pulumi CLI before 3.229 takes the lock for it, and is refused if
+    # the stack is locked. With a later CLI, or a failure for another reason, no lock is found.
     try:
         stack.run("refresh", "--preview-only", "--target=urn:pulumi:none::none::none:none:none::none")
     except PulumiFailure as failure:
@@ -132,7 +138,7 @@ def _report_locks(locks: Sequence[Lock], progress: Progress) -> None:
 
 
 def _needs_recovery(state: State) -> bool:
-    """Tells whether the state shows an unfinished step or replacement.
+    """Tells whether the state shows an unfinished step or replacement, or lacks an entry that others depend on.
 
     A recovery keeps a note in the state until its last step, so finding one means that a recovery was interrupted.
     """
@@ -143,7 +149,7 @@ def _needs_recovery(state: State) -> bool:
 def _organization_in(full_name: str) -> str:
     """Returns the organisation in a stack's full name.
 
-    A self-managed backend has no organisations, and Pulumi then uses the word itself.
+    A self-managed backend has no organisations, and Pulumi then uses the literal name "organization".
     """
     organization, slash, _ = full_name.partition("/")
     return organization if slash else "organization"
@@ -173,7 +179,8 @@ def _cloud_of_stack(state: State, sign_in: SignIn) -> Cloud:
         location = entry.inputs.get("location")
         if entry.is_batchyards and isinstance(location, str) and location != "global":
             return cloud_of(location)
-    return sign_in.cloud("")
+    # Without an account's address, the sign-in goes by its `environment` setting.
+    return sign_in.cloud(account_url="")
 
 
 def _default_subscription(sign_in: SignIn) -> str:

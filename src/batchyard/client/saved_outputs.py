@@ -28,22 +28,26 @@ def read_saved_outputs(file: Path) -> StackOutputs:
 def with_todays_pools(outputs: StackOutputs, batch: Batch) -> StackOutputs:
     """Returns the saved outputs with the id of each replaced pool changed to that of its successor.
 
-    Stacks that share an account may use the same name. But a pool keeps its identity through every roll.
+    A pool may have rolled since the outputs were saved, and a roll changes its id.
     """
     listed = batch.list("/pools", select="id,creationTime,metadata,identity")
     # While a roll lasts there are two, and the older one still serves.
     oldest_first = sorted(listed, key=lambda pool: pool["creationTime"])
     pools = dict(outputs.pools)
     for name, saved in outputs.pools.items():
-        successors = [pool["id"] for pool in oldest_first if _is_same_or_successor(pool, name, saved)]
-        if successors and saved.id not in successors:
-            # The successor may have another image or other tasks, which the saved sizes need not suit.
-            pools[name] = saved.model_copy(update={"id": successors[0], "fallback": None})
+        live_ids = [pool["id"] for pool in oldest_first if _is_same_or_successor(pool, name, saved)]
+        if live_ids and saved.id not in live_ids:
+            # The saved fallback sizes are dropped. They need not suit the successor's image or tasks.
+            pools[name] = saved.model_copy(update={"id": live_ids[0], "fallback": None})
     return outputs.model_copy(update={"pools": pools})
 
 
 def _is_same_or_successor(pool: Body, name: str, saved: PoolOutput) -> bool:
-    """Tells whether a live pool is the saved one or its successor, by its name and its managed identity."""
+    """Tells whether a live pool is the saved one or its successor, by its name and its managed identity.
+
+    The name alone would not do, since stacks that share an account may use the same one. The identity tells their pools
+    apart, and a pool keeps it through every roll.
+    """
     identities = (pool.get("identity") or {}).get("userAssignedIdentities") or []
     resource_ids = [identity["resourceId"].lower() for identity in identities]
     return metadata_of(pool).get(POOL_KEY) == name and (saved.identity_resource_id or "").lower() in resource_ids

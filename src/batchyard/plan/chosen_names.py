@@ -13,9 +13,11 @@ from batchyard.spec.base import config_key
 from batchyard.spec.resource_ids import name_of
 
 PLACEHOLDER = "{name}"
+"""In a chosen name, this stands for the slug of the resource's logical name."""
 DEFAULT_ENTRY = "default"
+"""A kind's names may be a map by those slugs. This entry of the map serves each resource that has none of its own."""
 _ANY_BUDGET = "budget-00000000"
-"""A budget's logical name ends in a hash of its settings."""
+"""A budget's logical name ends in a hash of its settings. Here zeros stand in for that hash."""
 
 
 class NameRule(NamedTuple):
@@ -96,19 +98,23 @@ class Choice(NamedTuple):
 def chosen_name(names: NamesSpec, kind: str, logical_name: str) -> Choice | None:
     """Returns the name that the config gives to a resource, or None if the resource keeps its generated name."""
     value = getattr(names, kind)
-    word = slug(logical_name)
+    resource_slug = slug(logical_name)
     path = f"names.{config_key(kind)}"
     if isinstance(value, dict):
-        key = word if word in value else DEFAULT_ENTRY
+        key = resource_slug if resource_slug in value else DEFAULT_ENTRY
         value = value.get(key)
         path += f".{key}"
     if value is None:
         return None
-    return Choice(value.replace(PLACEHOLDER, word), path)
+    return Choice(value.replace(PLACEHOLDER, resource_slug), path)
 
 
 def nameable_resources(spec: StackSpec) -> list[tuple[str, str]]:
-    """Lists the kind and the logical name of each resource that the stack makes, and that `names` can name."""
+    """Lists the kind and the logical name of each resource that the stack makes, and that `names` can name.
+
+    The checks need this list before any resource is declared, so it repeats the components' logical names, and the
+    conditions under which they make each resource.
+    """
     return [
         *_of_account(spec),
         *_of_network(spec),
@@ -129,7 +135,8 @@ def _endpoints(spec: StackSpec, target: str, *endpoints: str) -> Iterator[tuple[
 def _of_account(spec: StackSpec) -> Iterator[tuple[str, str]]:
     if has_auto_storage(spec):
         yield "auto_storage", "batch.auto-storage"
-    if is_closed(spec):
+    is_auto_storage_private = is_closed(spec)
+    if is_auto_storage_private:
         yield from _endpoints(spec, "batch.auto-storage", "blob")
     if not spec.account.existing:
         yield "account", "batch"

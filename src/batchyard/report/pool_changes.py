@@ -29,9 +29,9 @@ class PoolChange:
     previous_name: str | None = None
     """The name that it had, if this deploy renames it."""
     is_taken_over: bool = False
-    """Whether it is renamed and keeps its guard. A hash that differs then comes from its name alone."""
+    """Whether it is renamed and keeps its `PoolGuard`. It does not roll then, since only the name changed its hash."""
     moves: bool = False
-    """Whether its Batch account is replaced."""
+    """Whether it moves to another Batch account, because its account is replaced. That does not count as a roll."""
     is_remade: bool = False
     """Whether the pool under its fixed id is deleted and made again, even if its config is back to what it was."""
     is_made_already: bool = False
@@ -53,7 +53,8 @@ class PoolChange:
     def strategy(self) -> str:
         """Returns the way in which the pool rolls.
 
-        Only a pool whose id is fixed before and after is deleted before its successor is made.
+        That is its `rollout.strategy`, or `poolId` if it is deleted before its successor is made. Only a pool whose id
+        is fixed both before and after is.
         """
         assert self.old and self.new
         if self.new.strategy == "poolId" and self.old.strategy != "poolId":
@@ -80,6 +81,7 @@ class PoolChange:
         assert self.old and self.new
         if self.strategy != "surge":
             return True
+        # A new pool that may fill the cap by itself leaves no room for the old one.
         cap = self.new.pace.max_total_nodes
         return cap is not None and cap <= sum(self.new.most or self.new.least)
 
@@ -112,11 +114,11 @@ def pool_changes(preview: Preview) -> list[PoolChange]:
             _note_readiness(pool_of(ready.new), ready.old, ready.new)
     # A failed roll has left its own pool under a fixed id, so a revert replaces that one too.
     replaced_ids = [change.new.get("poolName") for change in preview.of("Pool") if change.new and change.is_replaced]
-    added = {change.name for change in preview.of(POOL_COMPONENT, "PoolReady") if change.old is None}
+    added_pools = {change.name for change in preview.of(POOL_COMPONENT, "PoolReady") if change.old is None}
     new_guards = {change.new["pool"] for change in preview.of("PoolGuard") if change.new and change.old is None}
     created_ids = [change.new.get("poolName") for change in preview.of("Pool") if change.new and change.old is None]
     for pool in pools.values():
-        pool.is_cut_short = bool(preview.errors) and pool.old is None and pool.name not in added
+        pool.is_cut_short = bool(preview.errors) and pool.old is None and pool.name not in added_pools
         fixed_id = pool.new.fields.get("poolId") if pool.new else None
         pool.is_remade = fixed_id is not None and fixed_id in replaced_ids
         # A preview that has failed may lack any of its steps.
@@ -157,6 +159,7 @@ def _note_guard(pool: PoolChange, guard: Change) -> None:
     if guard.new:
         pool.new = _description(guard.new)
     if guard.new and guard.is_replaced:
+        # A guard is replaced only when its account is.
         pool.moves = True
     elif guard.old and guard.new and guard.old["pool"] != guard.new["pool"]:
         pool.is_taken_over = True
@@ -169,9 +172,11 @@ def _note_readiness(pool: PoolChange, olds: Inputs, news: Inputs) -> None:
     """
     old = _description(olds)
     new = _description(news)
-    if old and new and (new.rolls_from(old) or pool.new is None):
+    is_unknown_to_guards = pool.new is None
+    if old and new and (new.rolls_from(old) or is_unknown_to_guards):
         pool.old = old
         pool.new = new
+    # Each Batch pool that is made gets a token of its own, so another token means more than a rename.
     if olds.get("token") != news.get("token"):
         pool.is_taken_over = False
     if _account_id(olds) != _account_id(news):

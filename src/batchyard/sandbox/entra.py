@@ -15,6 +15,7 @@ from batchyard.sandbox.tokens import DEFAULT_SCOPE_SUFFIX, Tokens
 from batchyard.sandbox.world import World
 
 _TENANTS_OF_USERS = (TENANT_ID, "common", "organizations")
+"""A user may sign in through Entra's aliases for any tenant. A client with a secret must name the tenant itself."""
 _GRANT_FIELD_BY_TYPE = {"authorization_code": "code", "refresh_token": "refresh_token"}
 _IDENTITY_OUTPUT_BY_PARAMETER = {
     "client_id": "clientId",
@@ -22,6 +23,7 @@ _IDENTITY_OUTPUT_BY_PARAMETER = {
     "principal_id": "principalId",
     "mi_res_id": "id",
 }
+"""A request can choose a managed identity by any of these parameters. Each is compared with that output of it."""
 _HOW_TO_SIGN_IN = "In the sandbox, sign in with AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET."
 
 
@@ -33,7 +35,7 @@ class Entra:
         self._tokens = Tokens(world)
         self.routes = [
             web.get("/common/discovery/instance", self._discover_instance),
-            web.get("/{tenant}/v2.0/.well-known/openid-configuration", self._describe),
+            web.get("/{tenant}/v2.0/.well-known/openid-configuration", self._openid_configuration),
             web.post("/{tenant}/oauth2/v2.0/token", self._issue),
             web.post("/{tenant}/oauth2/token", self._issue),
             web.post("/{tenant}/oauth2/v2.0/devicecode", _refuse_other_way),
@@ -57,7 +59,7 @@ class Entra:
         description = f"https://{host}/{tenant}/v2.0/.well-known/openid-configuration"
         return web.json_response({"tenant_discovery_endpoint": description, "api-version": "1.1", "metadata": []})
 
-    async def _describe(self, request: web.Request) -> web.Response:
+    async def _openid_configuration(self, request: web.Request) -> web.Response:
         tenant = request.match_info["tenant"]
         if tenant not in _TENANTS_OF_USERS:
             return _unknown_tenant(tenant)
@@ -77,6 +79,7 @@ class Entra:
         if not form.get("client_id"):
             return _missing("client_id")
         grant_type = form.get("grant_type", "")
+        # An assertion comes from a certificate or a federated token, neither of which the sandbox models.
         if grant_type == "client_credentials" and "client_assertion" not in form:
             return self._issue_for_secret(request, form)
         if grant_type in _GRANT_FIELD_BY_TYPE:
@@ -86,13 +89,15 @@ class Entra:
     def _issue_for_secret(self, request: web.Request, form: dict[str, str]) -> web.Response:
         """Issues a token to a client that has a secret.
 
-        ADAL calls the first version of the endpoint, and names a `resource` where MSAL names a `scope`.
+        ADAL, Microsoft's older sign-in library, calls the first version of the endpoint and names a `resource`. Its
+        successor MSAL calls the second, and names a `scope`.
         """
         if request.match_info["tenant"] != TENANT_ID:
             return _unknown_tenant(request.match_info["tenant"])
         if not self._is_secret(form.get("client_secret", "")):
             return _refusal(401, "invalid_client", f"AADSTS7000215: Invalid client secret provided. {_HOW_TO_SIGN_IN}")
-        if "/v2.0/" not in request.path:
+        is_first_version = "/v2.0/" not in request.path
+        if is_first_version:
             if not form.get("resource"):
                 return _missing("resource")
             return web.json_response(self._tokens.for_resource(form["client_id"], form["resource"]))
@@ -104,7 +109,8 @@ class Entra:
     def _issue_for_user(self, request: web.Request, form: dict[str, str], grant: Grant) -> web.Response:
         """Issues a token to a user who has signed in.
 
-        The first grant is the code from `browser`. Each reply has a refresh token, which is the next one.
+        The user's first grant is the code that `sandbox.browser` sends. Each reply has a refresh token, which serves as
+        the grant of the next request.
         """
         if request.match_info["tenant"] not in _TENANTS_OF_USERS:
             return _unknown_tenant(request.match_info["tenant"])
@@ -139,7 +145,8 @@ class Entra:
     def _chosen_identity(self, request: web.Request) -> str | None:
         """Returns the principal of the managed identity that a request asks for, or None if there is none.
 
-        The machine's identities are the principal that the command runs as, and those that a stack has made.
+        The machine's identities are the principal that the command runs as, and those that a stack has made. The
+        former is in the request's path, and is also the answer to a request that names no identity.
         """
         own = request.match_info["principal"]
         for parameter, output in _IDENTITY_OUTPUT_BY_PARAMETER.items():

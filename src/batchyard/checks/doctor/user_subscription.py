@@ -10,7 +10,9 @@ from batchyard.plan.survey import Survey, Target, Unread
 
 
 def judge_batch_role(target: Target, survey: Survey) -> Iterator[Diagnosis]:
+    """Reports whether Batch's own principal has the role with which it makes nodes in the subscription."""
     principal = target.spec.account.batch_service_object_id
+    # The config has this id exactly when the account is in user-subscription mode.
     if principal is None:
         return
     title = RIGHTS[Role.BATCH_ORCHESTRATION].title
@@ -28,8 +30,8 @@ def judge_batch_role(target: Target, survey: Survey) -> Iterator[Diagnosis]:
 def judge_terms(survey: Survey) -> Iterator[Diagnosis]:
     """Reports whether the subscription has accepted each image's marketplace terms.
 
-    In this mode the subscription buys the nodes' images itself, so it must accept the terms of each that has a purchase
-    plan.
+    In user-subscription mode the subscription buys the nodes' images itself, so it must accept the terms of each that
+    has a purchase plan.
     """
     for image, terms in sorted(survey.image_terms.items()):
         name = ":".join(image)

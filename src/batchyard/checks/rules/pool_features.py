@@ -30,12 +30,14 @@ _EXTENSIONS = Setting("extensions", f"{MACHINE}.extensions")
 
 # This matches an assignment of anything but 0, and not a comparison with `==`.
 _ASKS_FOR_SPOT = re.compile(r"\$TargetLowPriorityNodes\s*=(?!=|\s*0\s*(;|$))")
+# This matches the D and E series from version 5 on.
 _SIZE_WITHOUT_CACHE = re.compile(r"Standard_[DE].*_v([5-9]|\d\d)")
 
 
 def _may_have_spot_nodes(rendered: Rendered) -> bool:
     if rendered.most:
         return rendered.most.spot > 0
+    # A formula of the user's own decides, so only its text can tell.
     return bool(_ASKS_FOR_SPOT.search(str(rendered.value(_FORMULA))))
 
 
@@ -43,15 +45,15 @@ def _ephemeral_disk(rendered: Rendered) -> Iterator[Problem]:
     if not rendered.value(_EPHEMERAL):
         return
     size = rendered.pool.vm_size
-    with_cache = "Use a managed disk, or a size with a cache, such as Standard_D4ds_v4."
+    cache_fix = "Use a managed disk, or a size with a cache, such as Standard_D4ds_v4."
     if _may_have_spot_nodes(rendered):
         message = "Batch gives no ephemeral system disk to a Spot node."
         yield rendered.problem(_EPHEMERAL, message, "Use a managed disk, or only dedicated nodes.")
     if catalogue.lacks(rendered.pool.size, "ephemeralOSDisk"):
-        yield rendered.problem(_EPHEMERAL, f"{size} cannot hold an ephemeral system disk.", with_cache)
+        yield rendered.problem(_EPHEMERAL, f"{size} cannot hold an ephemeral system disk.", cache_fix)
     elif _SIZE_WITHOUT_CACHE.fullmatch(size):
         message = f"Batch puts an ephemeral disk in the VM's cache, and sizes as new as {size} mostly have none."
-        yield rendered.problem(_EPHEMERAL, message, with_cache, "warning")
+        yield rendered.problem(_EPHEMERAL, message, cache_fix, "warning")
     if rendered.word(_CACHING) not in ("", "readonly"):
         message = "Batch accepts this, but a VM's ephemeral disk takes only read-only caching, so it may not apply."
         yield rendered.problem(_CACHING, message, "Remove it.", "warning")
@@ -76,7 +78,7 @@ def _os_upgrades(rendered: Rendered) -> Iterator[Problem]:
     for setting in pinned_versions:
         message = "Automatic upgrades follow the image's newest version, and this fixes one."
         yield rendered.problem(setting, message, "Leave the version out, or remove osUpgrades.")
-    # Azure accepts a body that leaves this setting out.
+    # Only a Windows Update that is switched on explicitly is a problem. Azure accepts a body that leaves it out.
     if rendered.pool.is_windows and rendered.value(_WINDOWS_UPDATE):
         message = "Azure refuses Windows Update beside automatic upgrades of the image."
         yield rendered.problem(_WINDOWS_UPDATE, message, "Keep one of the two.")
@@ -88,11 +90,13 @@ def _start_task_container(rendered: Rendered) -> Iterator[Problem]:
     pool = rendered.pool
     if not rendered.value(_CONTAINERS):
         yield rendered.problem(_START_CONTAINER, "This is not a container pool.", "Add `containers: {}` to the pool.")
-    on_the_node = needs_admin(pool)
+    # These config keys add steps to the start task that must run on the node itself. An override of the command line
+    # drops those steps.
+    node_setup_keys = needs_admin(pool)
     if pool.applications:
-        on_the_node.append("applications")
-    if on_the_node and not rendered.is_patched(_START_COMMAND):
-        message = f"The start task also sets up {' and '.join(on_the_node)}, which would happen in the container."
+        node_setup_keys.append("applications")
+    if node_setup_keys and not rendered.is_patched(_START_COMMAND):
+        message = f"The start task also sets up {' and '.join(node_setup_keys)}, which would happen in the container."
         fix = "Run the start task on the node, with `admin: true` and a `docker run` among its commands."
         yield rendered.problem(_START_CONTAINER, message, fix, rendered.mild_for_override(_START_CONTAINER))
 
@@ -105,7 +109,9 @@ def _windows_start_container(rendered: Rendered) -> Iterator[Problem]:
     for account in rendered.items(_USERS):
         if value_at(account, "name") == value_at(identity, "userName"):
             user = account
-    if str(value_at(user, "elevationLevel")).lower() != "admin" or rendered.pool.start_task.admin is False:
+    runs_as_admin = str(value_at(user, "elevationLevel")).lower() == "admin"
+    # The plan makes the automatic user an admin here even against `admin: false`, so the body does not show that key.
+    if not runs_as_admin or rendered.pool.start_task.admin is False:
         message = "Batch runs a Windows container only for an admin."
         severity = rendered.mild_for_override(_START_CONTAINER)
         yield rendered.problem(_START_CONTAINER, message, "Run the start task as an admin.", severity)
@@ -162,6 +168,7 @@ SIZE_RULES = (
     rendered_rule("ephemeral-disk", _ephemeral_disk),
     rendered_rule("accelerated-networking", _accelerated_networking),
 )
+"""What these rules find depends on the VM size, so they are also applied to each of a pool's `fallbackSizes`."""
 RULES = (
     *SIZE_RULES,
     rendered_rule("os-upgrades", _os_upgrades),

@@ -15,7 +15,8 @@ _HEAVY_LOAD = 10_000
 def nodes_kept_on_purpose(pool: SurveyedPool, now: datetime) -> int:
     """Returns how many nodes the pool is declared to have when there is no work."""
     if pool.formula:
-        # Working hours may have ended since the formula last ran.
+        # Working hours may have ended since the formula last ran, and the pool keeps its nodes until the next run. So
+        # the formula is also tried just over one interval ago, and at its last run, and the largest answer counts.
         times = [now, now - pool.interval - timedelta(minutes=1)]
         if pool.state.formula_run_time:
             times.append(datetime.fromisoformat(pool.state.formula_run_time))
@@ -26,9 +27,12 @@ def nodes_kept_on_purpose(pool: SurveyedPool, now: datetime) -> int:
     return sum(pool.state.target)
 
 
-def is_outside_working_hours(pool: SurveyedPool, now: datetime, lately: timedelta) -> bool:
-    """Tells whether the formula allows no node now, or did not `lately` ago, but does at other times of the week."""
-    if not pool.formula or 0 not in _sizes(pool, [now, now - lately], _HEAVY_LOAD):
+def is_outside_working_hours(pool: SurveyedPool, now: datetime, grace: timedelta) -> bool:
+    """Tells whether the formula allows nodes at some times of the week, but none now, or none a while ago.
+
+    :param grace: This is how long ago. A pool whose working hours began since then may still be getting its nodes.
+    """
+    if not pool.formula or 0 not in _sizes(pool, [now, now - grace], _HEAVY_LOAD):
         return False
     try:
         week = moments(pool.formula, now.date())

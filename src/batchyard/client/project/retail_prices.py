@@ -14,7 +14,7 @@ from batchyard.errors import BatchyardError
 
 URL = "https://prices.azure.com/api/retail/prices"
 MOST_PAGES = 50
-"""One query may have this many pages. The longest, for the VMs of a large region, has about ten."""
+"""A query is given up after this many pages. The longest, for the VMs of a large region, has about ten."""
 BACKOFF_SECONDS = 1.0
 _RETRIES = 6
 _TIMEOUT_SECONDS = 60
@@ -27,6 +27,7 @@ class _Page(BaseModel):
 
 
 def fetch_prices(region: str, currency: str, day: date) -> PriceList:
+    """Fetches the list prices of a region, and keeps those that hold on `day`."""
     # The waits double, and come to about a minute. `Retry-After` is not followed, because it has no bound.
     retry = Retry(
         total=_RETRIES,

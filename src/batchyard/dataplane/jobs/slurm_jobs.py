@@ -16,9 +16,15 @@ from batchyard.plan.wire import OWNER_KEY, Body, pairs
 from batchyard.slurm.cluster import JOB_STATE_KEY, RETIRED
 from batchyard.spec.times import format_duration
 
+_SERVING = "serving"
+"""A node job has this mark until it gets `RETIRED`."""
+
 
 def node_job_owner(stack_owner: str) -> str:
-    """Returns the owner's mark of a node job. It differs from that of the stack's other jobs, which follow a roll."""
+    """Returns the owner that a node job's metadata names.
+
+    It is not the stack's usual one, so that what is done to all of a stack's jobs, as in a roll, leaves a node job out.
+    """
     return f"{stack_owner}#slurm"
 
 
@@ -32,7 +38,9 @@ class NodeJob:
     batch: Batch
     id: str
     pool: str
+    """This is the pool's name in the config, for messages."""
     owner: str
+    """This is the owner that the stack's other jobs name in their metadata."""
 
     def is_active(self) -> bool:
         job = self.batch.find(path("jobs", self.id), "state")
@@ -44,15 +52,19 @@ class NodeJob:
             self._revive_or_delete()
         with ignoring("JobExists"):
             self.batch.send(
-                "POST", "/jobs", {"id": self.id, "poolInfo": {"poolId": pool_id}, **self._marked("serving")}
+                "POST", "/jobs", {"id": self.id, "poolInfo": {"poolId": pool_id}, **self._metadata(_SERVING)}
             )
-        self._mark("serving")
+        # A job that was there already may still be marked as retired.
+        self._mark(_SERVING)
 
     def retire(self, policy: DrainPolicy) -> None:
         """Marks the job as retired, waits for its tasks to go, and deletes it.
 
-        The reconciler sees the mark, lets Slurm drain the nodes, and deletes each task when its node is free.
+        The reconciler sees the mark, lets Slurm drain the nodes, and deletes each task when its node is free. If
+        tasks are left at the timeout, the job is marked as serving again and this raises, unless the policy is to
+        requeue.
         """
+        # A job that has ended or is gone has no nodes to wait for.
         with ignoring("JobNotFound", "JobBeingDeleted", "JobCompleted"):
             self._mark(RETIRED)
             names: list[str] = []
@@ -63,7 +75,7 @@ class NodeJob:
                     break
                 self.batch.progress(f"{self.pool}: Slurm is draining {', '.join(names)}")
             if names and not policy.requeue:
-                self._mark("serving")
+                self._mark(_SERVING)
                 raise BatchyardError(
                     f"Slurm still has the node(s) {', '.join(names)} after {format_duration(policy.timeout)}, so they "
                     f"were kept. Run the command again when their jobs have ended, or set "
@@ -78,19 +90,18 @@ class NodeJob:
         if job and job["state"].lower() in (*ENDED, "deleting"):
             delete_job(self.batch, self.id)
 
-    def _marked(self, state: str) -> dict[str, object]:
+    def _metadata(self, state: str) -> dict[str, object]:
         """Returns the job's metadata, which tells the reconciler whether the job is serving or retired."""
-        # With an owner of its own, it is not among the jobs that an action on all of a stack's jobs reaches.
         return {"metadata": pairs({OWNER_KEY: node_job_owner(self.owner), JOB_STATE_KEY: state})}
 
     def _mark(self, state: str) -> None:
-        self.batch.send("PATCH", path("jobs", self.id), self._marked(state))
+        self.batch.send("PATCH", path("jobs", self.id), self._metadata(state))
 
 
 def cluster_view(
     batch: Batch, prefix: str, name_of: Callable[[str], str]
 ) -> tuple[list[SlurmPoolView], list[SlurmNodeView]]:
-    """Lists a cluster's pools, and its nodes that are up or starting.
+    """Lists a cluster's pools, and its nodes that are up, are starting or have failed.
 
     :param prefix: What the ids of the cluster's node jobs begin with.
     :param name_of: Gives a pool's name in the config from its id.
@@ -101,6 +112,7 @@ def cluster_view(
         pool_id = job["poolInfo"]["poolId"]
         pool = batch.find(path("pools", pool_id))
         if pool is None:
+            # The job has outlived its pool, and so has no nodes.
             continue
         machines = batch.list(path("pools", pool_id, "nodes"), select="id,ipAddress")
         addresses = {machine["id"]: machine.get("ipAddress") for machine in machines}

@@ -14,10 +14,15 @@ MASK = "[secret]"
 # Quoting and wrapping put these between the characters of a secret. An encoded web form has `+` for a space.
 _FILLERS = "'\"\\$`^+|>\r\n\t\0"
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+# This is what follows the last letter or digit of a base64 core: symbols, one more character, and the padding.
 _BASE64_EDGE = re.compile(r"[+/_-]*[A-Za-z0-9]?=*")
 # A shorter secret is part of many words, so it counts only where it stands alone.
 _SHORTEST_INSIDE_A_WORD = 4
+# One line of a secret is looked for by itself only if it is this long.
 _SHORTEST_LINE = 8
+# A secret is found with spaces between its characters only if it is this long.
+_SHORTEST_WITH_SPACES = 8
+# A piece of base64 is looked for by its letters and digits only if it has this many.
 _SHORTEST_BASE64 = 6
 # This many letters and digits in a row are hidden, from wherever in a secret they come.
 _FRAGMENT = 20
@@ -48,7 +53,8 @@ def _spans(text: str, secrets: Iterable[str]) -> Iterator[Span]:
         for search in searches:
             for start, end in search.spans(text, view, letters):
                 # A text may be masked twice, and a secret may be the word "secret".
-                if MASK not in text[max(0, end - len(MASK)) : start + len(MASK)]:
+                is_inside_a_mask = MASK in text[max(0, end - len(MASK)) : start + len(MASK)]
+                if not is_inside_a_mask:
                     yield start, end
 
 
@@ -62,6 +68,7 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
     return merged
 
 
+# This class and `_Search` have no repr, since that would show the secret.
 @dataclass(frozen=True, repr=False)
 class _Pieces:
     """Texts to find by their letters and digits alone, whole or in part."""
@@ -73,6 +80,7 @@ class _Pieces:
 
     @classmethod
     def of(cls, texts: Iterable[str], shortest: int) -> "_Pieces":
+        """Makes the pieces of the texts. A text with fewer than `shortest` letters and digits is left out."""
         pieces = {_NOT_ALPHANUMERIC.sub("", text) for text in texts}
         short = {piece for piece in pieces if shortest <= len(piece) < _FRAGMENT}
         fragments = set()
@@ -102,6 +110,7 @@ class _Search:
     patterns: tuple[re.Pattern[str], ...]
     plain: _Pieces
     encoded: _Pieces
+    """These are the pieces of the secret's base64."""
 
     def spans(self, text: str, view: View, letters: View) -> Iterator[Span]:
         """Yields where the secret is in `text`. `view` is one unescaping of it, and `letters` its alphanumerics."""
@@ -113,7 +122,7 @@ class _Search:
 
 @functools.lru_cache(maxsize=256)
 def _search_for(secret: str) -> _Search:
-    # The `echo` of dash acts on backslashes.
+    # The `echo` of the shell dash turns backslash escapes into the characters that they stand for.
     spellings = {secret, without_backslash_escapes(secret)}
     # A log may hold only one line of a key or certificate.
     lines = {line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_LINE} - {secret}
@@ -127,7 +136,9 @@ def _search_for(secret: str) -> _Search:
         # PowerShell encodes text as UTF-16.
         encodings += _base64_cores(secret.encode("utf-16-le", errors="replace"))
     if len(secret) < _FRAGMENT:
-        # These may have too few letters for a piece. A core of a secret of three bytes would be in many words.
+        # The base64 of a short secret may have too few letters and digits for `_Pieces`, so it gets patterns too. It
+        # may have been encoded with the newline that `echo` adds, or in the alphabet for URLs. The cores of a secret of
+        # up to three bytes are left out, since they would be in many words.
         whole = [base64.b64encode(content + ending).decode() for ending in (b"", b"\n")]
         cores = list(_base64_cores(content)) if len(content) >= _SHORTEST_INSIDE_A_WORD else []
         for text in whole + cores:
@@ -145,10 +156,13 @@ def _visible(text: str) -> list[str]:
 
 
 def _pattern(text: str) -> str:
-    """Matches the text with fillers between its characters. It never backtracks, so no log can make it slow."""
+    """Returns a pattern that matches the text with up to 64 fillers between any two of its characters.
+
+    It never backtracks, so no log can make it slow.
+    """
     first, *rest = _visible(text)
     fillers = set(_FILLERS) | {character for character in text if character.isspace()}
-    if len(text) >= _SHORTEST_LINE:
+    if len(text) >= _SHORTEST_WITH_SPACES:
         fillers.add(" ")
     pattern = re.escape(first)
     for character in rest:
@@ -174,7 +188,10 @@ def _base64_cores(content: bytes) -> Iterator[str]:
 
 
 def _with_base64_edges(text: str, start: int, end: int) -> Span:
-    """Widens a core's span by the character on each side, since those hold a few bits of the secret."""
+    """Widens a core's span by the character on each side, since those hold a few bits of the secret.
+
+    A core is found by its letters and digits alone, so base64's symbols at its ends are first added to the span.
+    """
     while start and text[start - 1] in "+/_-":
         start -= 1
     if text[start - 1 : start].isalnum():

@@ -10,12 +10,16 @@ from batchyard.dataplane.storage.drafts import is_draft
 
 _LONGEST_BLOB_NAME = 1024
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-"""Python shows the bytes of a file name that is not UTF-8 as surrogates."""
+"""These are the control characters and the surrogates. Python shows the bytes of a file name that is not UTF-8 as
+surrogates."""
 _NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$')
 
 
 def place_in(folder: Path, name: str) -> Path:
-    """Returns the path of a relative name in a resolved folder. It refuses a name that leads anywhere else."""
+    """Returns the path in `folder` at which a blob of this relative name is saved. Refuses a name that leads elsewhere.
+
+    `folder` must have its links resolved already, since it is compared with a path that has.
+    """
     steps = name.split("/")
     if "\\" in name or "\0" in name or any(step in ("", ".", "..") for step in steps):
         raise BlobProblem(f"{name}: such a name could lead out of the folder. Rename the blob.")
@@ -51,7 +55,12 @@ def blob_name_problem(name: str) -> str | None:
 
 
 def files_under(folder: Path, problems: list[str], above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, int]]:
-    """Yields each file with its size. Links are followed, and what cannot be read is added to `problems`."""
+    """Yields each file with its size, except for the drafts that unfinished downloads have left.
+
+    Links are followed, and what cannot be read is added to `problems`.
+
+    :param above: The recursion passes the folders that it is inside, to notice a link that leads in a circle.
+    """
     real_folder = folder.resolve()
     if real_folder in above:
         problems.append(f"{folder}: it links to a folder that contains it. Remove the link.")

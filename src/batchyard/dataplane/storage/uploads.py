@@ -26,10 +26,12 @@ from batchyard.spec.times import format_duration
 T = TypeVar("T")
 
 _ZIP_EPOCH = (1980, 1, 1, 0, 0, 0)
+"""Every file in a zip gets this time, which is the earliest that the format can hold."""
 _UNIX = 3
+"""With this code, a zip says that an entry was made on Unix, and so has a Unix mode."""
 _RETRIES: dict[str, Any] = {"retry_total": 6, "initial_backoff": 1, "increment_base": 2}
 _BY_NETWORK = "AuthorizationFailure"
-"""Storage gives this code when its network rules refuse a caller. A change to them takes a while too, like a role."""
+"""Storage gives this code when its network rules refuse a caller. A change to them takes a while to work."""
 _FILES_GRANT = "account.deployers gives it, and so does account.submitters if a pool has jobAccess.localFiles."
 _NETWORK_FIX = (
     "The account's network rules keep this machine out, as `storage.publicAccess: false` does. "
@@ -47,6 +49,7 @@ def write_zip(folder: Path, target: IO[bytes]) -> None:
             mode = 0o100755 if is_executable(file) else 0o100644
             # A zip keeps the Unix mode in the upper half of this field.
             entry.external_attr = mode << 16
+            # `zipfile` must know the size beforehand, to use the 64-bit format for a file that needs it.
             entry.file_size = file.stat().st_size
             with file.open("rb") as source, archive.open(entry, "w") as packed:
                 shutil.copyfileobj(source, packed)
@@ -54,7 +57,10 @@ def write_zip(folder: Path, target: IO[bytes]) -> None:
 
 @contextlib.contextmanager
 def _open_content(digest: str, path: str | None, text: str | None = None) -> Iterator[IO[bytes]]:
-    """Opens a file as it is, a folder as a zip, or else the given text."""
+    """Opens a file as it is, a folder as a zip, or else the given text.
+
+    `digest` is what the plan found at `path`. A file or folder that no longer has it is refused.
+    """
     if path is None:
         yield io.BytesIO((text or "").encode())
     elif not Path(path).exists() or content_digest(Path(path)) != digest:
@@ -72,6 +78,7 @@ class Uploader:
     """Puts local files and application packages into storage, and waits for a new role to start working."""
 
     open = staticmethod(_open_content)
+    """This opens the content that `put_file` and `put_package` take."""
 
     def __init__(self, account_url: str, sign_in: SignIn, access_timeout: timedelta, progress: Progress) -> None:
         cloud = sign_in.cloud(account_url)
@@ -84,7 +91,10 @@ class Uploader:
         self._upload(self._blob(container_url, name), content, "This principal", _FILES_GRANT)
 
     def put_upload(self, container_url: str, name: str, upload: Upload, root: Path) -> None:
-        """Uploads what a plan asks for, whose path starts at `root`. A bundle that is there is not packed again."""
+        """Uploads what a plan asks for. The upload's path is relative to `root`.
+
+        A blob is named after its content, so a bundle whose blob exists is neither packed nor uploaded again.
+        """
         if not upload.bundle:
             path = str(root / upload.path) if upload.path else None
             with self.open(upload.digest, path, upload.text) as content:
@@ -114,7 +124,10 @@ class Uploader:
         self._patiently(delete, f"write the blob {_place(blob)}", "This principal", "Contributor", _FILES_GRANT)
 
     def list_names(self, container_url: str, prefix: str) -> Iterator[str]:
-        """Lists a container's blobs, without the folders that a hierarchical account lists among them."""
+        """Lists a container's blobs, without the folders that a hierarchical account lists among them.
+
+        Such a folder has `hdi_isfolder` in its metadata.
+        """
         account_url, _, name = container_url.rpartition("/")
         container = ContainerClient(account_url, name, credential=self._credential, **_RETRIES)
         pages = container.list_blobs(prefix or None, include=["metadata"]).by_page()
@@ -162,7 +175,8 @@ class Uploader:
     def _patiently(self, action: Callable[[], T], task: str, who: str, role: str, how_to_grant: str) -> T:
         """Runs the action, and repeats it while storage refuses it, since a new role takes minutes to work.
 
-        The other arguments are only words for the progress and the errors.
+        The other arguments are only words for the progress and the errors. `task` completes "Could not …", and `role`
+        is the last word of the Storage Blob Data role that `who` needs.
         """
         code = ""
         for _ in polls(self._timeout):

@@ -13,6 +13,7 @@ from batchyard.spec.base import suggest
 PLACEHOLDER = re.compile(r"<[A-Za-z][^<>|&;\n]{2,}(?<! )>(?!\w)")
 """Shipyard's recipes have texts such as `<batch account name>` where their user must fill something in."""
 _UNUSED = "It has no effect with the other imported settings."
+"""The report has this note for a key that could have been carried over, and that the importer never read."""
 
 
 class Verdict(NamedTuple):
@@ -27,6 +28,8 @@ class Verdict(NamedTuple):
 @dataclass(eq=False)
 class Node:
     """A node is one key or list item of a file. An absent key is an empty node, so that any path can be followed.
+
+    The methods `changed`, `partly_kept` and `unsupported` each give the node that verdict, with a note for the report.
 
     `text`, `texts`, `number`, `is_on`, `is_off` and `filled_in_text` all mark the node as read, and the report then
     counts it as carried over. To look at a node without that, test its truth or take its `value`.
@@ -126,7 +129,8 @@ class Node:
     def leaves(self) -> Iterator["Node"]:
         """Yields the keys that the report lists. A list of scalars counts as one key."""
         branches = [*self.children.values(), *(item for item in self.items if item.children)]
-        if not branches and self.parent is not None:
+        is_whole_file = self.parent is None
+        if not branches and not is_whole_file:
             yield self
         for branch in branches:
             yield from branch.leaves()
@@ -185,6 +189,7 @@ class Node:
         known_names = section.key.children if section is not None and section.key else {}
         hint = suggest(outermost.name, known_names)
         # Without a close match, the hint would list every key of the section.
-        if hint.startswith("Did"):
+        has_close_match = hint.startswith("Did")
+        if has_close_match:
             return f"{note} {hint}"
         return note

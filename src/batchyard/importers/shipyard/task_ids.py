@@ -13,8 +13,10 @@ from batchyard.importers.shipyard.factories import Expansion
 from batchyard.importers.shipyard.source import Node
 
 LONGEST_ID = 64
+"""Batch allows the id of a job or task this many characters."""
 
-# A sweep whose size the import cannot know counts as this large. The tasks after it cannot be numbered.
+# A sweep whose size the import cannot know counts as this large. So a number that reaches this shows that such a sweep
+# came earlier, and that Shipyard's id for the task cannot be known.
 _UNKNOWN_SIZE = 10**12
 _SHIPYARDS_PREFIX = "task-"
 _SHIPYARDS_WIDTH = 5
@@ -59,32 +61,34 @@ class TaskIds:
         self._draft = draft
         self._job = job
         self._given_ids = {task["id"].text.lower() for task in tasks_of(job)}
-        self._next_numbers: dict[str, int] = {}
+        self._next_number_by_prefix: dict[str, int] = {}
         self._keys_by_given_id: dict[str, str] = {}
-        self._sweeps: dict[str, _NumberedIds] = {}
+        self._sweep_ids_by_key: dict[str, _NumberedIds] = {}
         self.sources: dict[str, Node] = {}
-        """Each key gives the task of Shipyard's that it was made for."""
+        """These are the tasks of Shipyard's file, each under the key that it has been given."""
 
     def add(self, task: Node, expansion: Expansion) -> str:
         """Gives a task its key, and returns that.
 
-        If it is a sweep of a known size, that sweep also gets its `firstId`.
+        If the task is a sweep of a known size, this also writes `firstId` into `expansion.sweep`. Where Shipyard's ids
+        cannot be known, that numbers the sweep from 0 under its own key.
         """
         prefix, width = self._id_form(task)
-        first = self._next_numbers.get(prefix) or self._first_free_number(prefix)
+        first = self._next_number_by_prefix.get(prefix) or self._first_free_number(prefix)
         ids = _NumberedIds(prefix, width, range(first, first + (expansion.size or _UNKNOWN_SIZE)))
-        if expansion.sweep or not task["id"]:
-            self._next_numbers[prefix] = first + len(ids.numbers)
+        uses_generated_ids = bool(expansion.sweep) or not task["id"]
+        if uses_generated_ids:
+            self._next_number_by_prefix[prefix] = first + len(ids.numbers)
 
         key = self._key(task, ids, is_sweep=bool(expansion.sweep))
         self.sources[key] = task
         if task["id"]:
             self._keys_by_given_id[task["id"].text] = key
         if expansion.sweep:
-            self._sweeps[key] = ids
+            self._sweep_ids_by_key[key] = ids
             if expansion.size:
-                can_be_numbered = ids.numbers.stop < _UNKNOWN_SIZE
-                expansion.sweep["firstId"] = ids.first_id if can_be_numbered else f"{key}-0"
+                are_ids_known = ids.numbers.stop < _UNKNOWN_SIZE
+                expansion.sweep["firstId"] = ids.first_id if are_ids_known else f"{key}-0"
         return key
 
     def dependencies(self, key: str) -> list[str | Config]:
@@ -99,6 +103,7 @@ class TaskIds:
         return [*self._keys_for(task["depends_on"], named_ids), *self._range_dependencies(task["depends_on_range"])]
 
     def _key(self, task: Node, ids: _NumberedIds, *, is_sweep: bool) -> str:
+        """Chooses a task's key. For a single task, that is the id that it has in Shipyard, if that can be known."""
         if task["id"]:
             return config_name(task["id"], "task", self.sources, LONGEST_ID)
         if is_sweep:
@@ -130,6 +135,7 @@ class TaskIds:
         return max(used) + 1 if used else 0
 
     def _range_dependencies(self, source: Node) -> list[str | Config]:
+        """Converts `depends_on_range`. It stays a range only if each of its numbers is the key of a task."""
         if not source:
             return []
         ends = [int(text) for text in source.texts]
@@ -142,12 +148,15 @@ class TaskIds:
         return [*self._keys_for(source, task_ids)]
 
     def _keys_for(self, source: Node, task_ids: list[str]) -> list[str]:
-        """Returns the keys of the entries that make these tasks, since `dependsOn` names entries and not ids."""
+        """Returns the keys of the entries that make these tasks, since `dependsOn` names entries and not ids.
+
+        The import's report is told at `source` if a task is unknown, or if a whole sweep has to stand in for one.
+        """
         keys = {task_id: self._key_for(task_id) for task_id in task_ids}
         unknown_ids = [task_id for task_id, key in keys.items() if key is None]
         if unknown_ids:
             source.unsupported(f"This file's job has no task {unknown_ids[0]}. Put both tasks in one job.")
-        elif any(key in self._sweeps and key != task_id for task_id, key in keys.items()):
+        elif any(key in self._sweep_ids_by_key and key != task_id for task_id, key in keys.items()):
             source.partly_kept("It waits for the whole sweep that makes these tasks.")
         return list(dict.fromkeys(key for key in keys.values() if key))
 
@@ -156,7 +165,7 @@ class TaskIds:
             return self._keys_by_given_id[task_id]
         if task_id in self.sources:
             return task_id
-        for key, ids in self._sweeps.items():
+        for key, ids in self._sweep_ids_by_key.items():
             if task_id in ids:
                 return key
         return None

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 _MOST_CHARACTERS = 2000
+"""The spans that are stored together may take this much of a job's metadata."""
 
 
 class Spans(NamedTuple):
@@ -57,7 +58,7 @@ def spans_for(
     """Returns spans that include the wanted tasks and none of the others.
 
     Each wanted task gets a span of its own if there is room. Otherwise neighbours share one. The spans in `beside` are
-    stored in the same place, and so leave less room.
+    stored in the same place, and so leave less room. The tasks that still do not fit are counted in `left_out`.
     """
     runs = _runs(wanted, others)
     room = _MOST_CHARACTERS - len(" ".join(beside))

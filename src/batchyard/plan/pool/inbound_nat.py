@@ -9,12 +9,14 @@ from batchyard.spec import NetworkSpec, PoolSpec
 # Priorities must differ across all of a pool's rules, so each NAT pool gets a block of them.
 _FIRST_POOL_PRIORITY = 200
 _PRIORITIES_PER_NAT_POOL = 100
+# A subnet's rules take these, which lie after batchyard's rules of fixed priority and within Azure's limit of 4096.
 _SUBNET_PRIORITIES = range(1000, 4000)
 # Azure allows a rule's name 80 characters, and a hash follows this stem.
 _LONGEST_RULE_STEM = 70
 
 
 def nat_pools(pool: PoolSpec) -> list[Body]:
+    """Returns the NAT pools of a pool's body. Each admits its `allowFrom`, and its last rule denies everyone else."""
     bodies = []
     for index, (name, nat) in enumerate(sorted(pool.inbound_nat.items())):
         first_priority = _FIRST_POOL_PRIORITY + _PRIORITIES_PER_NAT_POOL * index

@@ -1,4 +1,8 @@
-"""These are the open questions about resizes, schedules, nodes' ids and node users on Batch's data plane."""
+"""These are the open questions about resizes, schedules, nodes' ids and node users on Batch's data plane.
+
+Each is a row of the table in docs/limits.md. Its first reading is the sandbox's default. A "recording" is a log of real
+Batch traffic, from the tests of Microsoft's own SDKs and tools.
+"""
 
 from batchyard.sandbox.readings.question import Question
 

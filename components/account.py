@@ -89,9 +89,11 @@ class Account(pulumi.ComponentResource):
         self._uploads_from = uploads_from
         self._storage_key = storage_key
         self._key: CustomerKey | None = None
+        # This is the name that the account has in Azure. It stays None for an account that the stack does not make.
         self._deployed_name: pulumi.Output[str] | None = None
-        self._account_name = group.chosen_name("account", name) or group.names.account(name)
+        self._name_before_overrides = group.chosen_name("account", name) or group.names.account(name)
         self.principals = Principals(self.spec, group, self)
+        # Whatever calls the account waits for these.
         prerequisites: list[pulumi.Resource] = []
         if self.spec.existing:
             self._look_up(self.spec.existing)
@@ -120,14 +122,18 @@ class Account(pulumi.ComponentResource):
 
     @property
     def takes_packages(self) -> bool:
-        """Tells whether the account can have applications, which need auto-storage that has no firewall."""
+        """Tells whether the account can have applications, which need auto-storage that has no firewall.
+
+        An existing account's auto-storage is not the stack's, and is taken to be fit for them.
+        """
         return bool(self.spec.existing) or (self.spec.auto_storage and EVERY_ADDRESS in self._uploads_from)
 
     @cached_property
     def package_grants(self) -> list[Assignment]:
         """Returns the role assignments that let nodes read application packages.
 
-        They are declared when a pool first needs them.
+        They are declared when a pool first needs them. An existing account has its own auto-storage and node identity,
+        and the stack assigns no role between those.
         """
         if self.spec.existing:
             return []
@@ -153,11 +159,15 @@ class Account(pulumi.ComponentResource):
 
     @cached_property
     def _encryption(self) -> Encryption:
+        """Returns the encryption of the account and its auto-storage. `_create` sets `_key` before this is read."""
         return Encryption(f"{self._label}.encryption", self, batch=self._key, storage=self._key or self._storage_key)
 
     @cached_property
     def _auto_storage(self) -> AutoStorage:
-        """Declares the storage account that holds packages and uploaded files."""
+        """Declares the storage account that holds packages and uploaded files.
+
+        Beside an existing Batch account, it holds only the files.
+        """
         if not self.spec.auto_storage:
             raise pulumi.RunError(
                 f"A pool or job has local files to upload, and the account {self._label} has autoStorage: false. "
@@ -198,11 +208,12 @@ class Account(pulumi.ComponentResource):
     def _create(self, before_network: bool) -> None:
         name = self._label
         group = self._group
-        self.planned_name = self.spec.overrides.get("accountName") or self._account_name
+        self.planned_name = self.spec.overrides.get("accountName") or self._name_before_overrides
         guard = self._guard()
-        # The guard's id is the name that the account was made with, which a renamed stack would no longer generate. A
-        # name from the config's `names` needs no record, since an account that has another fails the deploy.
-        self._deployed_name = known_or(None if group.chosen_names.account else guard.id, self.planned_name)
+        # The guard's id is the name that the account was made with, which a renamed stack would no longer generate. If
+        # the config's `names` chooses the name, that record is not needed: the deploy fails if the account has another.
+        recorded_name = None if group.chosen_names.account else guard.id
+        self._deployed_name = known_or(recorded_name, self.planned_name)
         # The account's identity is user-assigned, so that it has its role before the account first uses it.
         identity = identity_for(f"{name}.service", self.spec.identity, group, self)
         if self.spec.encryption_key:
@@ -237,15 +248,16 @@ class Account(pulumi.ComponentResource):
 
         prerequisites = together(needed, self._encryption.prerequisites)
 
-        def declare(profile: Body, ignored: list[str]) -> batch.BatchAccount:
+        def declare(profile: Body, ignored_inputs: list[str]) -> batch.BatchAccount:
             return batch.BatchAccount(
                 name,
                 **arguments(batch.BatchAccountArgs, {**inputs, "networkProfile": profile}, self.spec.overrides),
-                opts=keeping_name(self, "accountName", depends_on=prerequisites, ignore_changes=ignored),
+                opts=keeping_name(self, "accountName", depends_on=prerequisites, ignore_changes=ignored_inputs),
             )
 
         account = self._behind_firewall(declare, before_network)
         if not self.spec.auto_storage:
+            # An account that once had auto-storage may stay linked to it when an update only leaves it out.
             account = account.apply(lambda resource: without_link(resource, group))
         self.id = account.apply(lambda resource: resource.id)
         self.name = account.apply(lambda resource: resource.name)
@@ -268,7 +280,7 @@ class Account(pulumi.ComponentResource):
 
     def _inputs(self, identity_id: pulumi.Output[str]) -> Body:
         return {
-            "accountName": self._account_name,
+            "accountName": self._name_before_overrides,
             "poolAllocationMode": self.spec.allocation_mode,
             "allowedAuthenticationModes": ["AAD"],
             "identity": {"type": "UserAssigned", "userAssignedIdentities": [identity_id]},
@@ -281,6 +293,7 @@ class Account(pulumi.ComponentResource):
         """Declares the account and sets `early_id`. The result resolves once the firewall admits the egress address."""
         egress_address = self._network.egress_address if self._network else None
         if before_network and self.spec.is_restricted:
+            # The firewall needs the address, which waits for the quotas, which need the account. This breaks the cycle.
             early = AccountBeforeAddress(
                 self.spec,
                 self._group,
@@ -291,7 +304,8 @@ class Account(pulumi.ComponentResource):
             )
             self.early_id = early.early_id
             return early.account
-        account = declare(network_profile(self.spec, egress_address), [])
+        ignored_inputs: list[str] = []
+        account = declare(network_profile(self.spec, egress_address), ignored_inputs)
         self.early_id = account.id
         return pulumi.Output.from_input(account)
 

@@ -33,7 +33,7 @@ class StackConfig:
     location: str
     secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict, repr=False)
     placed: Callable[[Finding], Finding] = field(default=lambda finding: finding, repr=False)
-    """A function that gives a later finding its line in the stack's file."""
+    """A function that adds the stack's file and the line to a finding that is made after the config has been read."""
 
 
 async def load_config() -> StackConfig:
@@ -54,6 +54,7 @@ async def load_config() -> StackConfig:
     findings = [*references.findings, *findings, *_certificate_findings(spec, raw.secrets)]
     findings += webhook_findings(spec, raw.secrets)
     report_findings(raw.finish(findings, spec.checks.ignore))
+    # A missing region is one of the findings, so the report has failed the run without one.
     assert raw.location
     secrets = {name: pulumi.Output.secret(value) for name, value in raw.secrets.items()}
     return StackConfig(spec, raw.location, secrets, raw.placed)
@@ -76,7 +77,10 @@ def _section_of(finding: Finding) -> str:
 
 
 def _certificate_findings(spec: StackSpec, secrets: Mapping[str, Any]) -> Iterator[Finding]:
-    """Reads each certificate only to see whether it is valid. The rules cannot, since they see no secret's value."""
+    """Reads each certificate that comes from secrets, and not from a vault, only to see whether it is valid.
+
+    The rules of `check_config` cannot do that, since they see no secret's value.
+    """
     for name, certificate in spec.certificates.items():
         try:
             if not certificate.vault_id:

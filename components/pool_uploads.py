@@ -15,7 +15,10 @@ from batchyard.spec.job import WorkSpec
 
 @dataclass(frozen=True)
 class PoolUploads:
-    """Declares uploads as children of a `Pool`, and notes those of its work in its inventory."""
+    """Declares uploads as children of a `Pool`, for its start task and for its work: its jobs and schedules.
+
+    The files of its work are also noted in its inventory, so that none is removed while a task needs it.
+    """
 
     account: Account
     inventory: PoolInventory
@@ -23,7 +26,7 @@ class PoolUploads:
 
     def for_start_task(self, uploads: Sequence[Upload]) -> dict[str, UploadedFile]:
         """Returns the files by the blob names that the plan has for them."""
-        # A file's folder is named after the pool, and stays as it is when the pool is renamed.
+        # A blob's name starts with the pool's, as its folder. The blob must stay there when the pool is renamed.
         keeping_folder = pulumi.ResourceOptions(ignore_changes=["name"])
         files = {}
         for upload in uploads:
@@ -32,7 +35,9 @@ class PoolUploads:
         return files
 
     def for_work(self, name: str, spec: WorkSpec) -> list[UploadedFile]:
-        # Release 1 named the folder as the id was typed, and not in lower case.
+        """Returns the files of the job or schedule with this name."""
+        # The folder has that name in lower case, but release 1 kept it as it was typed. The blob's name is also the
+        # resource's logical name, so an alias lets Pulumi find such a file in an older state.
         former_folder = f"jobs/{name}"
         files = []
         for blob, upload in job_uploads(name, spec).items():

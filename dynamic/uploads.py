@@ -35,7 +35,7 @@ class UploadedFileProps(ContentProps):
 class UploadedFile(dynamic.Resource, module="batchyard", name="UploadedFile"):
     """A local file or a text, uploaded as a blob.
 
-    azure-native's own resource would fail while the deployer's role is still on its way.
+    azure-native's own resource would fail while the deployer's new role does not work yet.
     """
 
     def __init__(
@@ -92,14 +92,16 @@ class ApplicationPackage(dynamic.Resource, module="batchyard", name="Application
 def _diff_place(olds: ContentProps, news: ContentProps) -> dynamic.DiffResult:
     """Compares where an upload was with where it is to go.
 
-    Content is replaced if it moves. A container's URL is unknown in the preview of any update to its account.
+    Content is replaced if it moves. The digest needs no comparing, since the name is made from it.
     """
     place = ["parentId", "name"]
+    # Only a file has a URL. It is unknown in the preview of any update to its storage account, which is no move.
     if is_known(news.get("url")):
         place.append("url")
     replaces = changed(olds, news, place)
     if not replaces and is_another_account(olds, news):
         replaces = ["account"]
+    # The old and the new place may be the same one, and a delete that came second would then remove the new upload.
     return dynamic.DiffResult(changes=bool(replaces), replaces=replaces, delete_before_replace=True)
 
 
@@ -116,17 +118,19 @@ class _FileProvider(Provider, kind="uploadedFile"):
     def update(self, _id: str, _olds: UploadedFileProps, news: UploadedFileProps) -> dynamic.UpdateResult:
         """Uploads the blob again under its name in lower case.
 
-        Release 1 named a job's folder as its id was typed. Queued tasks still fetch that blob, so it stays until the
-        resource is deleted. The resource's id remembers its name.
+        Release 1 named a job's folder with the job's name as it was typed. Queued tasks still fetch the blob from
+        there, so the old blob stays until the resource is deleted. The resource's id remembers the old name.
         """
         return dynamic.UpdateResult(self.create(news).outs)
 
     def create(self, props: UploadedFileProps) -> dynamic.CreateResult:
         upload = Upload(props["digest"], props.get("path"), props.get("text"), props.get("bundle"))
-        self.uploader(props).put_upload(props["url"], props["name"], upload, Path())
+        # Pulumi runs a provider in the project's folder, where the config's paths start.
+        self.uploader(props).put_upload(props["url"], props["name"], upload, root=Path())
         return dynamic.CreateResult(props["name"], dict(props))
 
     def delete(self, id_: str, props: UploadedFileProps) -> None:
+        # The id is the blob's first name. It differs from the present one only after `update`, which leaves two blobs.
         for name in {id_, props["name"]}:
             self.uploader(props).delete_file(props["url"], name)
 

@@ -37,6 +37,7 @@ class ListedPool(NamedTuple):
 
 
 def account_pools(workspace: Workspace) -> list[PoolView]:
+    """Returns only the rows of what `read_account_pools` reads."""
     return [pool.view for pool in read_account_pools(workspace)]
 
 
@@ -79,6 +80,7 @@ def wait_for_pool(
         Goal(Scale(), min_ready_percent, reboot_attempts=0),
         timeout,
         secrets=list(workspace.secrets.values()),
+        # This only leaves out an error's advice that the next `pulumi up` removes the nodes. None is removed here.
         keeps_nodes=False,
         only_watches=True,
         on_state=report,
@@ -122,7 +124,7 @@ def plan_resize(
 
 
 def start_resize(workspace: Workspace, resize: Resize, running_tasks: RunningTasks) -> None:
-    # A repair may have noted that it owes the pool its earlier size. If the new size is the very one that the repair
-    # left, nothing would show that someone has chosen it, and the next repair would undo it.
+    # A repair that shrinks a pool notes the earlier size, which the next repair puts back unless the size has changed
+    # since. A resize to the very size that the repair left would not show as a change, so the note is removed.
     forget_owed_scale(workspace.batch, resize.pool_id)
     set_scale(workspace.batch, resize.pool_id, Scale(resize.after), deallocation_option(running_tasks))

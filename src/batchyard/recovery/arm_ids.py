@@ -66,9 +66,11 @@ PATHS = {
 def arm_id(entry: Entry, subscription: str) -> str | None:
     """Returns a resource's id in Resource Manager, worked out from its inputs.
 
-    The result is None for a type that batchyard does not declare, or if a part of the id is a secret. A pending
-    operation holds the inputs as they are after the provider's check. So they include the name even if the provider has
-    chosen it at random.
+    The result is None for a type that batchyard does not declare, or if a part of the id is missing or is a secret,
+    which the state holds as a map and not as a string.
+
+    The entry of an interrupted create holds the inputs as they are after the provider's check. So they include the name
+    even if the provider has chosen it at random.
     """
     # batchyard makes its vaults with a dynamic provider, whose inputs have the same names as azure-native's.
     token = "keyvault:Vault" if entry.kind == "Vault" else entry.token
@@ -86,6 +88,7 @@ def arm_id(entry: Entry, subscription: str) -> str | None:
 
 def subscription_in(entries: list[Entry], entry: Entry) -> str | None:
     """Returns the subscription in which the entry's provider makes resources, if the state shows it."""
+    # A vault's provider is batchyard's dynamic one and not azure-native, so the vault has the subscription as an input.
     if entry.kind == "Vault":
         return str(entry.inputs["subscriptionId"])
     provider_reference = entry.fields.get("provider")

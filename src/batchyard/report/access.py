@@ -27,8 +27,8 @@ from batchyard.report.verdict import Concern, Item
 
 def access_items(preview: Preview, direction: Concern) -> list[Item]:
     """Returns the items that widen access, or those that narrow it."""
-    subjects = (_public_addresses, _ports, _accounts, _slurm_machines, _node_users, _slurm_users, _roles)
-    items = [item for compare in (*subjects, protection_items) for item in compare(preview)]
+    comparisons = (_public_addresses, _ports, _accounts, _slurm_machines, _node_users, _slurm_users, _roles)
+    items = [item for compare in (*comparisons, protection_items) for item in compare(preview)]
     return [item for item in items if item.concern is direction]
 
 
@@ -53,7 +53,11 @@ def _public_addresses(preview: Preview) -> Iterator[Item]:
 
 
 def _is_public(pool: PoolDescription) -> bool:
-    """`publicIps` is true, false, or a list of the user's own addresses. An override comes before it."""
+    """Tells whether a pool's nodes have a public address.
+
+    An override of Batch's setting, or of any map that holds it, decides that. Without one, `publicIps` does, which is
+    the text of true, false, or a list of the user's own addresses.
+    """
     path = f"overrides.{PROVISION}"
     while path:
         if path in pool.fields:
@@ -81,7 +85,8 @@ def _accounts(preview: Preview) -> Iterator[Item]:
             continue
         service = "Batch" if change.kind == "BatchAccount" else "storage"
         title = f"The {service} account {code(change.name)}"
-        # An override may remove the setting. Azure's default is to accept keys, but storage keeps the setting it has.
+        # An override may remove the setting. A Batch account or a new storage account then accepts keys, as is Azure's
+        # default. A storage account that exists keeps the setting that it has.
         by_default = change.kind == "BatchAccount" or change.old is None
         took_keys = change.old is not None and takes_keys(change.old, by_default=by_default)
         will_take_keys = takes_keys(change.new, by_default=by_default)
@@ -106,12 +111,16 @@ def _slurm_machines(preview: Preview) -> Iterator[Item]:
 
 
 def _sources(subject: str, old: list[str], new: list[str], verb: str = "opens to", unknown: int = 0) -> Iterator[Item]:
-    """Compares the addresses that may reach something. `unknown` counts the new ones that only the deploy will know."""
+    """Compares the addresses that may reach something, and yields an item each for those added and those lost.
+
+    :param unknown: The number of new addresses that only the deploy will know.
+    """
     added = not_within(new, old)
     if added:
         yield _wider(f"{subject} {verb} {listed(added)}.")
     lost = not_within(old, new)
-    # A single address that seems lost may be one that the preview does not know, as after a new tag.
+    # A preview does not know the address of a resource that is updated, even if only its tags change. So each unknown
+    # address may be one that seems lost. It cannot stand for a range.
     loses_a_range = any("/" in source and not source.endswith("/32") for source in lost)
     if loses_a_range or len(lost) > unknown:
         state = f"will be open only to {listed(new)}" if new else "will be **closed** to public addresses"

@@ -46,6 +46,8 @@ def _extra_cores(change: PoolChange) -> Counter[str]:
     """Returns the most cores of each quota that a roll takes on top of the old pool's."""
     assert change.old and change.new
     peak = Counter[str]()
+    # At each step of the roll, the new pool has added some nodes and the old one has released some. Either may be on
+    # any of its sizes, so the worst case is counted. On counters, `-` drops what would be negative.
     for overlap in change.overlaps:
         peak |= _most_cores(change.new, overlap.added) - _fewest_cores(change.old, overlap.released)
     return peak
@@ -57,6 +59,8 @@ def _cores_in_words(counts: Counter[str]) -> str:
 
 
 def core_items(preview: Preview) -> Iterator[str]:
+    """Yields the report's bullets on cores: how the peak changes, what the rolls add, and what is not counted."""
+    # If the preview failed before it showed what a pool was, there is nothing to compare that pool with.
     pools = [pool for pool in pool_changes(preview) if not pool.is_cut_short]
     growth, uncounted = _peak_growth(pools, preview)
     # The two totals come before the VM families.
@@ -73,12 +77,13 @@ def core_items(preview: Preview) -> Iterator[str]:
 
 def _peak_growth(pools: list[PoolChange], preview: Preview) -> tuple[Counter[str], list[str]]:
     """Returns how the pools' peak grows in each quota, and the names of the pools whose peak is not known."""
-    deleted = {change.name for change in preview.of("PoolReady") if change.new is None}
+    # A pool's `PoolReady` has the pool's name, and is deleted only when the pool leaves the config.
+    leaving_config = {change.name for change in preview.of("PoolReady") if change.new is None}
     growth = Counter[str]()
     uncounted = []
     for pool in pools:
         # A pool that is only left over from an earlier roll is no part of today's peak.
-        is_left_over = pool.new is None and pool.name not in deleted
+        is_left_over = pool.new is None and pool.name not in leaving_config
         before = _peak_cores(None if is_left_over else pool.old)
         after = _peak_cores(pool.new)
         if before is None or after is None:
@@ -90,7 +95,7 @@ def _peak_growth(pools: list[PoolChange], preview: Preview) -> tuple[Counter[str
 
 
 def _peak_cores(pool: PoolDescription | None) -> Counter[str] | None:
-    """Returns the most cores that a pool takes of each quota.
+    """Returns the most cores that a pool takes of each quota. A pool that is not there takes none.
 
     The result is None if a formula decides the pool's size, or if the cores of its VM size are not known.
     """

@@ -8,16 +8,27 @@ from batchyard.report.preview import UNKNOWN, Change, Inputs, Preview
 from batchyard.spec.resource_ids import name_of
 
 _ROLES_BY_ID = {role.value: role for role in Role}
-_KINDS_IN_ROLES = ("UserAssignedIdentity", "BatchAccount", "StorageAccount", "BlobContainer", "Vault", "Secret")
+_PRINCIPAL_AND_SCOPE_KINDS = (
+    "UserAssignedIdentity",
+    "BatchAccount",
+    "StorageAccount",
+    "BlobContainer",
+    "Vault",
+    "Secret",
+)
+"""The kinds of resource that a role may be given to, or given on."""
 
 
 def gained_roles(preview: Preview) -> Iterator[str]:
+    """Yields a sentence for each role assignment that is new, or that is really replaced."""
     kept = {change.name for change in kept_roles(preview)}
     for change in preview.of("RoleAssignment"):
-        if change.new is None or change.name in kept or (change.old is not None and not change.is_replaced):
+        stays_in_place = change.old is not None and not change.is_replaced
+        if change.new is None or change.name in kept or stays_in_place:
             continue
         verb = "must be given" if _is_external(change.new) else "gets"
         text = _sentence(change.new, change.sources, verb) or f"A role is assigned: {code(change.name)}."
+        # The logical name of a pool's identity starts with `pool.`.
         is_for_a_pool = change.sources.get("principalId", "").startswith("pool.")
         if is_for_a_pool and _role_of(change.new) is Role.BATCH_JOB_SUBMITTER:
             text += " So any task on that pool can run tasks on **every pool** of the account, with that pool's roles."
@@ -25,7 +36,8 @@ def gained_roles(preview: Preview) -> Iterator[str]:
 
 
 def lost_roles(preview: Preview) -> Iterator[str]:
-    deleted = {change.name for change in preview.of(*_KINDS_IN_ROLES) if change.new is None}
+    """Yields a sentence for each role that a principal loses on something that stays."""
+    deleted = {change.name for change in preview.of(*_PRINCIPAL_AND_SCOPE_KINDS) if change.new is None}
     for change in preview.of("RoleAssignment"):
         # A role that goes with its identity or its scope locks nobody out of anything that stays.
         if change.old and _is_lost(change.old, change.new) and deleted.isdisjoint(change.old_sources.values()):
@@ -41,6 +53,7 @@ def _is_external(assignment: Inputs) -> bool:
 def kept_roles(preview: Preview) -> list[Change]:
     """Returns the role assignments that the preview shows as replaced, and that the deploy will leave alone."""
     identities = preview.of("UserAssignedIdentity")
+    # An identity that is replaced or new has another principal, so an unknown principal may then be a real change.
     if any(identity.is_replaced for identity in identities):
         return []
     new_identities = {identity.name for identity in identities if identity.old is None}
@@ -85,12 +98,14 @@ def _role_of(assignment: Inputs) -> Role | None:
 
 
 def _principal(assignment: Inputs, sources: Mapping[str, str]) -> str:
+    """Names who holds the role, for the start of a sentence."""
     source = sources.get("principalId")
+    # An identity that the config brings has a logical name that ends in `.existing`. It is shown by its name in Azure.
     if source and source.endswith(".existing") and assignment.get("identityId", UNKNOWN) != UNKNOWN:
         return f"The identity {code(name_of(assignment['identityId']))}"
     if source and assignment.get("principalType") == "ServicePrincipal":
         return f"The identity {code(source)}"
     if source:
-        # The first deployer's later roles take their principal from the first one.
+        # The source is another role assignment: the first deployer's later roles take their principal from its first.
         return f"The principal of {code(source)}"
     return code(assignment["principalId"])

@@ -31,7 +31,8 @@ class SubscriptionFaults(Model):
     groups: dict[Guid, Many[Guid]] = {}
     """The Entra groups with these object ids have these members, who get the roles that are assigned to them."""
     guarded_vaults: Many[Lower] = ()
-    """Even an identity from outside the sandbox needs a role to use the keys of the vaults with these names."""
+    """An identity from outside the sandbox needs a role to use the keys of the vaults with these names. It may use
+    those of any other vault without one."""
     denied_actions: Many[Lower] = ()
     """A deny assignment refuses these actions to every caller, whatever its roles."""
     refused_regions: Many[Region] = ()
@@ -43,14 +44,14 @@ class SubscriptionFaults(Model):
     unregistered_providers: Many[Lower] = ()
     """The subscription is not registered for these namespaces, such as `Microsoft.Batch`."""
     batch_accounts: Count = 100_000
-    """Each region allows this many Batch accounts."""
+    """Each region allows this many Batch accounts. The default is so high that it is never in the way."""
     missing_sizes: Many[Lower] = ()
     """Neither Batch nor Compute offers these VM sizes."""
     missing_images: Many[Annotated[Lower, matching("[^:]+:[^:]+:[^:]+", "an image as PUBLISHER:OFFER:SKU")]] = ()
     """Neither Batch nor Compute offers these Marketplace images."""
     compute_cores: dict[Lower, Count] = {}
-    """Plain VMs, and nodes in user-subscription mode, have these quotas: by VM family, `cores` for the total, and
-    `lowPriorityCores` for Spot nodes. A quota that is not listed is ample."""
+    """Plain VMs, and nodes in user-subscription mode, have these quotas. Each key is a VM family, or `cores` for the
+    total, or `lowPriorityCores` for Spot nodes. A quota that is not listed is ample."""
     batch_has_role: bool = True
     """The Batch service has its role on the subscription, which an account in user-subscription mode needs."""
     image_terms: dict[Lower, Literal["accepted", "pending"]] = {}

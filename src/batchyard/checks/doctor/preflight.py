@@ -12,10 +12,12 @@ from batchyard.findings import Finding
 from batchyard.plan.survey import Survey, Target
 
 AZURE_CHECKS = "Roles, providers, the region, sizes, images and quotas"
+"""This sums up what `judge_survey` checks, for a message."""
 
 
 def judge_config(file_name: str, findings: Sequence[Finding]) -> Iterator[Diagnosis]:
     # `check` only warns of a secret that is not set. A deploy fails on it, unless an ESC environment supplies it.
+    # `check` does not read such an environment, and says so in a finding.
     imports_environment = any(finding.rule == "not-checked" and finding.path == "environment" for finding in findings)
     for finding in findings:
         status: Status = finding.severity
@@ -36,7 +38,8 @@ def not_asked(reason: str) -> Diagnosis:
 
 def judge_survey(target: Target, survey: Survey, sign_in_method: str) -> Iterator[Diagnosis]:
     yield subscription.judge_sign_in(target, survey, sign_in_method)
-    # If Azure could not be asked about the subscription, the survey ended there and has no other answers.
+    # If Azure could not be asked about the subscription, the survey ended there and has no other answers. Any
+    # survey that went on has an entry for each scope in `permissions`, even if that entry is an `Unread`.
     if not survey.permissions:
         yield not_asked("the subscription cannot be read")
         return

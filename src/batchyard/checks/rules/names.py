@@ -19,6 +19,7 @@ from batchyard.spec import StackSpec
 from batchyard.spec.base import config_key, suggest
 
 _SECTIONS_WITH_RESOURCES = ("account", "network", "storage", "pools", "certificates", "slurm", "monitoring")
+"""The rules that need the list of the stack's resources are skipped if one of these sections did not parse."""
 
 
 def _choices(spec: StackSpec) -> Iterator[tuple[str, str, Choice]]:
@@ -30,10 +31,14 @@ def _choices(spec: StackSpec) -> Iterator[tuple[str, str, Choice]]:
 
 
 def _refused_names(spec: StackSpec) -> Iterator[Problem]:
-    """Finds names that Azure would refuse. It reports each key once, though its pattern may give several."""
+    """Finds names that Azure would refuse.
+
+    One key of `names` may hold a pattern that names several resources. Only its first problem is reported.
+    """
     problems: dict[str, Problem] = {}
     for kind, _, (name, path) in _choices(spec):
         rule = KINDS[kind].rule
+        # The placeholder has been filled in by now, so a brace that is left belongs to an unknown one.
         if "{" in name:
             problem = Problem(path, name, f"{PLACEHOLDER} is the only placeholder.", "Write the rest out.")
         elif not re.fullmatch(rule.pattern, name, re.ASCII):
@@ -56,7 +61,9 @@ def _budget_without_placeholder(spec: StackSpec) -> Iterator[Problem]:
 
 def _clashes(spec: StackSpec) -> Iterator[Problem]:
     """Finds two resources of one Azure type with the same name, of which the second would overwrite the first."""
+    # This says what has each name, by the Azure type and the name in lower case.
     holders: dict[tuple[str, str], str] = {}
+    # An identity that the config brings has taken its name already, if it lies in the stack's own resource group.
     for path, identity in existing_identities(spec).items():
         *_, group, _providers, _namespace, _type, name = identity.lower().split("/")
         if group == (spec.resource_group.existing or "").lower():
@@ -70,8 +77,10 @@ def _clashes(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _unused_entries(spec: StackSpec) -> Iterator[Problem]:
+    """Finds entries of `names` that are for a resource which the stack does not make."""
     resources = nameable_resources(spec)
     for kind, value in spec.names:
+        # Only a map has entries for single resources.
         if not isinstance(value, dict):
             continue
         known_entries = [slug(logical_name) for other_kind, logical_name in resources if other_kind == kind]

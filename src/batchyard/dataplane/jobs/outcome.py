@@ -25,6 +25,7 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
+        """Tells whether every task has run, and has either succeeded or failed in a way that is accepted."""
         return not self.blocked and len(self.failed) == self.accepted
 
     def __str__(self) -> str:
@@ -36,7 +37,10 @@ class Outcome:
 
 
 def read_outcome(batch: Batch, attempts: Attempts) -> Outcome:
-    """Reads a job's outcome. It lists the tasks, since Batch's own counts lag."""
+    """Reads a job's outcome. It lists the tasks, since Batch's own counts lag.
+
+    Nothing more of the job must be able to run, since every task that is still queued is counted as blocked.
+    """
     failed = list(users_tasks(batch, attempts, f"{TASK_FIELDS},exitConditions", "failed"))
     return Outcome(
         succeeded=sum(1 for _ in users_tasks(batch, attempts, "id", "succeeded")),
@@ -47,7 +51,11 @@ def read_outcome(batch: Batch, attempts: Attempts) -> Outcome:
 
 
 def users_tasks(batch: Batch, attempts: Attempts, fields: str, state: str) -> Iterator[Body]:
-    """Yields the job's tasks in one state, apart from those that batchyard adds for its own purposes."""
+    """Yields the user's own tasks that are in one state, and not those that batchyard adds for its own purposes.
+
+    :param fields: The fields to read of each task, with commas between them. They must include `id`.
+    :param state: A state as `list_tasks` takes it, such as `queued`, `succeeded` or `failed`.
+    """
     for _, task in list_whole(batch, attempts, fields, state):
         if not task["id"].startswith(GATE_PREFIX):
             yield task

@@ -26,9 +26,13 @@ class _BatchManagement(Service):
 
         Batch signs a package's upload URL as the account's own identity, whose role may be as new as the account.
         """
-        return super().awaits_role(error) or ("AutoStorage" in error.code and "NotEnabled" not in error.code)
+        # `AccountNotEnabledForAutoStorage` means that the account has no auto-storage, which no role will mend.
+        may_lack_role_on_storage = "AutoStorage" in error.code and "NotEnabled" not in error.code
+        return super().awaits_role(error) or may_lack_role_on_storage
 
     def missing_role(self, error: ServiceError, method: str) -> str:
+        """Says which roles to assign, for when the wait has run out. The text follows the error's own."""
+        # This code is Resource Manager's refusal of the caller. Any other may be due to the account's identity too.
         if error.code == "AuthorizationFailed":
             return "This principal needs the role Azure Batch Data Contributor (or Account Reader, to read) on it."
         return (

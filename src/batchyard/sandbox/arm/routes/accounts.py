@@ -1,4 +1,7 @@
-"""These routes read and list Batch accounts with their quotas, and change an account's network rules."""
+"""These routes read and list Batch accounts with their quotas, and make two changes to an account.
+
+One sets its network rules, and the other unlinks its auto-storage.
+"""
 
 from aiohttp import web
 
@@ -9,6 +12,7 @@ from batchyard.sandbox.arm.types import quotas_of
 from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.world import Json, Resource, World, is_within
 
+# This matches /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Batch/batchAccounts/NAME.
 _ACCOUNT_PATH = "/{account:subscriptions/[^/]+/[^/]+/[^/]+/providers/[^/]+/batchAccounts/[^/]+}"
 _LIST_PATH = "/{scope:subscriptions/[^/]+(?:/resourceGroups/[^/]+)?}/providers/Microsoft.Batch/batchAccounts"
 _UNLINK: Json = {"properties": {"autoStorage": None}}
@@ -73,6 +77,7 @@ def _view(world: World, account: Resource) -> Json:
         "type": "Microsoft.Batch/batchAccounts",
         "location": account.region,
         "properties": {
+            # This is Azure's default, which the account's own mode replaces if it has one.
             "poolAllocationMode": "BatchService",
             **properties,
             "provisioningState": "Succeeded",

@@ -12,6 +12,10 @@ _TIME_PROPERTY_BY_TYPE = {
     "storage:BlobContainer": "lastModifiedTime",
     "storage:FileShare": "lastModifiedTime",
 }
+"""The property in which a type shows a time, from which `batchyard recover` tells how old a resource is.
+
+A container or a share shows only when it last changed. The sandbox gives the time of its creation for that too.
+"""
 
 
 def view_of(world: World, manager: ResourceManager, resource: Resource) -> Json:
@@ -20,7 +24,9 @@ def view_of(world: World, manager: ResourceManager, resource: Resource) -> Json:
     flattened = {key: value for key, value in outputs.items() if key not in _TOP_LEVEL_FIELDS}
     # For a few types, such as vaults and secrets, azure-native keeps `properties` as it is.
     properties = {"provisioningState": "Succeeded", **outputs.get("properties", flattened)}
-    if time.time() < resource.created + world.faults.provisioning_seconds.get(resource.token, 0):
+    is_still_being_made = time.time() < resource.created + world.faults.provisioning_seconds.get(resource.token, 0)
+    if is_still_being_made:
+        # Key Vault has a word of its own for this state.
         properties["provisioningState"] = "RegisteringDns" if resource.token == "keyvault:Vault" else "Creating"
     if "networkRuleSet" in properties:
         # azure-native has its own name for a storage account's firewall.

@@ -14,7 +14,9 @@ IMAGES_FOLDER = "var/lib/sandbox/images"
 IMAGE_LINKS_FOLDER = "var/lib/sandbox/image-links"
 _SANDBOX_FOLDERS = (APPTAINER_FOLDER, BUBBLEWRAP_FOLDER, CONTAINER_FOLDER, IMAGES_FOLDER, IMAGE_LINKS_FOLDER)
 SERVICES_FOLDER = "run/sandbox-services"
+"""A node's `systemd-run` leaves a file here for each service that the sandbox is to start."""
 UV_FILE = "var/lib/sandbox/uv"
+"""The host's uv is mounted here."""
 _BATCH_FOLDERS = ("applications", "fsmounts", "shared", "startup", "volatile", "workitems")
 _SYSTEM_FOLDERS = ("dev", "proc", "etc/ssl", "opt", "root", "run", "var/lib", "var/log", "local/bin", "sys/class/net")
 _FOLDERS_OPEN_TO_ALL = ("tmp", "var/tmp", "home/_azbatch")
@@ -23,6 +25,7 @@ _HOST_SETTINGS = ("alternatives", "ld.so.cache", "localtime", "openmpi", "os-rel
 _PRETENDED_PROGRAMS = ("apt-get", "dnf", "tdnf", "mkfs.ext4", "mount", "module")
 """The programs that only print a line on a node. They need a network, a real disk, or Azure's own images."""
 _SCRIPTS_BY_PROGRAM = {"apptainer": "apptainer.sh", "systemctl": "systemd.sh", "systemd-run": "systemd.sh"}
+"""The programs that a script beside this module stands in for."""
 _USERS = "root:x:0:0::/root:/bin/bash\n_azbatch:x:1000:1000::/home/_azbatch:/bin/bash\n"
 _GROUPS = "root:x:0:\n_azbatchgrp:x:1000:\n"
 
@@ -36,17 +39,21 @@ def host_paths() -> list[Path]:
 
 def lay_out(disk: Disk, address: str) -> None:
     """Creates a node's folders and system files. It runs at every boot, and leaves other files as they are."""
-    _write_pretended_programs(disk)
+    _write_stand_in_programs(disk)
     _make_folders(disk)
     disk.write("etc/passwd", _USERS)
     disk.write("etc/group", _GROUPS)
-    disk.write("etc/hosts", f"127.0.0.1 localhost\n{address} {disk.root.name}\n")
+    host_name = disk.root.name
+    disk.write("etc/hosts", f"127.0.0.1 localhost\n{address} {host_name}\n")
     disk.place_for_file("etc/resolv.conf").touch()
     _make_mount_points_for_host_paths(disk)
 
 
 def link_uv(disk: Disk, program: str) -> None:
-    """Puts uv on a node's search path. A real node downloads it, which one without a network cannot."""
+    """Puts uv on a node's search path. A real node downloads it, which one without a network cannot.
+
+    :param program: The path at which the node's commands find the real program.
+    """
     # The real program is mounted over this empty file.
     disk.place_for_file(UV_FILE).touch()
     link = disk.make_folder("local/sbin") / "uv"
@@ -54,7 +61,7 @@ def link_uv(disk: Disk, program: str) -> None:
     link.symlink_to(program)
 
 
-def _write_pretended_programs(disk: Disk) -> None:
+def _write_stand_in_programs(disk: Disk) -> None:
     # A node sees the folder `local` as /usr/local, which comes first on its search path.
     folder = Path("local/sbin")
     for program in _PRETENDED_PROGRAMS:

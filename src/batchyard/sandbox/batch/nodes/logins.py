@@ -20,6 +20,7 @@ from batchyard.sandbox.world import Json, World
 SSH_PORT = 22
 RDP_PORT = 3389
 _FAR_AHEAD = timedelta(days=10 * 365)
+"""Batch documents no limit on a user's expiry. The sandbox has this one if the reading says that there is one."""
 _UNSERVED_ADDRESS = "192.0.2.20"
 """An endpoint that nothing serves shows this address, from a range that is reserved for documentation."""
 _HOST_KEY = "etc/ssh-host-key"
@@ -56,6 +57,7 @@ class Logins:
             raise invalid_property("name", name, "This is not a valid user name.")
         if self._pool.is_windows and ("sshPublicKey" in settings or "password" not in settings):
             raise invalid_property("password", "", "A Windows user has a password and no SSH key.")
+        # A user that is given no expiry lasts a day, as in Batch.
         tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
         expiry = settings.get("expiryTime", tomorrow)
         is_far_ahead = datetime.fromisoformat(expiry) > datetime.now(UTC) + _FAR_AHEAD
@@ -93,6 +95,7 @@ class Logins:
     def open(self) -> None:
         """Starts to take SSH connections, if the pool has an endpoint for them. The machine must be prepared first."""
         has_ssh_endpoint = any(nat_pool["backendPort"] == SSH_PORT for nat_pool in self._nat_pools)
+        # Only a machine with a network namespace of its own serves SSH.
         if not has_ssh_endpoint or not self._machine.network_entrance:
             return
         if not self._machine.disk.locate(_HOST_KEY).exists():
@@ -116,6 +119,7 @@ class Logins:
 
     def _accept(self) -> None:
         assert self._listener
+        # The listener does not block, so `accept` fails if the client has already gone.
         with contextlib.suppress(OSError):
             client, _ = self._listener.accept()
             connection = asyncio.create_task(self._serve(client))
@@ -143,18 +147,23 @@ class Logins:
             # sshd refuses to start under a uid that has no name, as it would on a node without users.
             passwd.write(f"sandbox:x:{USER_UID}:{USER_UID}::/:/usr/sbin/nologin\n")
             passwd.seek(0)
-            options = list(self._machine.bubblewrap_options(self._machine.batch_root, {}, admin=False, uid=USER_UID))
+            no_variables: dict[str, str] = {}
+            machine = self._machine
+            options = list(machine.bubblewrap_options(machine.batch_root, no_variables, admin=False, uid=USER_UID))
             options += ["--bind-data", str(passwd.fileno()), "/etc/passwd"]
+            # With `-i`, sshd serves the connection on its standard input and output. It reads no file of settings.
             argv = [sshd, "-i", "-q", "-f", "/dev/null"]
             argv += [f"-o{setting}" for setting in _SSHD_SETTINGS]
             streams = (client.fileno(), client.fileno(), None)
-            return await self._machine.spawn(Launch(argv, options, [passwd.fileno()]), streams)
+            return await machine.spawn(Launch(argv, options, [passwd.fileno()]), streams)
 
     def _write_user_files(self, name: str) -> None:
+        """Writes a user's authorized key and home folder. A user that has expired gets no key."""
         user = self.users[name]
         has_expired = datetime.fromisoformat(user["expiryTime"]) <= datetime.now(UTC)
         self._machine.write(f"etc/ssh-keys/{name}", "" if has_expired else user.get("sshPublicKey", ""))
-        # All users share one uid. So that `whoami` gives the right name, a login drops the other users' lines.
+        # All users share one uid. So that `whoami` gives the right name, a login drops the other users' lines
+        # from its connection's own /etc/passwd. sshd runs this file at each login.
         self._machine.write(f"home/{name}/.ssh/rc", f"echo {_passwd_line(name)} > /etc/passwd\n")
         self._machine.disk.locate(f"home/{name}").chmod(0o1777)
 

@@ -20,7 +20,10 @@ _MISCELLANEOUS_ERROR = "A miscellaneous error was encountered while uploading ou
 
 
 def upload(world: World, output: Json, task_directory: Path, env: Mapping[str, str], *, succeeded: bool) -> Json | None:
-    """Uploads the files that one entry of `outputFiles` matches. Returns the task's failure, if any."""
+    """Uploads the files that one entry of `outputFiles` matches. Returns the task's failure, if any.
+
+    :param succeeded: Whether the task's command succeeded, which decides the entry's `uploadCondition`.
+    """
     # The third condition, `taskcompletion`, is always met.
     unmet_condition = "taskfailure" if succeeded else "tasksuccess"
     if output["uploadOptions"]["uploadCondition"].lower() == unmet_condition:
@@ -38,7 +41,8 @@ def upload(world: World, output: Json, task_directory: Path, env: Mapping[str, s
 
     blobs = BlobFiles(world, address.account, address.container)
     pattern = expand_variables(output["filePattern"], env)
-    for file, blob_name in _blob_names(task_directory / "wd", pattern, destination.get("path")).items():
+    workdir = task_directory / "wd"
+    for file, blob_name in _blob_names(workdir, pattern, destination.get("path")).items():
         # Neither a link nor `..` may lead to a file of the host.
         if not file.is_file() or not file.resolve().is_relative_to(task_directory.resolve()):
             continue
@@ -56,6 +60,7 @@ def _upload_file(world: World, file: Path, blobs: BlobFiles, name: str) -> None:
 
 
 def _refused_upload(world: World) -> Json:
+    """Returns the failure of a task that storage has refused. Its code is not documented, so a reading decides it."""
     if world.reading(REFUSED_UPLOAD_CODE) == "misc":
         return failure("FileUploadMiscError", _MISCELLANEOUS_ERROR)
     return failure("FileUploadAccessDenied", "Access for one of the specified Azure Blob container(s) is denied")
@@ -77,6 +82,7 @@ def _blob_names(workdir: Path, pattern: str, destination_path: str | None) -> di
 
 
 def _split_at_first_wildcard(pattern: str) -> tuple[str, str]:
+    """Splits a pattern before the first step of its path that has a wildcard: `a/b*/c` gives `a` and `b*/c`."""
     steps = pattern.split("/")
     for index, step in enumerate(steps):
         if any(wildcard in step for wildcard in _WILDCARDS):

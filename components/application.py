@@ -34,6 +34,7 @@ class Application(pulumi.ComponentResource):
                 f"The application {name} needs auto-storage that every address can reach. Give its Account neither "
                 "`auto_storage=False` nor `uploads_from`."
             )
+        # The name and the version are planned from a whole config, so this makes one of just the parts that they need.
         stack = StackSpec.model_construct(account=account.spec, applications={name: spec})
         stack_context = StackContext(stack, group.names.owner)
         self.spec = spec

@@ -119,6 +119,7 @@ def _config_for_provider(stack_file: StackFile, stack: str) -> Mapping[str, Any]
     Pulumi is asked only if a provider setting is encrypted, or may come from a Pulumi ESC environment.
     """
     if stack_file.imports_environment:
+        # If Pulumi gives nothing, the examination goes on with the file's own settings.
         return PulumiStack(stack).read_config() or stack_file.values
     if any(key.startswith(PROVIDER_PREFIX) for key in stack_file.encrypted):
         return PulumiStack(stack).read_config() or None
@@ -132,6 +133,7 @@ def _deployed_resources(state: State) -> DeployedResources:
     """
 
     def resources_in(component: str, token: str) -> list[Entry]:
+        # A URN has the type of a resource's parent, a `$`, and the resource's own type.
         urn_part = f"batchyard:index:{component}$azure-native:{token}::"
         return [entry for entry in state.entries if urn_part in entry.urn and entry.id and not entry.is_replaced]
 
@@ -152,6 +154,7 @@ def _stand_in_names(spec: StackSpec, stack_file: StackFile) -> frozenset[str]:
     therefore in the spec, but nowhere in the config as it was written.
     """
     config_text = json.dumps(stack_file.values, ensure_ascii=False, default=str).lower()
+    # A reference to another stack is written `{stack: NAME, output: KEY}`.
     if '"output"' not in config_text:
         return frozenset()
     # The config names a container or a secret by the id of the account or vault that holds it.
@@ -174,13 +177,15 @@ def _examine_azure(
     if sign_in.method == AZURE_CLI:
         yield tool_versions.judge_azure_cli(tools.azure_cli_version())
         subscription_id = subscription_id or tools.azure_cli_subscription()
-        problem = "You are not signed in: the Azure CLI has no account, and no ARM_* variable chooses another way."
+        if_no_subscription = (
+            "You are not signed in: the Azure CLI has no account, and no ARM_* variable chooses another way."
+        )
         sign_in_fix = "Run `az login`, and `az account set` if you have several subscriptions."
     else:
-        problem = f"The sign-in is with {sign_in.method}, and names no subscription."
+        if_no_subscription = f"The sign-in is with {sign_in.method}, and names no subscription."
         sign_in_fix = "Check the ARM_* variables and the azure-native: config. They must include the subscription's id."
     if not subscription_id:
-        yield from _no_sign_in(problem, sign_in_fix)
+        yield from _no_sign_in(if_no_subscription, sign_in_fix)
         return
 
     region = settings.get("location") or os.environ.get("ARM_LOCATION")

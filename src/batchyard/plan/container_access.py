@@ -32,9 +32,10 @@ def listed_grants(storage: StorageSpec) -> list[ContainerGrant]:
 
 
 def submitters_roles(spec: StackSpec) -> dict[str, Role]:
-    """Returns the widest role that any pool's `jobAccess` has on each container. A submitter has it through a task.
+    """Returns the role that submitters get on each container, which is the widest that any pool's `jobAccess` gives.
 
-    An existing account is left out. Another stack may have the same submitters, and Azure refuses a role twice.
+    A submitter could use that role anyway, by running a task on the pool. Submitters get none on an existing storage
+    account, because another stack may have the same submitters, and Azure refuses to assign a role twice.
     """
     if spec.storage is None or spec.storage.existing:
         return {}
@@ -48,7 +49,10 @@ def submitters_roles(spec: StackSpec) -> dict[str, Role]:
 
 
 def submitters_grants(spec: StackSpec, deployer_ids: Collection[str]) -> list[ContainerGrant]:
-    """Returns the roles of the submitters that are given by their object id. A deployer needs none of them."""
+    """Returns the roles of the submitters that are given by their object id.
+
+    A deployer is left out, because it may write to every container already.
+    """
     principal_ids = {submitter.principal_id for submitter in spec.account.outside_submitters.values()}
     return [
         ContainerGrant(container, role, principal_id)

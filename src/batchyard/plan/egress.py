@@ -70,6 +70,7 @@ class _StackTraffic:
         if spec.slurm and name in spec.slurm.pools:
             pool = for_slurm(pool, spec.slurm)
             yield from self._own_vault("Slurm's keys")
+        # The stack makes private endpoints only for a Batch account of its own.
         if spec.account.existing or "nodeManagement" not in self._endpoints:
             yield Need(f"BatchNodeManagement.{self._region}", "443/tcp, 443/udp", "node management")
         if name in spec.account.submitting_pools.values():
@@ -86,7 +87,7 @@ class _StackTraffic:
         for each in work:
             yield from self._needs_of_work(each)
         if spec.nextflow and spec.nextflow.pool == name:
-            yield from self._blobs(None)
+            yield from self._blobs(account_id=None)
             yield from egress_hosts.of_nextflow(spec.nextflow)
 
     def needs_of_slurm(self, slurm: SlurmSpec) -> Iterator[Need]:
@@ -109,6 +110,7 @@ class _StackTraffic:
     def _batch_account(self) -> Iterator[Need]:
         existing = self._spec.account.existing
         if existing or "batchAccount" not in self._endpoints:
+            # The name of an account that the stack has yet to make is not known.
             name = name_of(existing).lower() if existing else "*"
             yield Need(f"{name}.{self._region}.{self._cloud.batch_suffix}", HTTPS, "calls to the Batch account")
 
@@ -116,7 +118,7 @@ class _StackTraffic:
         for mount in pool.mounts.values():
             yield from self._mount(mount)
         if pool.job_access.read or pool.job_access.write:
-            yield from self._blobs(None)
+            yield from self._blobs(account_id=None)
         if any(auto_storage.uploads_of_pool(self._spec, name)):
             yield from self._uploaded_files()
         if pool.applications:
@@ -126,9 +128,11 @@ class _StackTraffic:
         if mount.container:
             yield from self._blobs(mount.account)
         elif mount.nfs:
-            yield Need(mount.nfs.partition(":")[0].lower(), _NFS, "file shares")
+            host = mount.nfs.partition(":")[0]
+            yield Need(host.lower(), _NFS, "file shares")
         elif mount.cifs:
-            yield Need(mount.cifs.split("/")[2].lower(), _SMB, "file shares")
+            host = mount.cifs.removeprefix("//").partition("/")[0]
+            yield Need(host.lower(), _SMB, "file shares")
         elif mount.account:
             yield from self._share(mount.account, _SMB)
         elif mount.share:
@@ -157,6 +161,7 @@ class _StackTraffic:
             yield from self._regional_storage(port, reason)
 
     def _uploaded_files(self) -> Iterator[Need]:
+        # Nodes reach closed auto-storage through a private endpoint.
         if not auto_storage.is_closed(self._spec):
             yield from self._regional_storage(HTTPS, "uploaded files")
 

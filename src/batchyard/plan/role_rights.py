@@ -61,7 +61,7 @@ def stand_in_for(role: Role, permissions: list[Body]) -> bool:
 
 
 def entries_allowing(permissions: list[Body], action: str) -> list[Body]:
-    """Returns the entries that allow an action. One entry's `notActions` take nothing away from another."""
+    """Returns the entries of `permissions` that allow an action. An entry's `notActions` limit only that entry."""
     return [
         entry
         for entry in permissions

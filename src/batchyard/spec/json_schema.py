@@ -68,6 +68,7 @@ def json_schema() -> Schema:
     """Returns the schema of a whole stack file. It leaves keys outside the `batchyard:` namespace alone."""
     models = described_models()
     sections = {f"batchyard:{key}": _widened(value) for key, value in models["properties"].items()}
+    # A job may also be written as `{file: PATH}`, which is read before the model sees it.
     from_file = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string"}}}
     jobs = sections["batchyard:jobs"]
     jobs["additionalProperties"] = {"anyOf": [{"$ref": "#/$defs/JobSpec"}, from_file]}
@@ -78,6 +79,7 @@ def json_schema() -> Schema:
             "batchyard:defaults": {"type": "object", "description": "Sections that the stack's own are merged over."},
             "batchyard:secrets": {"type": "object", "description": "Encrypted values, by name."},
         },
+        # A key is either one of batchyard's, or outside its namespace.
         "propertyNames": {
             "anyOf": [
                 {"enum": [*sections, "batchyard:secrets", "batchyard:defaults"]},
@@ -101,6 +103,7 @@ def _widened(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     description = {"description": schema["description"]} if "description" in schema else {}
+    # The description goes back on the outermost schema below. The other three only annotate, and are left out.
     rules = {key: value for key, value in schema.items() if key not in ("description", "default", "title", "format")}
     for key in ("items", "additionalProperties"):
         if key in rules:
@@ -117,6 +120,7 @@ def _widened(schema: Any) -> Any:
         # A single value stands for a list of one.
         return {**description, "anyOf": [rules, rules.get("items", {})]}
     if rules.get("type") in ("string", "integer", "number", "boolean"):
+        # Any scalar may be another stack's output. And YAML reads unquoted text such as `1.5` as another type.
         if rules["type"] == "string":
             rules["type"] = ["string", "number", "boolean"]
         return {**description, "anyOf": [rules, {"$ref": "#/$defs/StackReference"}]}

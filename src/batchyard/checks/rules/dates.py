@@ -14,6 +14,7 @@ from batchyard.spec import PoolSpec, StackSpec, catalogue
 from batchyard.spec.image import ImageSpec
 
 _NOTICE = timedelta(days=180)
+"""The end of an image or a VM size is reported from this long before it."""
 
 
 def today() -> date:
@@ -44,7 +45,10 @@ def _end_of_support(image: ImageSpec) -> date | None:
 
 
 def _next_image(pool: PoolSpec) -> str:
-    """Returns the image to move to. A Linux pool with containers, GPUs or `interNode` always gets the HPC image."""
+    """Returns the image to recommend: the catalogue's successor, or else the default for such a pool.
+
+    For a Linux pool with containers, GPUs or `interNode` it is always the HPC image, which a successor may not be.
+    """
     default = "ubuntu-hpc-24.04" if pool.wants_hpc_image else "ubuntu-24.04"
     if pool.wants_hpc_image and not pool.is_windows:
         return default
@@ -74,6 +78,7 @@ def _expired(day: date, spec: StackSpec) -> Iterator[Problem]:
 
 def rules(day: date) -> tuple[Rule, ...]:
     """Returns these rules as they stand on that day."""
+    # Each period is a pair of `after` and `until`.
     past = (date.min, day)
     # The day may be the last that Python has, in which case adding to it would overflow.
     near = (day, min(day, date.max - _NOTICE) + _NOTICE)

@@ -15,7 +15,9 @@ _NODES_PER_ADDRESS = 100
 
 
 def _wrong_number(rendered: Rendered) -> Iterator[Problem]:
+    """Reports addresses that do not suit the pool's way of getting them, or that are too few for its nodes."""
     count = len(rendered.items(_ADDRESSES))
+    # `publicIps` renders UserManaged and the addresses together, so only an override can give one without the other.
     fix = "List the addresses' ids under publicIps, in place of the override."
     if rendered.word(_PROVISION) != "usermanaged":
         if count:
@@ -26,8 +28,11 @@ def _wrong_number(rendered: Rendered) -> Iterator[Problem]:
         cause = _ADDRESSES if rendered.is_patched(_ADDRESSES) else _PROVISION
         yield rendered.problem(cause, "UserManaged needs addresses.", fix)
         return
+    if rendered.most is None:
+        # The pool's largest size is not known, so any number of addresses may be enough.
+        return
     # An address serves dedicated nodes or Spot nodes, and not both.
-    needed = sum(math.ceil(nodes / _NODES_PER_ADDRESS) for nodes in rendered.most or ())
+    needed = sum(math.ceil(nodes / _NODES_PER_ADDRESS) for nodes in (rendered.most.dedicated, rendered.most.spot))
     if count < needed:
         message = f"An address serves {_NODES_PER_ADDRESS} dedicated or Spot nodes, so this pool takes {needed}."
         severity = rendered.mild_for_override(_ADDRESSES)

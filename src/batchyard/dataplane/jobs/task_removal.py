@@ -16,7 +16,7 @@ from batchyard.plan.job.tasks import mark_of
 from batchyard.plan.wire import iso_time
 
 _FEW_TASKS = 10
-"""So many tasks are worth three requests each, with which a deletion is gentler on Batch's scheduler."""
+"""Up to this many tasks are each read, terminated and deleted. That takes three requests, but spares the scheduler."""
 _TASKS_IN_LAST_GROUP = 10
 _TASKS_BETWEEN_LOOKS = 100
 _CLOCK_MARGIN = timedelta(seconds=5)
@@ -24,6 +24,8 @@ _CLOCK_MARGIN = timedelta(seconds=5)
 
 class TaskRemoval:
     """Deletes tasks for one update of a job, and looks out for those that Batch starts meanwhile.
+
+    A "look" is one call of `newly_started`.
 
     The ids that it takes and returns are in lower case.
     """
@@ -41,7 +43,7 @@ class TaskRemoval:
         self.deleted: set[str] = set()
 
     def newly_started(self) -> dict[str, str]:
-        """Returns the state of each task that has left the queue since the last look, or just before it."""
+        """Returns the state of each task that has left the queue since the last look. It may repeat earlier ones."""
         states = any_of("state", "preparing", "running", "completed")
         where = f"({states}) and stateTransitionTime ge {_since(self._newest_change)}"
         tasks = list(self._batch.list(self._tasks, select="id,state,stateTransitionTime", where=where))
@@ -66,7 +68,7 @@ class TaskRemoval:
             if watched and any(task_id in watched for task_id in self.newly_started()):
                 return False
             self.delete(group)
-        # These were not terminated first, which `delete_task` does to spare the scheduler that time.
+        # Batch's scheduler goes on trying a deleted task unless it was terminated first, and these were not.
         self._batch.progress(f"job {self._job_id}: Batch may take ten minutes to take deleted tasks off its queue")
         return True
 

@@ -15,9 +15,12 @@ def with_arguments(script: str, command_line: str) -> str:
 
 
 def before_command(script: str) -> Callable[[str], str]:
-    """Returns a function that makes a command line run a POSIX script first. The script is quoted only once."""
-    start = with_arguments(f'{script}\nexec "$@"', "")
-    return lambda command_line: start + command_line
+    """Returns a function that makes a command line run a POSIX script first.
+
+    The script is quoted here, so that the work is not repeated for each task of a sweep.
+    """
+    prefix = with_arguments(f'{script}\nexec "$@"', command_line="")
+    return lambda command_line: prefix + command_line
 
 
 def until_first_failure(commands: Iterable[str], first: Iterable[str] = ()) -> str:

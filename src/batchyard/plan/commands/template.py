@@ -1,4 +1,8 @@
-"""Fills a sweep's values into the `{{name}}` of a task's text. In a shell command, a value always stays literal."""
+"""Fills a sweep's values into the `{{name}}` of a task's text. In a shell command, a value always stays literal.
+
+A value is "inert" if it has no sign that a shell acts on. A "place" is where a parameter stands in a script, with the
+quoting that applies there.
+"""
 
 import functools
 import re
@@ -20,6 +24,7 @@ _RESERVED_WORDS = frozenset(
 )
 _TAKE_NUMBERS = (Quoting.ARITHMETIC, Quoting.NUMBER_TEST)
 _TAKE_NO_VARIABLE = (*_TAKE_NUMBERS, Quoting.NAME, Quoting.QUOTED_HEREDOC)
+"""No variable is safe in these kinds of quoting, so a value must go in as it is, or be refused."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,13 @@ class Template:
         return HOLE.join(literal.replace(HOLE, " ") for literal in self.literals)
 
     @functools.cached_property
-    def _steps(self) -> list[tuple[str, str]]:
+    def _names_with_following_text(self) -> list[tuple[str, str]]:
         """Pairs each name with the text after it, once for all the tasks of a sweep."""
         return list(zip(self.names, self.literals[1:], strict=True))
 
     def render(self, values: Mapping[str, str]) -> str:
         text = self.literals[0]
-        for name, after in self._steps:
+        for name, after in self._names_with_following_text:
             text += values[name] + after
         return text
 
@@ -87,7 +92,7 @@ class ShellTemplate:
         return True
 
     def render(self, values: Mapping[str, str]) -> str:
-        # Most sweeps have only such values, for which this way is much quicker.
+        # In most sweeps every value can go in as it is, and a plain substitution is much quicker.
         if self._has_only_plain_places and self._are_plain(values):
             return self._template.render(values)
         return self._render_with_care(values)
@@ -117,6 +122,7 @@ class ShellTemplate:
                 if place.follows_dollar:
                     parts[-1] = _with_last_dollar_escaped(parts[-1], place.backtick_depth)
                 variables[_variable(name)] = value
+                # Here the enum's value is the form in which a variable is written, such as `"${%s}"`.
                 parts.append(place.quoting.value % _variable(name))
             parts.append(after)
         assignments = [f"{name}={shlex.quote(value)}\n" for name, value in variables.items()]

@@ -1,12 +1,11 @@
 """A job's tasks as Batch request bodies, produced lazily and with dependencies first.
 
-An "entry" is one key under `tasks` in the config. It stands for one task, or for all the tasks of its sweep.
+An "entry" is one key under `tasks` in the config. It stands for one task, or for all the tasks of its sweep. A "gate"
+is a task that does nothing and waits for many others, so that a dependent need name only the gate.
 
 Each task has a version, which is a hash of its config and of the versions of the tasks that it waits for. The version
 is written into the task's display name, so a later deploy can tell from Batch alone which tasks must run again. Users'
 accounts hold these hashes, so what goes into them never changes.
-
-The package's docstring defines "seed", "mark" and "gate".
 """
 
 import functools
@@ -33,6 +32,7 @@ _MAX_DEPENDENCY_TEXT = 60_000
 # Each task of a sweep would repeat the whole list of ids, so they share a gate much sooner.
 _MAX_DEPENDENCY_TEXT_IN_A_SWEEP = 1000
 _VERSION_LENGTH = 16
+# The groups are the fields of `Mark`. In a gate's name, other words come before the key, and there is no setting.
 _MARK = re.compile(r"(\S*) ?\[batchyard ([0-9a-f]+)\.?([0-9a-f]*)\]$")
 
 
@@ -128,6 +128,7 @@ class _GatedEntry(NamedTuple):
     seed: str
     gates: list[Body]
     awaited_ids: list[str]
+    """The entry's tasks depend on these ids: those of the entries that it names, or of the gates in their place."""
 
 
 def _gated_entries(job: JobSpec, context: JobContext, only: Container[str] | None = None) -> Iterator[_GatedEntry]:
@@ -149,9 +150,10 @@ def idle_body(task: TaskSpec, job: JobSpec, context: JobContext) -> Body:
     """Returns a task that does nothing. On a container pool even that needs an image, so it borrows `task`'s."""
     image = None
     if task.image:
+        # The image may have a sweep's parameters in it. Only the values are needed, so any key will do.
         _, first_values = next(members("", task))
         image = Template.parse(task.image).render(first_values)
-    return compact({**context.host.own_task("exit 0", image), "exitConditions": exit_conditions((), job)})
+    return compact({**context.host.own_task("exit 0", image), "exitConditions": exit_conditions(rules=(), job=job)})
 
 
 def _named_dependencies(task: TaskSpec) -> set[str]:
@@ -177,11 +179,13 @@ def _seed(task: TaskSpec, job: JobSpec, secret_revisions: Mapping[str, int], ups
 
     It hashes the config and not the request, so that a later release may render a task otherwise and rerun nothing.
     """
+    # A sweep's values go into each task's own version, and `upstream_version` stands for the dependencies.
     left_out = {"sweep", "depends_on", *task.inert_fields}
     settings = task.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=left_out)
     secrets = {name: secret_revisions.get(name, 0) for name in secrets_in(task.env)}
     files = [source.local.digest for source in task.all_inputs if source.local]
     parts: list[object] = [settings, secrets, files, upstream_version]
+    # Only a job with `python` has this part, since even an empty one would change the versions of every other job.
     if job.python:
         parts.append(job.python.identity)
     return digest(parts, _VERSION_LENGTH)
@@ -194,6 +198,7 @@ def _setting_suffix(task: TaskSpec, job: JobSpec, context: JobContext) -> str:
     setting: Body = {"retention": job.retention}
     uses_storage = task.outputs or logs or job.python or any(not source.url for source in task.all_inputs)
     if uses_storage:
+        # `host.identity` is empty if the stack makes the pool's identity. `places` then has that identity's id.
         setting["identity"] = host.identity or context.places.get(str(Late("identity")))
     if logs:
         setting["logs"] = logs.model_dump(mode="json", exclude_defaults=True)

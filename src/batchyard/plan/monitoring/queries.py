@@ -1,7 +1,7 @@
 """The KQL queries of the alerts and the workbook.
 
 They run with the Batch account as their scope, so Azure gives them only that account's rows, from whichever workspace
-has them. An account that sends to two workspaces has each row twice, so a query that counts first drops repeats.
+has them. An account that sends to two workspaces has each row twice, so a query drops repeats before it counts.
 """
 
 from datetime import timedelta
@@ -30,17 +30,18 @@ _EVENT_COLUMNS = {
 }
 _METRIC_COLUMNS = {"TimeGenerated": "datetime", "MetricName": "string", "Total": "real"}
 
-# A probe or a trial reports its own failure, and Slurm ends the task behind each node that it gives back.
+# This leaves out batchyard's own jobs. A probe, or a trial of an entrypoint or of access to storage, reports its own
+# failure. Slurm's jobs hold a task for each node, which is ended whenever Slurm gives that node back.
 _IS_USERS_JOB = 'not(jobId_s matches regex "^(batchyard-(probe|entrypoint|access)|slurm-[0-9a-f]{6})-")'
 _RUN_FAILED = '(executionInfo_result_s =~ "failure" or coalesce(executionInfo_exitCode_d, 0.0) != 0)'
 # Microsoft documents neither the name of this event, nor how it spells the type of a start task.
 _IS_START_TASK = 'taskType_s contains "start"'
-# A resize or a start task may still fail while its pool is being deleted, so the end of that counts too.
+# Deleting a pool clears its failures. More may come while it is being deleted, so the deletion's end clears them again.
 _IS_POOL_DELETION = 'OperationName in~ ("PoolDeleteStartEvent", "PoolDeleteCompleteEvent")'
 _LONG_AGO = "datetime(1970-01-01)"
 
 LOG_CAP = '_LogOperation\n| where Category =~ "Ingestion"\n| where Detail contains "OverQuota"'
-"""This one has the workspace as its scope."""
+"""Finds that the workspace has reached its daily cap. Unlike the other queries, it has the workspace as its scope."""
 
 
 def _query(table: str, columns: dict[str, str], *steps: str) -> str:
@@ -83,7 +84,7 @@ def failed_start_tasks(nodes: int, after: timedelta) -> str:
     """Finds the pools whose start task has failed on nodes, and has not succeeded on those since.
 
     No event tells that a node has left. So a failure counts only until the pool's size next changes, as it does when a
-    failed node is replaced. The rule on the metric covers a failed node that stays through that.
+    failed node is replaced. A failed node that stays is left to the other alert, which watches Batch's metric.
     """
     changes_size = (
         'OperationName =~ "PoolResizeStartEvent" and (currentDedicatedNodes_d != targetDedicatedNodes_d '
@@ -116,6 +117,7 @@ def failed_resizes(after: timedelta) -> str:
         # A failure that gives no counts is taken for a lack of dedicated nodes.
         "extend LacksDedicated = coalesce(currentDedicatedNodes_d, 0.0) < coalesce(targetDedicatedNodes_d, 1.0)",
         "extend LacksSpot = coalesce(currentLowPriorityNodes_d, 0.0) < coalesce(targetLowPriorityNodes_d, 0.0)",
+        # "allocat" matches both "allocate" and "allocation".
         'extend IsCapacity = resultMessage_s contains "allocat" and resultMessage_s !contains "quota"',
         # The error's code is `ResizeStopped`, but its message speaks of a "stop resize operation".
         'extend WasStopped = resultMessage_s contains "stop"',
@@ -126,6 +128,7 @@ def failed_resizes(after: timedelta) -> str:
 
 
 def failed_formulas(after: timedelta) -> str:
+    """Finds the pools whose autoscale formula failed at least `after` ago, and has not worked since."""
     return _events(
         f'where OperationName =~ "PoolAutoScaleEvent" or {_IS_POOL_DELETION}',
         "extend Failed = isnotempty(error_code_s)",
@@ -144,6 +147,7 @@ _ENDED_TASKS = (
 
 
 def failed_tasks(percent: int, tasks: int, within: timedelta) -> str:
+    """Finds the pools on which at least `tasks` tasks failed, if those are at least `percent` of all that ended."""
     return _events(
         f"where TimeGenerated > {_ago(within)}",
         *_ENDED_TASKS,
@@ -155,8 +159,10 @@ def failed_tasks(percent: int, tasks: int, within: timedelta) -> str:
 def jobs_left_open(jobs: int) -> str:
     """Counts the jobs that started in the period of the query, less all that were terminated or deleted in it.
 
-    That is never more than the account's active jobs. It misses older ones, and a job that is terminated and then
-    deleted is taken off twice.
+    The query has a row only if the count is at least `jobs`.
+
+    The count is never more than the account's active jobs. It misses older ones, and a job that is terminated and
+    then deleted is taken off twice.
     """
     return _query(
         "AzureMetrics",

@@ -42,6 +42,7 @@ def most_nodes(pool: PoolSpec) -> Nodes | None:
 
 
 def split_nodes(nodes: int, spot_percent: int) -> Nodes:
+    """Divides a number of nodes into the two kinds. The dedicated share is rounded up."""
     dedicated = math.ceil(nodes * (100 - spot_percent) / 100)
     return Nodes(dedicated, nodes - dedicated)
 

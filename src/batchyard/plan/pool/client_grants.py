@@ -1,6 +1,10 @@
 """The roles that a pool's identity needs because its tasks call Azure themselves, as a head task or Fusion does.
 
-A head task is one that submits further tasks. None of these roles is in the pool's hash, so none rolls the pool.
+A head task is one that submits further tasks. Fusion is a file system through which Nextflow's tasks use a container.
+None of these roles is in the pool's hash, so none rolls the pool.
+
+A "submitter" is an entry of `account.submitters`, which is a pool's identity or an outside principal. The functions
+whose names start with `submitters_` return the roles that either kind gets.
 """
 
 from batchyard.plan.container_access import submitters_roles
@@ -19,12 +23,12 @@ def submitter_grants(pool_name: str, account: AccountSpec) -> list[Grant]:
 
 
 def client_storage_grants(pool_name: str, spec: StackSpec) -> list[Grant]:
-    """Returns the pool's roles on storage that other parts of the config ask for."""
+    """Returns the roles on storage that the pool gets as a submitter, and as the pool on which Fusion runs."""
     grants = []
     if pool_name in spec.account.submitting_pools.values():
         grants += submitters_storage_grants(spec)
     if spec.nextflow and spec.nextflow.fusion and spec.nextflow.pool == pool_name:
-        scope = StackContext(spec).container_id(None, spec.nextflow.container)
+        scope = StackContext(spec).container_id(account_id=None, container=spec.nextflow.container)
         grants.append(Grant(Role.BLOB_CONTRIBUTOR, scope, "Fusion keeps the work of Nextflow there."))
     return grants
 

@@ -48,7 +48,8 @@ def probe_task(pool: PoolSpec) -> Body | None:
 def probes_on_spot(pool: PoolSpec) -> bool:
     """Tells whether a pool is probed on a Spot node.
 
-    That is so if it autoscales and never asks for dedicated nodes, since it may have no other quota.
+    That is so if it autoscales and its first nodes would all be Spot nodes, since the account may have no quota for
+    dedicated ones. A formula of the user's own may read the day, so it is tried out from today's date.
     """
     if pool.autoscale is None:
         return False
@@ -81,6 +82,7 @@ def _linux_checks(pool: PoolSpec) -> list[str]:
         path = f'"$AZ_BATCH_NODE_MOUNTS_DIR/{name}"'
         # This opens the directory without listing what may be millions of blobs.
         checks.append(f"(cd {path})")
+        # Among the mounts, only blob containers are tested for writing. A share need only be there.
         if mount.container and not mount.read_only:
             writable_paths.append(path)
     writable_paths += sorted(shlex.quote(disk.path) for disk in pool.data_disks.values() if disk.path)
@@ -100,5 +102,6 @@ def _windows_checks(pool: PoolSpec) -> list[str]:
         # A Windows container sees none of its host's drives.
         return []
     drives = [mount.drive for mount in pool.mounts.values() if mount.drive]
+    # A disk's path starts with its drive's letter.
     drives += [disk.path[0].upper() for disk in pool.data_disks.values() if disk.path]
     return [f"pushd {drive}:\\" for drive in sorted(drives)]

@@ -6,6 +6,7 @@ from batchyard.sandbox.arm.errors import ArmError
 from batchyard.sandbox.roles import PERMISSIONS, assignments_of, is_in_effect, role_id_of
 from batchyard.sandbox.world import Json, Resource, World
 
+# A storage account's vault URL may end in a slash, which doubles the one before `keys`. The last part is a version.
 _KEY_URL = re.compile(r"https://(?P<vault>[\w-]+)\.[\w.:]+/+keys/(?P<key>[\w-]+)(/\w+)?")
 
 
@@ -14,6 +15,10 @@ def _has_customer_key(inputs: Json) -> bool:
 
 
 def check_encryption(world: World, token: str, inputs: Json, old: Resource | None) -> None:
+    """Refuses a Batch or storage account whose customer-managed key Azure would not accept.
+
+    `token` is the resource's type, and `old` is the resource before this update, or None if it is new.
+    """
     if token not in ("batch:BatchAccount", "storage:StorageAccount") or not _has_customer_key(inputs):
         return
     key_properties = inputs["encryption"].get("keyVaultProperties", {})
@@ -38,8 +43,8 @@ def check_encryption(world: World, token: str, inputs: Json, old: Resource | Non
 def _may_use(world: World, identity_id: str, vault: str, key: str) -> bool:
     """Tells whether the identity has a role, on the key or its vault, that lets it use the key.
 
-    The sandbox holds no keys. So an identity from outside it is taken to have access, unless the vault is among the
-    `guarded_vaults`.
+    The sandbox cannot see what access was given outside it. So an identity that it does not know always may, and one
+    from outside needs a role only if a fault lists the vault under `guarded_vaults`.
     """
     identity = world.find(identity_id)
     if identity is None or (identity.is_outside and vault.lower() not in world.faults.subscription.guarded_vaults):

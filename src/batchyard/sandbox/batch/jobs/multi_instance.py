@@ -11,11 +11,12 @@ from batchyard.sandbox.readings.nodes import COORDINATION_PROCESS
 from batchyard.sandbox.world import Json, timestamp
 
 _OUTLIVING_SECONDS = 2
+"""Under the reading `outlives`, what a coordination command left running ends this long after the task."""
 _PRIMARY_PORT = 6000
 
 
 class MultiInstanceRun:
-    """One run of a task on several nodes."""
+    """One run of a task on several nodes. `folder` is the task's directory on each, relative to Batch's root."""
 
     def __init__(self, body: Json, nodes: Sequence[Node], folder: str) -> None:
         self._body = body
@@ -30,15 +31,17 @@ class MultiInstanceRun:
 
     async def execute(self, env: Mapping[str, str]) -> Json:
         """Returns the outcome of the main command, or that of the first coordination command that failed."""
-        # This stands unless the main command runs to its end.
+        # The subtasks count as ended by Batch, unless the main command runs to its end, with whatever exit code.
         subtask_outcome = ended_by_batch()
         try:
+            # Closing this stack ends the processes that the coordination commands have left in the background.
             with contextlib.ExitStack() as lingering:
                 failed_outcome = await self._coordinate(env, lingering)
                 if failed_outcome:
                     return failed_outcome
                 primary = self._primary
                 variables = self._variables(primary, env)
+                # The main command keeps the files and output of the coordination command, so it is not fresh.
                 result = await primary.execute(self._body, self._directory(primary), variables, is_fresh=False)
                 subtask_outcome = outcome(0)
                 if primary.world.reading(COORDINATION_PROCESS) == "outlives":

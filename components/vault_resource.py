@@ -7,7 +7,7 @@ import pulumi
 from batchyard import dynamic
 from batchyard.components.resource_group import ResourceGroup, keeping_name
 
-# A vault's name has at most 24 characters, of which `kv` and the random suffix take 11.
+# A vault's name has at most 24 characters, of which `kv`, a hyphen and the eight random digits take 11.
 _LONGEST_STEM = 13
 
 
@@ -19,6 +19,11 @@ def create_vault(
     is_for_nodes: bool = False,
     depends_on: Sequence[pulumi.Resource] = (),
 ) -> dynamic.Vault:
+    """Declares a vault in the resource group.
+
+    :param is_for_nodes: Azure may read the vault when it deploys VMs.
+    """
+    # A vault's name must be unique in all of Azure, like an account's, so it starts as an account's would.
     stem = f"kv{group.names.account(name)[:_LONGEST_STEM]}"
     return dynamic.Vault(
         name,
@@ -32,6 +37,9 @@ def create_vault(
 
 
 def unused_name(name: str, stem: str, parent: pulumi.Resource) -> pulumi.Output[str]:
-    """Returns the stem with a random suffix, since Azure keeps the name of a deleted vault or secret taken."""
+    """Returns the stem with a random suffix, since the name of a deleted vault or secret stays taken in Azure.
+
+    The suffix is a resource with the logical name `name`, so it stays the same from one deploy to the next.
+    """
     suffix = dynamic.Nonce(name, pulumi.ResourceOptions(parent=parent))
     return pulumi.Output.concat(stem, "-", suffix.id)

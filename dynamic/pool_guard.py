@@ -58,8 +58,10 @@ class PoolGuard(dynamic.Resource, module="batchyard", name="PoolGuard"):
     ) -> None:
         """Declares the guard of one pool.
 
+        :param pool: The pool's name in the config.
         :param values: The secrets and ids that are known only at deploy time, by their placeholders in the plan.
-        :param live: A hash of the pool's inputs that change in place. When it differs, the guard is updated too.
+        :param live: A hash of the pool's inputs that change in place. A new one updates the guard's state and nothing
+            else. It stays because the properties of a dynamic resource, which users' states hold, never change.
         :param description: A `PoolDescription`, which `batchyard report` reads from a preview.
         :param generation: The pool's hash. It becomes the guard's id, by which `delete` recognises the pool.
         :param owner: The mark of this stack's pools.
@@ -88,8 +90,10 @@ class _GuardProvider(Provider, kind="poolGuard"):
         kept_id = _kept_id(olds, news)
         if kept_id:
             news = {**news, "keptId": kept_id}
+        # A guard without old inputs belongs to a new pool. An account that does not exist yet has no URL to ask.
         if not olds and "addresses" in news and is_known(news["account"]["url"]):
             require_free_addresses(self.batch(news), news["pool"], news["poolId"], news["addresses"])
+        # This deploy's deletes run later in the same process, and learn today's drain policy and pool ids from this.
         announce_policy(olds, news)
         return dynamic.CheckResult(dict(news), [])
 
@@ -134,15 +138,16 @@ class _GuardProvider(Provider, kind="poolGuard"):
 
 def _is_same_value(key: str, old: str, new: str) -> bool:
     if key == str(Late("identity")):
-        # The config may give this id, and may spell it otherwise than before.
+        # The config may give the identity's id in another letter case than before, which Azure takes for the same id.
         return old.lower() == new.lower()
     return old == new
 
 
 def _refuse_regenerated_key(pool: str, differing: list[str]) -> None:
     """Raises if the key of the SMB shares is among the values that differ from those that the nodes have."""
-    for key, stand_in in SHARE_KEYS.items():
-        if str(stand_in) in differing:
+    # A storage account has two keys, `key1` and `key2`. `differing` lists values by their placeholders.
+    for key, placeholder in SHARE_KEYS.items():
+        if str(placeholder) in differing:
             (other_key,) = SHARE_KEYS.keys() - {key}
             raise BatchyardError(
                 f"The nodes of the pool {pool} mount an SMB share with the storage account's {key}, which has since "
@@ -161,7 +166,10 @@ def _was_made_under(pool: Body, generation: str, owner: str) -> bool:
 
 
 def _kept_id(olds: PoolGuardProps, news: PoolGuardProps) -> str | None:
-    """Returns the id that a renamed pool was made with and keeps, if today's name would give it another."""
+    """Returns the id that a renamed pool was made with and keeps, if today's name would give it another.
+
+    A `poolId` in the config does not depend on the pool's name, so such a pool has no id to keep.
+    """
     if not olds or _has_fixed_id(olds) or _has_fixed_id(news):
         return None
     first_id = olds.get("keptId") or olds["poolId"]

@@ -7,8 +7,10 @@ from datetime import date
 from typing import NamedTuple
 
 HOURS_A_MONTH = 730
+"""Azure's monthly prices take a month to be a twelfth of a year of 365 days."""
 
-# These are the meters other than VMs. A managed disk's meter is its tier, such as `P15`, and is priced by the month.
+# A meter is something that Azure bills for. These are keys of `PriceList.meters`, and each ends in its price's unit.
+# Managed disks have meters too, which are named after their tiers, such as `P15`, and are priced by the month.
 NAT_GATEWAY = "natGatewayHour"
 NAT_TRAFFIC = "natGatewayGB"
 ADDRESS = "addressHour"
@@ -65,12 +67,12 @@ class PriceList:
     """The keys come from `size_key`."""
     meters: Mapping[str, float]
     notes: tuple[str, ...] = ()
-    """Each sentence names prices that are from another day or region."""
+    """Sentences that warn the user about this list, such as that some prices are from another day or region."""
     discount_percent: float = 0
     lowest_tiers: frozenset[str] = frozenset()
-    """The price of each of these meters is that for the largest volumes."""
+    """Azure prices these meters by volume, and this list has only the cheapest rate, so the real one may be higher."""
     older_sizes: Mapping[str, date] = field(default_factory=dict)
-    """The prices of these sizes are of an earlier day."""
+    """The sizes that Azure no longer listed on `as_of`, each with the earlier day that its prices are from."""
     is_of_region: bool = True
     """This is False if there are no prices for the region, so that any meters here are another region's."""
 
@@ -78,6 +80,7 @@ class PriceList:
         return replace(self, discount_percent=percent)
 
     def vm(self, size: str, *, windows: bool = False, spot: bool = False) -> float | None:
+        """Returns what a VM of this size costs an hour after the discount, or None if that is not known."""
         prices = self.vms.get(size_key(size), VmPrices())
         if windows:
             return self._discounted(prices.windows_spot if spot else prices.windows)

@@ -14,6 +14,7 @@ from batchyard.sandbox.world import Resource, World
 
 _SECRET_PATH = "/secrets/{name}"
 _ONLY_VERSION = "0" * 32
+"""A version is 32 hex digits. The sandbox keeps one value for each secret, and serves it for any version."""
 
 
 class VaultRoutes:
@@ -24,7 +25,8 @@ class VaultRoutes:
         self._entra = entra
         self._manager = manager
         self._outside_secrets: dict[tuple[str, str], str | None] = {}
-        """A client has set these in outside vaults, by vault and name. None marks a secret that it has deleted."""
+        """The secrets that clients have set in vaults from outside the sandbox, by the vault's name and their own.
+        None marks a secret that a client has deleted."""
         self.routes = [
             web.post("/deletedsecrets/{name}/recover", self._recover),
             web.route("GET", _SECRET_PATH, self._handle),
@@ -36,7 +38,8 @@ class VaultRoutes:
     def _caller_of(self, request: web.Request) -> str | None:
         """Returns the principal whose token a request carries.
 
-        A token is for the vaults of one cloud, which the rest of the host name gives.
+        The token must be for the vaults of the right cloud. The host name gives that after the vault's own name, as
+        `vault.azure.net` for example.
         """
         suffix = request.host.lower().partition(".")[2]
         return self._entra.principal(request, f"https://{suffix}/.default")

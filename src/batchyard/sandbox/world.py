@@ -60,7 +60,9 @@ class World:
     def __init__(self, directory: Path, secret: str, bubblewrap: str | None) -> None:
         self.directory = directory
         self.secret = secret
+        """Callers show this to sign in or to control the sandbox. Storage's signatures are derived from it too."""
         self.bubblewrap = bubblewrap
+        """The program that isolates the nodes from the host. With None, they are not isolated."""
         self.address = ""
         """The server sets its host and port here as soon as it listens."""
         self.resources: dict[str, Resource] = {}
@@ -92,9 +94,13 @@ class World:
         self.faults = faults
         self.dice = random.Random(faults.requests.seed)
         self._faults_used: Counter[tuple[str | None, str]] = Counter()
+        """How many faults have been used up, by the script's glob of pool ids and the kind of fault."""
 
     def reading(self, question: Question) -> str:
-        """Returns the answer to an open question about Azure that the sandbox is to act out."""
+        """Returns the answer that the sandbox acts out to an open question about Azure.
+
+        That is the one which the fault script chooses, or else the harshest.
+        """
         return self.faults.readings.get(question.name, question.harshest)
 
     def is_scripted_as_missing(self, resource_id: str) -> bool:
@@ -141,9 +147,11 @@ class World:
         return None
 
     def id_of(self, collection: str, name: str) -> str:
-        """Returns the id of a resource that a host name gives only by name, or an empty text if none is known.
+        """Returns the id of the resource with this name, or an empty text if none is known.
 
-        The id of an outside resource is known only if it is in the scope of a role assignment.
+        A request's host name gives only the name of a vault, registry or storage account. `collection` is the part of
+        the id before the name, such as `vaults`. The id of an outside resource is also looked for in the scopes of role
+        assignments, which may be the only place that has it.
         """
         scopes = [assignment.inputs["scope"] for assignment in self.of_type("authorization:RoleAssignment")]
         pattern = re.compile(f".*/{collection}/{re.escape(name)}(?=/|$)", re.IGNORECASE)
@@ -170,6 +178,7 @@ class World:
     def has_private_endpoint(self, target_id: str, group_id: str) -> bool:
         """Tells whether nodes can reach a resource through a private endpoint.
 
+        `group_id` is Azure's name for the service of that resource which the endpoint leads to, such as `blob`.
         An endpoint counts only once it has a DNS zone group, since without its records no node would use it.
         """
         for zone_group in self.of_type("network:PrivateDnsZoneGroup"):

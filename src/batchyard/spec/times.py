@@ -11,6 +11,7 @@ from batchyard.spec.base import Invalid
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = r"(\d+(?:\.\d+)?) *(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
+"""A number and its unit, such as `90m` or `1.5 hours`. The unit's first letter is its key in `_UNIT_SECONDS`."""
 
 
 def parse_duration(value: Any) -> timedelta:
@@ -21,6 +22,7 @@ def parse_duration(value: Any) -> timedelta:
         try:
             duration = read(text)
         except (ValueError, OverflowError):
+            # Either a number is too large, or the text is not ISO 8601, which is the last form to be tried.
             break
         if duration is not None:
             return duration
@@ -45,7 +47,10 @@ def _from_clock(text: str) -> timedelta | None:
 
 
 def _from_iso(text: str) -> timedelta | None:
-    """Reads ISO 8601, such as `PT90M`. Months and years have no fixed length, and isodate gives them another type."""
+    """Reads ISO 8601, such as `PT90M`, and raises `ValueError` for any other text.
+
+    Months and years give None. They have no fixed length, so isodate returns another type for them.
+    """
     duration = isodate.parse_duration(text.upper())
     return duration if isinstance(duration, timedelta) else None
 
@@ -62,7 +67,7 @@ def format_duration(value: timedelta) -> str:
 
 
 def _stored_duration(value: timedelta, as_iso: SerializerFunctionWrapHandler) -> str:
-    """Writes years as days. pydantic writes 365 days as P1Y, which `parse_duration` would not read back."""
+    """Writes a duration in ISO 8601 without years. pydantic writes 365 days as P1Y, which `parse_duration` refuses."""
     return re.sub(r"^P\d+Y(\d+D)?", f"P{value.days}D", as_iso(value))
 
 
@@ -87,6 +92,7 @@ def between(shortest: str, longest: str) -> AfterValidator:
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), WrapSerializer(_stored_duration, when_used="json")]
+# Batch ends a task after 180 days.
 Timeout = Annotated[Duration, between("1s", "180d")]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 """A date and time, which is converted to UTC. One that is written without an offset is taken to be in UTC already."""

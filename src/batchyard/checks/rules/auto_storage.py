@@ -23,6 +23,7 @@ def _uploads_without_storage(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _storage_left_open(spec: StackSpec) -> Iterator[Problem]:
+    """Reports the storage that stays public although the config has `storage.publicAccess: false`."""
     if spec.storage is None or not is_private(spec):
         return
     if spec.account.auto_storage and holds_packages(spec):
@@ -39,6 +40,7 @@ def _storage_left_open(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _uploads_from_outside(spec: StackSpec) -> Iterator[Problem]:
+    """Reports that local files can be uploaded only from inside the network. It names just the first upload."""
     if not is_private(spec) or not spec.account.auto_storage:
         return
     if admitted_ranges(spec):
@@ -56,6 +58,7 @@ def _uploads_from_outside(spec: StackSpec) -> Iterator[Problem]:
 
 
 RULES = (
+    # This one lists no `needs`. If `account` does not parse, its default has auto-storage, and so nothing is found.
     Rule("no-auto-storage", _uploads_without_storage),
     Rule("public-storage", _storage_left_open, needs=("account", "network")),
     Rule("private-uploads", _uploads_from_outside, needs=("account", "network")),

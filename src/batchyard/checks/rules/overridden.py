@@ -19,6 +19,7 @@ def _data_disk_types(pool: PoolSpec) -> dict[str, Any]:
         return {f"dataDisks.{name}.type": disk.type for name, disk in pool.data_disks.items()}
     disks = machine["dataDisks"]
     if not isinstance(disks, list | tuple):
+        # The override removes the disks with null, or has a wrong shape, which the rule `bad-override` reports.
         return {}
     types = {}
     for index, disk in enumerate(disks):
@@ -40,6 +41,7 @@ def premium_disks(pool: PoolSpec) -> dict[str, str]:
 
 
 def disk_needs(pool: PoolSpec) -> DiskNeeds:
+    """Returns what a VM size must support for the pool's disks, including those that its overrides set."""
     return DiskNeeds(data_disks=len(_data_disk_types(pool)), premium=bool(premium_disks(pool)))
 
 

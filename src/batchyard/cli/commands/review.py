@@ -29,7 +29,7 @@ def check(
     ] = None,
 ) -> None:
     """Find what Azure would refuse, or accept and never run. It needs no credentials, network or Pulumi."""
-    # People run this on each save, and its imports are most of its time.
+    # People run this on each save, and imports take most of its time. So the garbage collector is paused for them.
     with lasting_imports():
         from batchyard.cli.output.findings import finding_json, finding_text, findings_markdown
         from batchyard.client.project.stack_files import review_stack_files
@@ -57,6 +57,7 @@ def check(
 
 def report(
     file: Annotated[str, typer.Argument(metavar="PREVIEW.json", help="From `pulumi preview --json`, or - for stdin.")],
+    # The default fits in a GitHub comment. The minimum leaves room for the title and headings, which are never cut.
     max_bytes: Annotated[
         int, typer.Option(min=3000, metavar="N", help="Shorten the report to at most N bytes.")
     ] = 60_000,

@@ -10,6 +10,7 @@ from batchyard.dataplane.jobs.hardware_marks import OPEN_STATES, noted_hardware
 from batchyard.plan.wire import Body
 
 POOL_FIELDS = f"id,creationTime,{HARDWARE_FIELDS}"
+"""The pools that are given to `HardwareHistory` must have been read with these fields."""
 
 
 class HardwareHistory:
@@ -23,6 +24,7 @@ class HardwareHistory:
         self._latest: dict[str, Hardware] = {}
         # The hardware that each pool had before a change of size, by the time of that change.
         self._earlier: dict[str, dict[datetime, Hardware]] = defaultdict(dict)
+        # When each pool that still exists was made.
         self._created: dict[str, datetime] = {}
         # The note of each job that has ended, by the job's id.
         self._final_notes: dict[str, dict[str, Hardware]] = {}
@@ -36,12 +38,15 @@ class HardwareHistory:
     def _read_note(self, job: Body) -> None:
         note = noted_hardware(job)
         # A schedule's job inherits its note from the schedule's last deploy, which may be older than the pool's size.
+        # Only such a job has a colon in its id, as in `nightly:job-1`.
         is_inherited = ":" in job["id"]
         if not is_inherited and not _is_open(job):
             self._final_notes[job["id"]] = note
         for key, hardware in note.items():
+            # A key is a pool's id, or `ID@TIME` for the hardware that the pool had until that time.
             pool_id, _, until = key.partition("@")
             if until:
+                # Anyone may edit a job's metadata, so an entry whose time cannot be read is skipped.
                 with contextlib.suppress(ValueError):
                     self._earlier[pool_id][datetime.fromisoformat(until).astimezone()] = hardware
             elif not is_inherited or pool_id not in self._latest:
@@ -54,6 +59,7 @@ class HardwareHistory:
         later_changes = [until for until in earlier if until > start]
         if later_changes:
             return earlier[min(later_changes)]
+        # An ended job's own note comes before the latest hardware, since the pool may have changed after the job ended.
         final_note = self._final_notes.get(job["id"], {})
         if pool_id in final_note and not self._was_made_again(pool_id, job, start):
             return final_note[pool_id]

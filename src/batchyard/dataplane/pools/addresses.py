@@ -12,7 +12,8 @@ from batchyard.spec.resource_ids import name_of
 def require_free_addresses(batch: Batch, name: str, pool_id: str, addresses: Collection[str]) -> None:
     """Raises if another pool of the account has one of the addresses. A pool holds its addresses even when empty.
 
-    A pool with the same id does not count, since it is deleted before the new one is made.
+    `name` is the new pool's name in the config. A pool with the same id does not count, since it is deleted before the
+    new one is made.
     """
     wanted = {address.lower() for address in addresses}
     for pool in batch.list("/pools"):
@@ -20,6 +21,7 @@ def require_free_addresses(batch: Batch, name: str, pool_id: str, addresses: Col
         if not taken or pool["id"].lower() == pool_id.lower():
             continue
         if metadata_of(pool).get(POOL_KEY) == name:
+            # The holder is the pool that the new one replaces in a roll.
             fix = (
                 f"A roll makes the new pool before it deletes the old one, so list other addresses under "
                 f"pools.{name}.publicIps. A pool that already has a poolId is deleted first, and keeps its addresses."

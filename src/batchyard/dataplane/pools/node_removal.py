@@ -15,7 +15,7 @@ _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
 
 class NodeLoad(NamedTuple):
-    """A node, with the number of tasks that run on it."""
+    """A node, with the number of tasks that run on it. `least_busy_nodes` sorts by the fields in this order."""
 
     tasks: int
     is_dedicated: bool
@@ -23,7 +23,7 @@ class NodeLoad(NamedTuple):
 
 
 def tasks_on(node: Body) -> int:
-    """Counts the tasks that run on a node. A node that is running has a task, even if its count does not show it."""
+    """Counts the tasks that run on a node. One in the state `running` has a task, even if its count shows none."""
     count: int = node.get("runningTasksCount", 0)
     if node["state"].lower() == "running":
         return max(count, 1)
@@ -31,14 +31,20 @@ def tasks_on(node: Body) -> int:
 
 
 def least_busy_nodes(batch: Batch, pool_id: str, count: int) -> list[NodeLoad]:
-    """Returns up to so many nodes, and no more than one request removes. Among equals, Spot nodes come first."""
+    """Returns the `count` nodes with the fewest tasks, or fewer if one request could not remove that many.
+
+    Among nodes that are equally busy, Spot nodes come first.
+    """
     nodes = batch.list(path("pools", pool_id, "nodes"), select="id,state,runningTasksCount,isDedicated")
     loads = sorted(NodeLoad(tasks_on(node), node.get("isDedicated", True), node["id"]) for node in nodes)
     return loads[: min(count, MAX_NODES_A_CALL)]
 
 
 def remove_nodes(batch: Batch, pool_id: str, node_ids: Sequence[str], timeout: timedelta = _DEFAULT_TIMEOUT) -> bool:
-    """Has each node leave when its tasks have finished. Returns False if the pool's state does not allow that."""
+    """Has each node leave when its tasks have finished. This does not wait for them.
+
+    Returns False if the pool is gone, or if its state does not allow a removal.
+    """
     removal = {
         "nodeList": list(node_ids),
         "nodeDeallocationOption": "taskcompletion",

@@ -35,7 +35,8 @@ _DATA_PLANE_PATHS = {
 def read_files(files: Iterable[Path]) -> Inventory:
     inventory = Inventory()
     names = []
-    for file in dict.fromkeys(files):
+    distinct_files = dict.fromkeys(files)
+    for file in distinct_files:
         names.append(str(file))
         _add_document(inventory, _parse(file), str(file))
     if not inventory.pools:
@@ -65,6 +66,7 @@ def _parse(file: Path) -> Any:
     except UnicodeDecodeError:
         raise BatchyardError(f"{file} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
     except ValueError:
+        # Python refuses to read an integer that has thousands of digits.
         raise BatchyardError(f"{file} holds a number that is too long. {_WHAT_TO_GIVE}") from None
     except RecursionError:
         raise too_deep from None
@@ -86,6 +88,7 @@ def _add_document(inventory: Inventory, document: Any, file: str) -> None:
         terraform.add_resources(inventory, document, file)
     elif is_template(document):
         template = Node.of(with_values(document, file), file)
+        # A Batch template has one `pool`, whereas one for Resource Manager has `resources`.
         if template["pool"]:
             add_pool(inventory, template["pool"])
         else:
@@ -98,6 +101,7 @@ def _add_declared_pools(inventory: Inventory, parent: Node) -> None:
     """Adds the pools of a Resource Manager template, which may be declared inside their account."""
     for resource in parent["resources"].children:
         kind = resource["type"].text.lower()
+        # A resource that is declared inside its parent may give only the last part of its type.
         if kind in (_POOL_TYPE, "pools"):
             add_pool(inventory, resource)
         elif kind == _ACCOUNT_TYPE:
@@ -113,6 +117,7 @@ def _add_reply(inventory: Inventory, reply: Node) -> None:
         raise BatchyardError(f"{reply.place} is not a pool. {_WHAT_TO_GIVE}")
     elif reply["value"].kind == "list":
         _add_reply(inventory, reply["value"])
+        # Resource Manager calls the link to the next page `nextLink`, and the data plane calls it `odata.nextLink`.
         inventory.next_pages += [link for link in reply.entries if link and link.name.endswith("nextLink")]
     elif reply["type"].text.lower() == _ACCOUNT_TYPE:
         add_account(inventory, reply)

@@ -63,7 +63,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     verdict: Verdict | None = None
     held_credential: bool = False
-    """A credential was taken out of the value."""
+    """This is True if the value had a credential in it, which the import has taken out."""
 
     @classmethod
     def of(cls, value: Any, file: str, path: str = "", name: str = "") -> "Node":
@@ -101,7 +101,10 @@ class Node:
 
     @property
     def is_open(self) -> bool:
-        """Tells whether the value is, in whole or in part, for the user to fill in."""
+        """Tells whether the value is, in whole or in part, for the user to fill in.
+
+        That is so if a credential was taken out of it, or if its template leaves it unresolved.
+        """
         return self.held_credential or isinstance(self.value, Unresolved)
 
     @property
@@ -147,6 +150,7 @@ class Node:
     def to_number(self, key: str) -> int | None:
         if not self or self.is_open:
             return None
+        # JSON may write a whole number as 2.0. Any number of up to 18 digits fits in 64 bits.
         digits = self.to_text(key).strip().removesuffix(".0")
         if not re.fullmatch(r"-?\d{1,18}", digits):
             self.fail("This must be a whole number.")
@@ -172,6 +176,7 @@ class Node:
         if not self or self.is_open:
             return None
         try:
+            # This turns `1 day, 0:00:00` into `1.0:00:00`, which `parse_duration` reads.
             return parse_duration(_PYTHON_DAYS.sub(r"\1.", self.to_text(key)))
         except Invalid:
             self.fail("This must be a duration, such as PT15M.")
@@ -219,9 +224,10 @@ class Node:
     def fail(self, message: str) -> NoReturn:
         raise BatchyardError(f"{self.place}: {message} Correct it, or save the definition again as Azure gives it.")
 
-    def _require(self, kind: str, words: str) -> None:
+    def _require(self, kind: str, kind_in_words: str) -> None:
+        """Raises if the node is of another kind. One that is empty, or for the user to fill in, passes as any kind."""
         if self and self.kind != kind and not self.is_open:
-            self.fail(f"This must be {words}.")
+            self.fail(f"This must be {kind_in_words}.")
 
 
 def _joined(path: str, name: str) -> str:

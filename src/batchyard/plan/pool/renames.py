@@ -46,7 +46,7 @@ def with_earlier_names(old: Pools, new: Pools) -> dict[str, NamedPool]:
 
 def pool_refusals(old: Pools, new: Pools) -> Iterator[str]:
     """Yields a message for each of today's pools that would take another pool's name or id."""
-    successors = {predecessor(name, old, new): name for name in new}
+    todays_name_by_old_name = {predecessor(name, old, new): name for name in new}
     for name, pool in sorted(new.items()):
         if name in old and pool.previous_name in old:
             yield (
@@ -55,8 +55,9 @@ def pool_refusals(old: Pools, new: Pools) -> Iterator[str]:
             )
         for holder_name, holder in sorted(old.items()):
             if holder_name in (name, pool.previous_name):
+                # This is the pool itself, as the last deploy had it.
                 continue
-            stays_as = successors.get(holder_name)
+            stays_as = todays_name_by_old_name.get(holder_name)
             held_names = {held_name.lower() for held_name in (holder_name, *holder.earlier_names)}
             if name.lower() in held_names:
                 yield name_is_held(name, holder_name, stays_as)
@@ -79,6 +80,10 @@ def name_is_held(name: str, holder: str, stays_as: str | None) -> str:
 
 
 def id_is_held(name: str, pool_id: str, holder: str, *, is_leaving: bool) -> str:
+    """Returns the error for a pool whose id another pool, the holder, still has in Azure.
+
+    `is_leaving` says that the holder has left today's config, so that a rename may have been meant.
+    """
     taken = f"The pool {name} would get the id {pool_id}, which the pool {holder} still has."
     if is_leaving:
         return f"{taken} {_rename_advice(name, holder)}"

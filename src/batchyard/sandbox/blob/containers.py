@@ -1,4 +1,7 @@
-"""Keeps what a container has besides its content on disk: blobs' properties and uncommitted blocks."""
+"""Finds, creates and deletes blob containers.
+
+The blobs' content is in files on disk. Their properties, and which blocks are uncommitted, are kept here in memory.
+"""
 
 import asyncio
 import os
@@ -47,7 +50,10 @@ class Container:
         return self._locks.setdefault(name, asyncio.Lock())
 
     def properties(self, name: str, status: os.stat_result) -> Properties:
-        """Returns a blob's properties. What a client has set no longer holds once a node has written the file."""
+        """Returns the properties of a blob whose file has this status.
+
+        A node can write the file through a mount. That changes its stamp, and what a client had set no longer holds.
+        """
         recorded = self._properties.get(name)
         if recorded and recorded.stamp == stamp_of(status):
             return recorded
@@ -135,6 +141,7 @@ class Containers:
             "containerName": name,
             "metadata": dict(metadata),
         }
+        # An id starts with /subscriptions/SUBSCRIPTION.
         subscription = parent.id.split("/")[2]
         self._manager.create("storage:BlobContainer", inputs, subscription)
 

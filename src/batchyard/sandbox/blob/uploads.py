@@ -29,10 +29,13 @@ from batchyard.sandbox.blob.replies import add_fields, version_headers, xml_repl
 from batchyard.sandbox.storage.errors import StorageError, blob_not_found, container_not_found, not_modelled
 from batchyard.sandbox.storage.files import new_draft, require_storable_name, temporary_draft
 
+# These are Azure's limits for one request.
 _MAX_BLOB_BYTES_AT_ONCE = 5000 * 2**20
 _MAX_BLOCK_BYTES = 4000 * 2**20
 _SETTINGS_FROM_PLAIN_HEADERS = ("Content-Type", "Content-Language", "Cache-Control")
+"""`put_blob` takes these from the request's own headers, unless an `x-ms-blob-` one says otherwise."""
 _ENCRYPTED = {"x-ms-request-server-encrypted": "true"}
+"""Azure answers every upload with this header. The sandbox sends it too, although it encrypts nothing."""
 
 
 async def put_blob(call: Call) -> web.Response:
@@ -51,6 +54,7 @@ async def put_blob(call: Call) -> web.Response:
 
 
 async def put_block(call: Call) -> web.Response:
+    """Stages one block, which becomes part of the blob only when `put_block_list` names it."""
     container = _container_to_upload_to(call)
     name = call.address.blob
     block_id = call.query.get("blockid", "")
@@ -80,6 +84,7 @@ async def put_block_list(call: Call) -> web.Response:
     async with container.lock(name):
         old_blob = _replaceable_blob(call, container)
         pieces = blocks.pieces_of(block_list, container.staged_blocks(name), old_blob.blocks if old_blob else ())
+        # The list may name blocks of the old blob, whose bytes are then copied from its file.
         old_file = container.files.open(name) or contextlib.nullcontext()
         with old_file as old_content, temporary_draft(call.world) as draft:
             try:
@@ -144,9 +149,11 @@ def _commit(
 ) -> web.Response:
     """Makes a finished draft the blob.
 
-    Nothing is awaited here, so the conditions still hold at the moment when the blob appears.
+    The request's conditions, such as If-Match, are checked here. Nothing is awaited after that, so they still hold at
+    the moment when the blob appears.
     """
     if call.container() is not container:
+        # The container was deleted during the upload, and another has been made under its name.
         raise container_not_found()
     name = call.address.blob
     old_blob = _replaceable_blob(call, container)

@@ -18,7 +18,9 @@ _DELETION_PREFIX = ".wh."
 _EMPTYING_ENTRY = ".wh..wh..opq"
 """This entry deletes all that lower layers have in its folder."""
 _MOST_LINKS = 40
+"""Linux, too, follows only this many links in one path."""
 _PERMISSIONS = 0o777
+"""This mask leaves out the setuid, setgid and sticky bits of an entry's mode."""
 
 
 class _Rights(NamedTuple):
@@ -79,9 +81,11 @@ class FileSystem:
                 self._add(layer, entry)
 
     def open_folders(self) -> tuple[str, ...]:
+        """Returns the topmost folders that every user may write to."""
         return self._topmost({folder for folder, rights in self._folder_rights.items() if rights.is_open_to_all})
 
     def owned_folders(self) -> dict[int, tuple[str, ...]]:
+        """Returns the topmost folders that belong to each user other than root, by uid."""
         by_owner: dict[int, set[Path]] = {}
         for folder, rights in self._folder_rights.items():
             if rights.owner != 0:
@@ -93,6 +97,7 @@ class FileSystem:
         paths = []
         for folder in sorted(folders):
             path = f"/{folder.relative_to(self._root)}"
+            # A later layer may have deleted the folder, or put a link in the place of it or of a parent.
             still_exists = path_within(self._root, path) == folder and folder.is_dir()
             if still_exists and folders.isdisjoint(folder.parents):
                 paths.append(path)
@@ -120,6 +125,7 @@ class FileSystem:
 
     def _add(self, layer: tarfile.TarFile, entry: tarfile.TarInfo) -> None:
         if entry.name in ("", ".", "/"):
+            # This entry is the root folder, which exists already.
             return
         place = self._place_of(entry.name)
         place.parent.mkdir(parents=True, exist_ok=True)
@@ -149,8 +155,9 @@ def _write_file(layer: tarfile.TarFile, entry: tarfile.TarInfo, place: Path) -> 
     assert content is not None
     with place.open("wb") as file:
         shutil.copyfileobj(content, file)
+    # The sandbox's user owns the file, and must be able to read it whatever its mode in the image.
     place.chmod(entry.mode & _PERMISSIONS | stat.S_IRUSR)
-    # Python, for one, compiles a module anew unless its source has the time that the compiled file names.
+    # The file keeps its time. Python, for one, compiles a module anew unless its source has the time in its .pyc file.
     os.utime(place, (entry.mtime, entry.mtime))
 
 

@@ -21,11 +21,13 @@ class Network:
     async def entrance(self, address: str) -> list[str]:
         """Returns the words to put before a command so that it runs at an address of this network.
 
-        The list is empty if the host does not allow network namespaces.
+        The list is empty if the switch gives no answer, as on a host that does not allow network namespaces. The
+        command then runs in the host's own network.
         """
         if address not in self._entrances:
             self._entrances[address] = asyncio.create_task(self._attach(address))
-        # The switch answers in order. If a cancelled boot left its answer unread, the next node would read it.
+        # The switch answers in order, so an answer that is left unread would go to the next node. The shield has it
+        # read even if this node's boot is cancelled.
         return await asyncio.shield(self._entrances[address])
 
     async def _attach(self, address: str) -> list[str]:
@@ -36,11 +38,14 @@ class Network:
                     self._switch = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
                 assert self._switch.stdin and self._switch.stdout
                 self._switch.stdin.write(f"{address}\n".encode())
+                # The switch answers with the id of a process that holds the address's network namespace open.
                 holder_pid = int(await asyncio.wait_for(self._switch.stdout.readline(), _ANSWER_SECONDS))
             except (OSError, ValueError):
+                # A timeout is an `OSError` too. A switch that has ended answers with nothing, which `int` refuses.
                 return []
         return ["nsenter", f"--target={holder_pid}", "--user", "--net", "--preserve-credentials"]
 
     def close(self) -> None:
+        """Closes the switch's input, at which the switch ends and takes the network with it."""
         if self._switch and self._switch.stdin:
             self._switch.stdin.close()

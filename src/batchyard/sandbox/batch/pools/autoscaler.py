@@ -20,6 +20,7 @@ DEFAULT_INTERVAL = "PT15M"
 _SHORTEST_INTERVAL = timedelta(minutes=5)
 _LONGEST_INTERVAL = timedelta(hours=168)
 _LAG_BY_READING = {"twoMinutes": timedelta(minutes=2), "oneMinute": timedelta(minutes=1), "none": timedelta(0)}
+"""How old a sample must be before a formula sees it, by the fault script's answer to `scaling.SAMPLE_LAG`."""
 _SAMPLES_KEPT = timedelta(days=1) // SAMPLE_PERIOD
 
 
@@ -69,6 +70,10 @@ class Autoscaler:
         self._loop = asyncio.create_task(self._sample_and_scale(formula, samples_per_interval))
 
     def stop(self) -> None:
+        """Switches autoscale off.
+
+        Azure may or may not go on sampling such a pool. With the reading `kept` the sandbox does, for a later formula.
+        """
         self._cancel_loop()
         if self._world.reading(scaling.SAMPLES_AFTER_ENABLING) == "kept" and self._pool.state != "deleting":
             self._loop = asyncio.create_task(self._only_sample())
@@ -94,6 +99,7 @@ class Autoscaler:
         try:
             decision = evaluate(formula, history, _dialect(self._world))
         except FormulaError as error:
+            # `requeue` is Batch's default for the tasks of nodes that leave.
             unchanged = Decision(pool.target.dedicated, pool.target.spot, "requeue")
             return None, {"timestamp": timestamp(), "results": str(unchanged), "error": _run_error(error)}
         return decision, {"timestamp": timestamp(), "results": str(decision)}

@@ -22,7 +22,7 @@ class Network:
         """Returns the words to put before a command so that it runs at an address of this network.
 
         The list is empty if the switch gives no answer, as on a host that does not allow network namespaces. The
-        command then runs in the host's own network.
+        command then runs outside this network.
         """
         if address not in self._entrances:
             self._entrances[address] = asyncio.create_task(self._attach(address))

@@ -57,8 +57,10 @@ class BatchPool:
     ) -> None:
         """Declares the pool's guard, the pool itself and its drain.
 
+        :param owner: The mark by which this stack's pools are known in Batch.
         :param inputs: The plan's inputs, with its stand-ins filled in.
         :param values: The value of each of those stand-ins.
+        :param description: The pool's config as text, which the guard keeps for previews and reports.
         :param prerequisites: The grants, files and packages that the pool's nodes need.
         :param former_names: The logical names that the resources with a hash may have in the state.
         """
@@ -89,19 +91,21 @@ class BatchPool:
             inputs = {**inputs, "scaleSettings": _NO_NODES}
 
         # A retired pool keeps these dependencies, so its grants, files and packages outlive it.
-        waiting = pulumi.ResourceOptions(depends_on=[guard, *prerequisites])
+        dependencies = pulumi.ResourceOptions(depends_on=[guard, *prerequisites])
         if spec.pool_id is None:
             logical_name = hashed_name
             options = hashed_options
-            reused_at = None
-            pool = self._with_generated_id(logical_name, inputs, options.merge(waiting))
+            scale_to_restore = None
+            pool = self._with_generated_id(logical_name, inputs, options.merge(dependencies))
+            # The id is read from the resource, since a renamed pool keeps an id that is no longer the plan's.
             self.id = pool.id.apply(name_of)
         else:
             logical_name = name
-            # After a rename, Pulumi derives the alias of a child with its parent's name from the parent's alias.
+            # No alias is needed for a rename. These have their parent's name, so Pulumi derives theirs from its alias.
             options = pulumi.ResourceOptions(parent=parent)
-            reused_at = plan.inputs.get("scaleSettings")
-            pool = self._with_fixed_id(inputs, guard, options.merge(waiting))
+            # This drain empties the pool to make way for the next with its id, and restores this size if that fails.
+            scale_to_restore = plan.inputs.get("scaleSettings")
+            pool = self._with_fixed_id(inputs, guard, options.merge(dependencies))
             self.id = pulumi.Output.from_input(plan.id)
         self.resource_id = pool.id
 
@@ -112,7 +116,7 @@ class BatchPool:
             pool_id=self.id,
             pool_resource_id=pool.id,
             rollout=spec.rollout,
-            reused_at=reused_at,
+            reused_at=scale_to_restore,
             opts=options,
         )
         self.token = drain.token
@@ -138,10 +142,12 @@ class BatchPool:
         return self._pool(self._name, {**inputs, "displayName": display_name}, opts.merge(replaced_by_hash))
 
     def _marked_display_name(self, values: list[Any]) -> str | None:
+        """Adds the pool's hash to its display name. `values` has the config's display name and the guard's id."""
         own_text: str | None = values[0]
         guard_id: str = values[1]
         if guard_id == self._name or not _POOL_HASH.fullmatch(guard_id):
-            # Release 1 made this guard and its pool, without the mark. Such a guard's id is the pool's name.
+            # Release 1 made this guard and its pool, without the mark. Such a guard's id is the pool's name at the
+            # time. The first test finds a name that looks like a hash, and the second one that has since been changed.
             return own_text
         # The guard's id is the hash that the pool was made with, even after a rename has changed the plan's.
         mark = f" [{guard_id}]"

@@ -17,8 +17,8 @@ T = TypeVar("T")
 class Safeguard(pulumi.ComponentResource):
     """Makes Pulumi wait until all pools, jobs, roles and uploaded files that leave can go, before it removes any.
 
-    It also covers the jobs that the program adds to the pools later on, unless it first waits for something, as a
-    `get_*` function does.
+    Jobs that the program adds to the pools after declaring the safeguard are covered too. That does not hold if the
+    program waits for something in between, as it does when it calls a provider's `get_*` function.
     """
 
     def __init__(
@@ -38,16 +38,19 @@ class Safeguard(pulumi.ComponentResource):
         super().__init__("batchyard:index:Safeguard", name, None, opts)
         pools = list(pools)
         items = _when_declared(lambda: [item for pool in pools for item in pool.inventory.items])
-        work = _when_declared(
+        guarded_resources = _when_declared(
             lambda: [*kept_with_pools, *(resource for pool in pools for resource in pool.inventory.resources)]
         )
         own_pools = [pool for pool in pools if isinstance(pool, Pool)]
+        # An existing pool may have no identity. The stack then has given it no role that could be taken away.
         serving_pools: list[dict[str, Any]] = [
             {"name": pool.inventory.pool, "id": pool.id, "identity": pool.identity.id}
             for pool in pools
             if pool.identity
         ]
-        renamed = {pool.spec.previous_name: pool.inventory.pool for pool in own_pools if pool.spec.previous_name}
+        names_by_previous_name = {
+            pool.spec.previous_name: pool.inventory.pool for pool in own_pools if pool.spec.previous_name
+        }
         inventory = Inventory(name, items, pulumi.ResourceOptions(parent=self))
         Clearance(
             name,
@@ -55,8 +58,8 @@ class Safeguard(pulumi.ComponentResource):
             owner=group.names.owner,
             inventory=inventory.record,
             pools=serving_pools,
-            present_names=renamed,
-            opts=pulumi.ResourceOptions(parent=self, depends_on=work),
+            present_names=names_by_previous_name,
+            opts=pulumi.ResourceOptions(parent=self, depends_on=guarded_resources),
         )
         self.register_outputs({})
 

@@ -13,7 +13,10 @@ from batchyard.spec.time_zones import load_zone
 
 FIRST_DAY = date(2025, 1, 1)
 LAST_DAY = date(2045, 12, 31)
-"""Each year takes two of the 100 statements that a formula may have. To add many years, move `FIRST_DAY` too."""
+"""Each year's clock changes take two of the 100 statements that a formula may have, so the span cannot grow much.
+
+To move this day many years on, move `FIRST_DAY` too.
+"""
 
 _MINUTE = timedelta(minutes=1)
 _DAY = timedelta(days=1)
@@ -40,7 +43,7 @@ def clock_changes(zone_name: str) -> tuple[ClockChange, ...]:
 
 
 def has_clock_changes(zone_name: str) -> bool:
-    """Tells whether the zone's clocks still change in the year of `LAST_DAY`. If so, its formula is wrong later."""
+    """Tells whether the zone's clocks still change in the year of `LAST_DAY`. If so, formulas go wrong after it."""
     return clock_changes(zone_name)[-1].moment.year == LAST_DAY.year
 
 

@@ -30,6 +30,7 @@ _COOL_DOWN = timedelta(minutes=45).total_seconds()
 _PATIENCE = timedelta(days=8).total_seconds()
 """Queued tasks are given up on after this long without progress, which is longer than any gap between shifts."""
 _LONGEST_RUN = 3 * LONGEST.total_seconds()
+"""A simulation is cut off after three times the longest span that a workload may have, even if tasks are left."""
 
 _State = Literal["starting", "up", "leaving", "evicted", "gone"]
 """A node that is `leaving` has been removed from the pool, but is still finishing its tasks."""
@@ -43,7 +44,9 @@ class PoolModel:
     formula: str
     interval: timedelta
     task_slots: int
+    """A node has this many slots. Only the formula reads the number."""
     tasks_per_node: int
+    """A node runs this many tasks at once, which is fewer than its slots if a task takes several."""
     packs: bool
     """Tasks fill one node before they go to the next. Otherwise they are spread over the nodes."""
     boot: timedelta
@@ -76,9 +79,12 @@ class Outcome:
     idle_share: float = 0
     """For this part of the time that was paid for, a place for a task stood empty."""
     requeued: int = 0
+    """Tasks were put back in the queue this many times, when their node was evicted or removed."""
     killed: int = 0
+    """This many tasks were ended for good, by a formula that removes nodes with `terminate`."""
     unfinished: int = 0
     errors: list[str] = field(default_factory=list)
+    """This has a message for each run of the formula that failed. Such a run leaves the pool as it is."""
 
     def wait(self, percentile: float) -> float | None:
         """Returns the wait that this percentage of the finished tasks did not exceed, or None if none finished."""
@@ -93,7 +99,10 @@ class _Node:
     is_spot: bool
     state: _State = "starting"
     tasks: dict[int, Arrival] = field(default_factory=dict)
-    """These are running on the node, each under the number that it got when it started."""
+    """These are running on the node, each under the number that it got when it started.
+
+    A task is represented by the arrival that brought it, which all the tasks of that arrival share.
+    """
 
 
 def _removal_order(node: _Node) -> tuple[bool, int, bool]:
@@ -133,8 +142,10 @@ class _Simulation:
         self.nodes_with_room: deque[_Node] = deque()
         # This counts the nodes by whether they are Spot nodes and by state, which saves going through them all.
         self.node_counts: Counter[tuple[bool, _State]] = Counter()
+        # These are the numbers of dedicated and Spot nodes that the formula last asked for.
         self.target = (0, 0)
 
+        # A sample waits here until `sample_lag` has passed. It then moves to `samples`, which the formula sees.
         self.samples_on_their_way: deque[Sample] = deque()
         self.samples: list[Sample] = []
         self.last_sampled = 0.0
@@ -172,6 +183,7 @@ class _Simulation:
         quiet_seconds = self.now - self.last_progress
         if self.queue:
             return quiet_seconds >= _PATIENCE
+        # A formula with a long interval still gets two runs in which to shrink the pool.
         return quiet_seconds >= max(_COOL_DOWN, 2 * self.pool.interval.total_seconds())
 
     def _summed_up(self) -> Outcome:
@@ -247,6 +259,7 @@ class _Simulation:
         if node.state == "leaving" and not node.tasks:
             self._set_state(node, "gone")
         elif was_full:
+            # A node that was not full is in line already.
             self._offer_room(node)
 
     def _stop_tasks(self, node: _Node, *, requeue: bool) -> None:

@@ -10,6 +10,7 @@ from batchyard.spec import catalogue
 
 HARDWARE_FIELDS = "vmSize,taskSlotsPerNode,virtualMachineConfiguration"
 DISKS_NOTE = "A node's price includes its disks. A system disk of unknown type counts as the dearest that fits."
+"""Commands show this beside the prices of live nodes, to tell the user what `hardware_of` assumes."""
 
 
 class Disk(NamedTuple):
@@ -29,7 +30,10 @@ class Hardware(NamedTuple):
     disks: tuple[Disk, ...]
 
     def vm_hourly(self, prices: PriceList, *, spot: bool) -> float | None:
-        """Returns the VM's price. The size `Mix` has none, since each node of such a pool may be of another size."""
+        """Returns the VM's price. It is None if the list lacks the size.
+
+        Batch shows the size `Mix` for a pool whose nodes may be of several sizes, and that has no price.
+        """
         return prices.vm(self.vm_size, windows=self.pays_for_windows, spot=spot)
 
     def disks_hourly(self, prices: PriceList) -> float | None:
@@ -56,6 +60,7 @@ def hardware_of(pool: Body) -> Hardware:
 
     disks = []
     os_disk = machine.get("osDisk") or {}
+    # An ephemeral system disk is part of the VM, and costs nothing more.
     if not os_disk.get("ephemeralOSDiskSettings"):
         disk_type = (os_disk.get("managedDisk") or {}).get("storageAccountType") or _dearest_disk_type(vm_size)
         gib = os_disk.get("diskSizeGB")
@@ -66,6 +71,7 @@ def hardware_of(pool: Body) -> Hardware:
     for disk in machine.get("dataDisks") or []:
         # Newer versions of the API have the type under `managedDisk`.
         disk_type = (disk.get("managedDisk") or {}).get("storageAccountType") or disk.get("storageAccountType")
+        # Batch's default for a data disk is Standard_LRS.
         disks.append(Disk((disk_type or "standard_lrs").lower(), disk["diskSizeGB"]))
     return Hardware(vm_size, pool.get("taskSlotsPerNode", 1), is_windows and not has_own_licence, tuple(disks))
 

@@ -35,6 +35,7 @@ _OUTCOMES = {
     "delete": _Outcome(_GONE, "deleting"),
 }
 _LEAST_RESIZE_TIMEOUT = timedelta(minutes=15)
+"""Batch gives up a removal at its resize timeout. So a removal gets at least this long, however short the wait."""
 _SUBTASK_TIMEOUT = timedelta(minutes=5)
 
 
@@ -57,7 +58,8 @@ def act_on_job(batch: Batch, job_id: str, action: str, body: Body | None = None)
         if error.status not in (404, 409):
             raise
         state = job_state(batch, job_id)
-        if state not in _OUTCOMES[action]:
+        outcome = _OUTCOMES[action]
+        if state not in (outcome.final_state, outcome.passing_state):
             raise BatchyardError(f"The job {job_id} is {state}, so Batch cannot {action} it.") from None
 
 
@@ -69,7 +71,10 @@ def await_action(batch: Batch, job_id: str, action: str, timeout: timedelta) -> 
 
 
 def retry_failed_tasks(batch: Batch, job_id: str) -> int:
-    """Queues the job's failed tasks again, and returns their number."""
+    """Queues the job's failed tasks again, and returns their number.
+
+    An interrupted retry may have deleted a task without adding it again. Such tasks are restored, and counted too.
+    """
     # The list is read whole first, since reactivating takes tasks out of it while it is being paged.
     failed = [task["id"] for task in batch.list(path("jobs", job_id, "tasks"), select="id", where=FAILED)]
     if failed:
@@ -104,15 +109,18 @@ def _require_open(batch: Batch, job_id: str) -> None:
 def end_task(batch: Batch, job_id: str, task: Body, *, delete: bool) -> Body:
     """Terminates or deletes a task, and returns it as it was last seen.
 
-    Batch ends a multi-instance task on its other nodes only later, so that is waited for.
+    Batch ends a multi-instance task on its other nodes only later, so that is waited for, even before a deletion.
+    It is no error if the task is gone, or if it or its job has ended already.
     """
     resource = path("jobs", job_id, "tasks", task["id"])
-    is_spread = bool(task.get("multiInstanceSettings"))
+    is_multi_instance = bool(task.get("multiInstanceSettings"))
     with ignoring("TaskNotFound"):
-        if is_spread or not delete:
+        if is_multi_instance or not delete:
             with ignoring("TaskCompleted", "JobCompleted", "JobBeingTerminated"):
                 batch.send("POST", f"{resource}/terminate")
-        if is_spread and not wait_until(lambda: _has_left_its_nodes(batch, job_id, task["id"]), _SUBTASK_TIMEOUT):
+        if is_multi_instance and not wait_until(
+            lambda: _has_left_its_nodes(batch, job_id, task["id"]), _SUBTASK_TIMEOUT
+        ):
             raise BatchyardError(f"The task {task['id']} still runs on some of its nodes. Reboot those, or try again.")
         if delete:
             # The task may have started or succeeded since it was listed, and nothing of it can be read once it is gone.
@@ -125,12 +133,15 @@ def _has_left_its_nodes(batch: Batch, job_id: str, task_id: str) -> bool:
     return all(subtask["state"].lower() == "completed" for subtask in subtasks(batch, job_id, task_id))
 
 
-def reboot_node(batch: Batch, pool_id: str, node_id: str, tasks: str) -> str | None:
-    """Starts a reboot. Returns the time of the node's last boot, by which `await_reboot` can tell the next."""
+def reboot_node(batch: Batch, pool_id: str, node_id: str, task_option: str) -> str | None:
+    """Starts a reboot. Returns the time of the node's last boot, by which `await_reboot` can tell the next.
+
+    :param task_option: Batch's word for what becomes of the node's running tasks, such as `requeue`.
+    """
     resource = path("pools", pool_id, "nodes", node_id)
     booted: str | None = batch.get(resource, "lastBootTime").get("lastBootTime")
     with ignoring("NodeBeingRebooted"):
-        batch.send("POST", f"{resource}/reboot", {"nodeRebootOption": tasks})
+        batch.send("POST", f"{resource}/reboot", {"nodeRebootOption": task_option})
     return booted
 
 
@@ -148,6 +159,7 @@ def await_reboot(batch: Batch, pool_id: str, boots: Mapping[str, str | None], ti
                 fault = FaultyNode.read(node)
                 advice = advice_for(fault.description, fault.exit_code)
                 raise BatchyardError(f"{node_id} came back {state}. {fault.description}\n{advice}".strip())
+            # A node that is offline has booted, and only has its scheduling of tasks switched off.
             if state in (*USABLE, "offline"):
                 del pending[node_id]
         if not pending:
@@ -158,15 +170,15 @@ def await_reboot(batch: Batch, pool_id: str, boots: Mapping[str, str | None], ti
 
 
 def remove_nodes(
-    batch: Batch, pool_id: str, node_ids: Sequence[str], tasks: str, timeout: timedelta, *, wait: bool
+    batch: Batch, pool_id: str, node_ids: Sequence[str], task_option: str, timeout: timedelta, *, wait: bool
 ) -> None:
-    """Removes nodes from a pool.
+    """Removes nodes from a pool. `task_option` is as for `reboot_node`.
 
     A pool's formula has to be off meanwhile. To switch it on again, this waits for the nodes whatever `wait` says.
     """
     pool = batch.get(path("pools", pool_id), "enableAutoScale,autoScaleFormula,autoScaleEvaluationInterval")
     if not pool.get("enableAutoScale"):
-        _remove_nodes(batch, pool_id, node_ids, tasks, timeout, wait=wait)
+        _remove_nodes(batch, pool_id, node_ids, task_option, timeout, wait=wait)
         return
     if PAUSE_MARK in pool["autoScaleFormula"]:
         raise BatchyardError(
@@ -175,7 +187,7 @@ def remove_nodes(
         )
     try:
         pause_formula(batch, pool_id)
-        _remove_nodes(batch, pool_id, node_ids, tasks, timeout, wait=True)
+        _remove_nodes(batch, pool_id, node_ids, task_option, timeout, wait=True)
     finally:
         set_scale(
             batch, pool_id, Scale(formula=pool["autoScaleFormula"], duration=pool.get("autoScaleEvaluationInterval"))
@@ -188,26 +200,27 @@ def _is_steady(batch: Batch, pool_id: str) -> bool:
 
 
 def _remove_nodes(
-    batch: Batch, pool_id: str, node_ids: Sequence[str], tasks: str, timeout: timedelta, *, wait: bool
+    batch: Batch, pool_id: str, node_ids: Sequence[str], task_option: str, timeout: timedelta, *, wait: bool
 ) -> None:
     """Removes nodes from a pool whose formula is off.
 
-    Batch takes a hundred at a time, and only from a pool that is not resizing.
+    Batch takes a hundred at a time, and only from a pool that is not resizing. With `wait`, this returns when the nodes
+    have gone. Without it, this returns as soon as Batch has accepted the removal of the last of them.
     """
     for _ in polls(timeout):
         listed = batch.list(path("pools", pool_id, "nodes"), select="id,state")
         states = {node["id"]: node["state"].lower() for node in listed if node["id"] in node_ids}
-        staying = [node_id for node_id, state in states.items() if state != "leavingpool"]
-        if not states or not (staying or wait):
+        still_to_remove = [node_id for node_id, state in states.items() if state != "leavingpool"]
+        if not states or (not wait and not still_to_remove):
             return
-        if staying and _is_steady(batch, pool_id):
+        if still_to_remove and _is_steady(batch, pool_id):
             body = {
-                "nodeList": staying[:MAX_NODES_A_CALL],
-                "nodeDeallocationOption": tasks,
+                "nodeList": still_to_remove[:MAX_NODES_A_CALL],
+                "nodeDeallocationOption": task_option,
                 "resizeTimeout": iso_duration(max(timeout, _LEAST_RESIZE_TIMEOUT)),
             }
-            is_taken = batch.post_if_allowed(path("pools", pool_id, "removenodes"), body)
-            if is_taken and not wait and len(staying) <= MAX_NODES_A_CALL:
+            is_accepted = batch.post_if_allowed(path("pools", pool_id, "removenodes"), body)
+            if is_accepted and not wait and len(still_to_remove) <= MAX_NODES_A_CALL:
                 return
         else:
             batch.progress(f"waiting for {pool_id} to finish resizing")

@@ -31,12 +31,14 @@ class Verdict:
 class RoleAssignments(Service):
     """A client of Resource Manager's role assignments.
 
-    Make it with a zero timeout for access, since `require` does its own waiting for roles.
+    A `Service` can repeat a refused request while it waits for the caller's own role. Make this one with a zero timeout
+    for that, since `require` does its own waiting for roles.
     """
 
     api_version = "2022-04-01"
 
     def missing_role(self, error: ServiceError, method: str) -> str:
+        """Returns the advice that `Service` adds to its error when the caller is refused."""
         return "If someone else assigns the roles, set batchyard:roleAssignments to external."
 
     def look_for(self, roles: Sequence[NeededRole]) -> Verdict:
@@ -63,7 +65,8 @@ class RoleAssignments(Service):
             "Give the output of `batchyard roles --az` to someone who may assign them, and then run `pulumi up` again."
         )
         if [needed.role for needed in roles] == [Role.BATCH_ORCHESTRATION]:
-            # The stack may assign its other roles itself, and would then fail on those that it found.
+            # No stack assigns this role, even one that assigns all its others. So the advice names only its command:
+            # if someone assigned the others by hand too, the stack would fail on finding them assigned already.
             fix = f"Check account.batchServiceObjectId, and ask an owner of the subscription to run: {roles[0].command}"
         raise BatchyardError(f"These roles are not assigned:\n{as_list(roles)}\n{fix}")
 
@@ -85,6 +88,8 @@ class RoleAssignments(Service):
         direct = [each for each in at_scope if each["principalId"].lower() == needed.principal_id.lower()]
         if self._allow_enough(direct, needed):
             return True
+        # The principal's groups are asked about only if the roles of all groups together would be enough. A
+        # `ForeignGroup` counts as a group, and so does a principal whose type Azure does not give.
         of_groups = [each for each in at_scope if each.get("principalType", "Group").endswith("Group")]
         if not of_groups or not self._allow_enough([*direct, *of_groups], needed):
             return False
@@ -99,7 +104,8 @@ class RoleAssignments(Service):
             return True
         permissions = []
         for definition in sorted(definitions):
-            # A definition's own id is in the subscription, where the caller may have no role.
+            # A definition's own id is in the subscription, where the caller may have no role. So it is read under the
+            # scope instead.
             path = f"{needed.scope}/providers/Microsoft.Authorization/roleDefinitions/{definition}"
             permissions += self.send("GET", path).json()["properties"]["permissions"]
         return stand_in_for(needed.role, permissions)

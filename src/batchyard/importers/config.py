@@ -13,9 +13,9 @@ Place = tuple[str, ...]
 TOP: Place = ()
 """A comment on something that has no entry of its own goes at the top of the file."""
 
-# This leaves room for the number that `unique` may add.
 LONGEST_NAME = 44
-_MOST_NAMED = 3
+"""This is less than a config allows, to leave room for the number that `unique` may add."""
+_MOST_NAMES_LISTED = 3
 
 
 class Commented(str):
@@ -30,7 +30,7 @@ class Commented(str):
 
 
 def slug(text: str, longest: int = LONGEST_NAME) -> str:
-    """Turns any text into a valid name for an entry. If nothing of the text is left, the user must fill it in."""
+    """Turns any text into a valid name for an entry. If none of it is left, the name is a mark for the user to fix."""
     return re.sub(r"[^A-Za-z0-9_-]+", "-", text).lstrip("-_")[:longest].rstrip("-") or FILL_IN
 
 
@@ -65,7 +65,7 @@ def as_subject(names: list[str]) -> str:
     """Lists the names so that a verb in the singular can follow, as in "each of a, b, c and 2 more"."""
     if len(names) == 1:
         return names[0]
-    listed = ", ".join(names[:_MOST_NAMED])
-    if len(names) > _MOST_NAMED:
-        listed += f" and {len(names) - _MOST_NAMED} more"
+    listed = ", ".join(names[:_MOST_NAMES_LISTED])
+    if len(names) > _MOST_NAMES_LISTED:
+        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
     return f"each of {listed}"

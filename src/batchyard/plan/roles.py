@@ -6,7 +6,8 @@ from enum import Enum
 class Role(Enum):
     """A built-in Azure role.
 
-    A value is the id that the role has in every tenant. A name is part of logical names in users' state.
+    A member's value is the id that the role has in every tenant. Its name goes, as `slug`, into the logical names of
+    role assignments in users' state, so a member must never be renamed.
     """
 
     BATCH_DATA_CONTRIBUTOR = "6aaa78f1-f7de-44ca-8722-c64a23943cae"
@@ -26,7 +27,7 @@ class Role(Enum):
         return self.name.lower().replace("_", "-")
 
     def definition_id(self, scope: str) -> str:
-        """Returns the id of the role's definition, for an assignment at this scope.
+        """Returns the id of the role's definition, for an assignment at this scope, which starts `/subscriptions/ID`.
 
         Azure returns a role's id under the scope's own subscription, so any other form would show as a change.
         """

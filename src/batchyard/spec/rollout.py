@@ -26,6 +26,7 @@ class ProbeSpec(Model):
 
 
 def _expand_probe(value: Any) -> Any:
+    """Expands the two short forms of `probe`. A word such as `off` is a switch even as text, and never a command."""
     if isinstance(value, bool) or str(value).lower() in ("true", "false", "yes", "no", "on", "off"):
         return {"enabled": value}
     if isinstance(value, str | list | tuple):

@@ -46,7 +46,8 @@ def mismatches(
 ) -> Iterator[Mismatch]:
     """Yields each place where the value does not fit the shape.
 
-    A value that equals `skip` fits anywhere. With `partial`, no field is required.
+    None fits anywhere. So does a value that equals `skip`, such as a preview's mark for a value that is not known yet.
+    With `partial`, no field is required.
     """
     if value is None or value == skip or not shape:
         return
@@ -78,6 +79,8 @@ def mismatches(
         if value not in shape["enum"]:
             yield Mismatch(path, "This is not one of the allowed values.", suggest(str(value), map(str, shape["enum"])))
     elif type(value) not in _SCALARS.get(shape.get("type", ""), ()):
+        # The type is compared exactly, since `isinstance` takes a bool for an int. This branch also gets a value that
+        # should be a list or a map and is not, since such a shape allows no scalar type.
         yield Mismatch(path, f"This must be {_kind_in_words(shape)}.", "Change it to fit.")
 
 

@@ -28,6 +28,8 @@ from batchyard.spec.values import (
     scalar_or_map,
 )
 
+_LARGEST_ID_IN_RANGE = 2**31 - 1
+"""Batch takes the ends of a range of task ids as 32-bit integers."""
 _PASSING_ENTRYPOINTS = {PASS_THROUGH_ENTRYPOINT, "--entrypoint=env", "--entrypoint=/bin/env", "--entrypoint="}
 """With any of these Docker options, a container runs its command as it is."""
 
@@ -62,6 +64,7 @@ class OutputSpec(LogsSpec):
 
 def _exit_codes(value: Any) -> str:
     """Accepts an exit code or a range of them, and writes it without spaces. 0 is success, so it is refused."""
+    # Nine digits always fit into the 32-bit integer that an exit code is.
     span = re.fullmatch(r"(-?\d{1,9})(?: *- *(\d{1,9}))?", str(value).strip())
     if span:
         first = int(span[1])
@@ -99,9 +102,9 @@ class ExitRuleSpec(Model):
 class IdRangeSpec(Model):
     """A dependency on all the single tasks whose keys are the numbers in a range."""
 
-    start: Annotated[Count, Field(le=2**31 - 1)] = Field(alias="from")
+    start: Annotated[Count, Field(le=_LARGEST_ID_IN_RANGE)] = Field(alias="from")
     """The task waits for the tasks whose keys are the numbers from this one up to `to`. For a sweep, give its key."""
-    to: Annotated[Count, Field(le=2**31 - 1)]
+    to: Annotated[Count, Field(le=_LARGEST_ID_IN_RANGE)]
     """This is the last of those numbers, and is included."""
 
 
@@ -179,7 +182,7 @@ class CommandSpec(Model):
         """Tells whether the command is meant as arguments for an entrypoint, and is no program itself."""
         if self.command[0].startswith("-"):
             return True
-        return not self._entrypoint_options <= _PASSING_ENTRYPOINTS
+        return any(option not in _PASSING_ENTRYPOINTS for option in self._entrypoint_options)
 
     def _require_command(self) -> None:
         if not self.command:
@@ -224,6 +227,7 @@ class SingleTaskSpec(CommandSpec):
         if not self.expect_files:
             return self
         self._require_shell_around("expectFiles", "The files are checked")
+        # The files are expected in the task's working directory, and the command would start in another.
         self.forbid(["image_workdir"], "with expectFiles")
         return self
 
@@ -244,6 +248,7 @@ class TaskSpec(SingleTaskSpec):
     goes on."""
 
     on_when_empty: ClassVar[tuple[str, ...]] = ("mpi",)
+    """A bare `mpi:` in YAML counts as `mpi: {}`, and not as a key that was left out."""
 
     @model_validator(mode="after")
     def _suits_mpi(self) -> Self:

@@ -1,4 +1,4 @@
-"""Rules for a pool's slots, size and id."""
+"""Rules for a pool's slots, number of nodes, names and id."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,8 @@ _MAX_SLOTS_PER_CORE = 4
 
 
 def _slots(pool: PoolSpec) -> Iterator[Problem]:
-    # Batch may count the cores that a constrained size switches off. That is not known, so the higher limit applies.
+    # Whether Batch counts the cores that a constrained size switches off is not known. So only a number that is too
+    # high even with them is refused, while the advice goes by the working cores, which is safe either way.
     if pool.size and pool.slots > _MAX_SLOTS_PER_CORE * pool.size.nominal_cores:
         message = f"Batch allows four slots for each core, and {pool.vm_size} has {pool.size.cores}."
         fix = f"Lower it to {_MAX_SLOTS_PER_CORE * pool.size.cores} or less."
@@ -22,12 +23,13 @@ def _slots(pool: PoolSpec) -> Iterator[Problem]:
 
 
 def _inter_node_size(pool: PoolSpec) -> Iterator[Problem]:
+    # With a formula of the user's own, `max_nodes` is None, and the size cannot be checked.
     if pool.inter_node and (pool.max_nodes or 0) > _MAX_INTER_NODE:
         message = f"Batch's documented limit for an inter-node pool is {_MAX_INTER_NODE} nodes."
         yield Problem("interNode", True, message, "Split the pool, unless your account's limit is higher.")
 
 
-def _id_clashes(spec: StackSpec) -> Iterator[Problem]:
+def _name_and_id_clashes(spec: StackSpec) -> Iterator[Problem]:
     yield from case_clashes("pools", [*spec.pools, *spec.existing_pools])
     fixed_ids = {f"pools.{name}.poolId": pool.pool_id.lower() for name, pool in spec.pools.items() if pool.pool_id}
     yield from repeats(fixed_ids)
@@ -47,8 +49,9 @@ def _previous_names(spec: StackSpec) -> Iterator[Problem]:
 
 
 RULES = (
-    Rule("name-clash", _id_clashes),
+    Rule("name-clash", _name_and_id_clashes),
     Rule("name-clash", _previous_names),
+    # An override can replace `vmSize` or `taskSlots`, so the slots are checked with the overrides applied.
     Rule("too-many-slots", each_deployed_pool(_slots)),
     Rule("inter-node-size", each_pool(_inter_node_size)),
 )

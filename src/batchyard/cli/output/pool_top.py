@@ -33,6 +33,7 @@ _COLUMNS = [
     _percent_column("disk", "disk"),
     _percent_column("gpu", "gpu"),
     _percent_column("gpu memory", "gpuMemory", is_optional=True),
+    # Under `samples`, a row says how fresh the node's figures are. A terminal shows that only if they are not fresh.
     column("samples", brief=lambda freshness: "" if freshness == "fresh" else freshness),
 ]
 

@@ -12,6 +12,7 @@ from batchyard.client.errors import InvalidArgument, UnknownOrigin
 from batchyard.errors import BatchyardError
 
 _PINNED_PACKAGES = ("pulumi", "pulumi-azure-native", "azure-batch", "azure-identity", "azure-storage-blob", "pyyaml")
+"""A new project's requirements.txt fixes these at the versions that are installed here. pip chooses the rest."""
 _FILES_BY_TEMPLATE = {
     "main.py.txt": "__main__.py",
     "Pulumi.yaml.txt": "Pulumi.yaml",
@@ -55,6 +56,7 @@ def create_project(directory: Path, example: str, templates: Path, source: str |
     except OSError as error:
         raise BatchyardError(f"Cannot write the project to {directory}: {error}") from None
 
+    # The scheme of a local source is `file:`, or `git+file:` for a repository.
     scheme = source_url.partition("//")[0]
     return NewProject(directory / "Pulumi.dev.yaml", has_local_source="file:" in scheme)
 
@@ -86,7 +88,7 @@ def _project_name_in_yaml(directory: Path) -> str:
 def _own_origin() -> str:
     """Returns the URL that pip installed this copy from.
 
-    The bare name would not do: it would fetch whatever a package index happens to have under that name.
+    A plain `batchyard` in requirements.txt would fetch whatever a package index happens to have under that name.
     """
     origin = json.loads(_pips_record_of_origin())
     url = str(origin["url"])
@@ -102,6 +104,7 @@ def _own_origin() -> str:
 
 
 def _pips_record_of_origin() -> str:
+    """Returns the JSON in which pip notes the path or URL of an install. One from a package index has none."""
     for distribution in metadata.distributions(name="batchyard"):
         record = distribution.read_text("direct_url.json")
         if record:

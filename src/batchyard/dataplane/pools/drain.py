@@ -22,6 +22,7 @@ from batchyard.plan.wire import OWNER_KEY, Body, iso_duration
 from batchyard.spec.times import format_duration
 
 _RELEASE_TIMEOUT = timedelta(minutes=30)
+"""Batch gets this long to take nodes away or to delete a pool, on top of any wait for tasks."""
 
 
 def open_jobs(batch: Batch, pool_id: str, fields: str) -> list[Body]:
@@ -31,7 +32,10 @@ def open_jobs(batch: Batch, pool_id: str, fields: str) -> list[Body]:
 
 
 def moves_with(job: Body, *owners: str) -> bool:
-    """Tells whether the job follows a roll of the stack with these marks. A retained one has left, and does not."""
+    """Tells whether a stack's roll takes the job to the new pool.
+
+    `owners` are the marks that the stack puts on its jobs, or once did. A retained job has left the stack, and stays.
+    """
     marks = metadata_of(job)
     return marks.get(OWNER_KEY) in owners and RELEASED_KEY not in marks
 
@@ -57,13 +61,13 @@ class Drain:
             self._wait(lambda: self._jobs_with_work(apart_from), self.policy.timeout)
 
     def until_jobs_have_run(self, apart_from: Callable[[Body], bool] = lambda _: False) -> None:
-        """Waits for those jobs that can still get on. The others will go on where they are, on the next pool."""
+        """Waits like `until_jobs_finish`, but not for jobs that are paused or stuck. Those go on with the next pool."""
         if self._begin():
             self._wait(lambda: self.jobs_still_running(apart_from), self.policy.timeout)
 
     def jobs_still_running(self, apart_from: Callable[[Body], bool]) -> list[str]:
         """Describes the jobs that are enabled, and have a task that runs or could start."""
-        # The roll may be the very repair of a pool whose nodes have all failed.
+        # The roll may be meant to replace a pool whose nodes have all failed. Its jobs would be waited for in vain.
         if not self._can_run_tasks():
             return []
 
@@ -77,8 +81,11 @@ class Drain:
         pool = observe(self.batch, self.pool_id)
         if pool is None:
             return False
-        if pool.nodes.total() > pool.count(*FAULTY) or not pool.steady or pool.counts_lag:
+        has_sound_node = pool.nodes.total() > pool.count(*FAULTY)
+        # A resize may bring a sound node, and there may be one that Batch's counts by state do not show yet.
+        if has_sound_node or not pool.steady or pool.counts_lag:
             return True
+        # The pool is now either empty or all faulty. Only an empty one is expected to get nodes from its formula.
         return pool.autoscale and not pool.faulty
 
     def stranded(self) -> list[str]:
@@ -94,7 +101,7 @@ class Drain:
         """Takes the nodes away as their tasks finish, and leaves queued tasks for the next pool.
 
         :param declared: The size or formula that is restored if this fails.
-        :param after_jobs_apart_from: If this is given, first wait for the jobs that it does not exempt.
+        :param after_jobs_apart_from: If this is given, it first waits for the jobs for which this returns False.
         """
         if not self._begin():
             return
@@ -148,13 +155,16 @@ class Drain:
             set_scale(self.batch, self.pool_id, Scale(pool.target), "requeue")
 
     def _steady_size(self) -> int:
-        """Returns the number of nodes once Batch has ended its resize."""
+        """Returns the number of nodes once Batch has ended its resize.
+
+        If an unfinished repair has noted a size that the pool is to get back, that note is dropped first.
+        """
         for _ in polls(_RELEASE_TIMEOUT):
             pool = observe(self.batch, self.pool_id)
             if pool is None:
                 return 0
             if pool.steady and RepairNote.of(pool).owed:
-                # A repair would grow the pool back, beyond the cap that is counted from this size.
+                # The next repair would restore that size, and so take the roll beyond `rollout.maxTotalNodes`.
                 forget_owed_scale(self.batch, self.pool_id)
             elif pool.steady:
                 return pool.size
@@ -226,6 +236,7 @@ class Drain:
 
     def _running_tasks(self, node_ids: Collection[str] | None = None) -> list[str]:
         """Describes the tasks that run on these nodes, or else on any."""
+        # A node that is leaving the pool or offline takes no new tasks, but may still be finishing some.
         where = any_of("state", "running", "leavingpool", "offline")
         with ignoring("PoolNotFound"):
             fields = "id,state,runningTasksCount"

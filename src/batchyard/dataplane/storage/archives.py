@@ -18,8 +18,12 @@ from batchyard.spec.requirements import read_requirements
 
 _READERS = {"folder": read_folder, "requirements": read_requirements}
 _FILE_TIME = 946_684_800
-"""This is the start of 2000. GNU tar warns of the time 0, and a task could put no file from before 1980 into a zip."""
+"""Every packed file gets this time, the start of 2000.
+
+The time 0 would not do: GNU tar warns of it, and a task cannot put a file from before 1980 into a zip.
+"""
 _COMPRESSION_LEVEL = 6
+"""This is the default of the `gzip` command. Python's default, 9, is slower."""
 
 
 def write_archive(bundle: Bundle, target: IO[bytes]) -> None:
@@ -28,7 +32,8 @@ def write_archive(bundle: Bundle, target: IO[bytes]) -> None:
     It is a gzipped tar, since Linux images, most containers and Windows all have `tar`, and many lack `unzip`.
     """
     with (
-        gzip.GzipFile("", "wb", _COMPRESSION_LEVEL, target, mtime=0) as compressed,
+        # The empty name and the fixed time keep gzip's own header the same too.
+        gzip.GzipFile(filename="", mode="wb", compresslevel=_COMPRESSION_LEVEL, fileobj=target, mtime=0) as compressed,
         tarfile.open(fileobj=compressed, mode="w") as archive,
     ):
         for name in bundle.names:
@@ -45,7 +50,8 @@ def write_archive(bundle: Bundle, target: IO[bytes]) -> None:
 def open_archive(upload: Upload, root: Path) -> Iterator[IO[bytes]]:
     """Packs an upload's bundle into a temporary file, and gives that file.
 
-    The blob is named after the digest and never replaced, so the files are hashed again once they are packed.
+    The archive's blob is named after the digest that the files had when the upload was planned, and is never replaced.
+    So the files are hashed again once they are packed, and this raises if they have changed.
     """
     assert upload.path and upload.bundle
     with tempfile.TemporaryFile() as archive:

@@ -24,7 +24,9 @@ class Grant:
     def label(self) -> str:
         """Returns the grant's part of a role assignment's logical name. It is in users' state, so it never changes."""
         if isinstance(self.scope, Late):
+            # A stand-in such as `Late("files")` has no name, which would leave a dot at the end.
             return f"{self.role.slug}.{self.scope.kind}.{self.scope.name}".rstrip(".")
+        # The digest tells apart resources of the same name, such as containers of two accounts.
         return f"{self.role.slug}.{name_of(self.scope).lower()}.{digest(self.scope.lower(), 8)}"
 
 
@@ -45,10 +47,15 @@ def without_redundant(grants: Iterable[Grant]) -> list[Grant]:
 
 
 def job_access_grants(pool: PoolSpec, stack_context: StackContext) -> list[Grant]:
-    """Returns the roles that the pool's `jobAccess` asks for, on behalf of jobs that are submitted by hand."""
+    """Returns the roles that the pool's `jobAccess` asks for, on behalf of jobs that are submitted by hand.
+
+    `jobAccess` names only containers of the stack's own storage.
+    """
     grants = []
     for role, names in ((Role.BLOB_READER, pool.job_access.read), (Role.BLOB_CONTRIBUTOR, pool.job_access.write)):
-        grants += [Grant(role, stack_context.container_id(None, name), "Its jobAccess lists it.") for name in names]
+        for name in names:
+            scope = stack_context.container_id(account_id=None, container=name)
+            grants.append(Grant(role, scope, "Its jobAccess lists it."))
     return grants
 
 
@@ -57,11 +64,14 @@ def blob_url_of(grant: Grant, stack_context: StackContext) -> str | Late | None:
     if grant.role not in (Role.BLOB_READER, Role.BLOB_CONTRIBUTOR):
         return None
     if grant.scope == Late("files"):
+        # This is the container to which local files are uploaded.
         return Late("filesUrl")
     if grant.scope in (Late("storage"), stack_context.storage.existing):
+        # The role is on the stack's whole storage account, whether the stack makes that account or only uses it.
         return Late("storageUrl")
     if isinstance(grant.scope, Late):
-        return stack_context.container_url(None, grant.scope.name)
+        # Any other stand-in is for a container of the stack's storage account.
+        return stack_context.container_url(account_id=None, container=grant.scope.name)
     account_id, _, container = grant.scope.partition("/blobServices/default/containers/")
     return stack_context.container_url(account_id, container)
 

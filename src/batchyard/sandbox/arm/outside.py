@@ -9,20 +9,26 @@ from batchyard.sandbox.arm.types import TYPES
 from batchyard.sandbox.world import Json, Resource, World
 
 IDENTITY = "managedidentity:UserAssignedIdentity"
+"""This is the key of a managed identity's type in `TYPES`."""
 
 
 def find_identity(world: World, manager: ResourceManager, identity_id: str) -> Resource | None:
     """Returns an identity. One from outside the sandbox is added to the world at first use, without any role."""
     identity = world.find(identity_id)
     if identity is None and manager.exists(identity_id):
-        outputs = {**TYPES[IDENTITY].read_only(world, {}), "name": identity_id.rpartition("/")[2]}
-        identity = Resource(identity_id, IDENTITY, {}, outputs, time.time(), is_outside=True)
+        no_inputs: Json = {}
+        generated = TYPES[IDENTITY].read_only(world, no_inputs)
+        outputs = {**generated, "name": identity_id.rpartition("/")[2]}
+        identity = Resource(identity_id, IDENTITY, no_inputs, outputs, time.time(), is_outside=True)
         world.resources[identity_id.lower()] = identity
     return identity
 
 
 def grant(world: World, manager: ResourceManager, role: Json) -> None:
-    """Assigns a `roleId` on a `scope` to a `principal`, which is an object id or an identity's resource id."""
+    """Assigns a role, unless it is assigned already.
+
+    `role` has the keys `roleId`, `scope` and `principal`. The last is an object id or an identity's resource id.
+    """
     principal = role["principal"]
     if principal.startswith("/"):
         identity = find_identity(world, manager, principal)

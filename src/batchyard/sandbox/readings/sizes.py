@@ -27,6 +27,8 @@ IDENTITY_AFTER_PATCH = Question(
     "the size of a pool with an identity. batchyard sends the identity along if the caller may, and reads it back.",
     live_step="Deploys a pool without nodes, changes its size, and reads its identity.",
 )
+# A repair gives its own resizes an odd timeout, one that nobody else would choose. From the timeout that the pool shows
+# later, it can tell who resized the pool last. The next two questions are about that.
 REMOVAL_TIMEOUT = Question(
     name="removalTimeout",
     text="After nodes are removed by name, does the pool's `resizeTimeout` show the timeout of that removal?",

@@ -27,12 +27,14 @@ def listing_routes(world: World, entra: Entra) -> list[web.RouteDef]:
         wanted = {term[1].lower() for term in terms if term}
         subscription = f"/subscriptions/{request.match_info['subscription']}"
         views = []
-        for token in TYPES:
-            for resource in world.of_type(token):
-                kind = type_of(resource.id)
-                is_wanted = kind.lower() in wanted and is_within(resource.id, subscription)
-                if is_wanted and may(world, principal, f"{kind}/read", resource.id):
-                    views.append({"id": resource.id, "name": resource.name, "type": kind, "location": resource.region})
+        for type_token in TYPES:
+            for resource in world.of_type(type_token):
+                azure_type = type_of(resource.id)
+                is_wanted = azure_type.lower() in wanted and is_within(resource.id, subscription)
+                if is_wanted and may(world, principal, f"{azure_type}/read", resource.id):
+                    views.append(
+                        {"id": resource.id, "name": resource.name, "type": azure_type, "location": resource.region}
+                    )
         return paged(request, views)
 
     return [web.get("/subscriptions/{subscription}/resources", list_resources)]

@@ -1,4 +1,7 @@
-"""These functions refuse a request in the form that Resource Manager and Key Vault share."""
+"""These functions check who calls Resource Manager and what they may do, and build the replies that refuse them.
+
+Key Vault's errors have the same form, so `arm_error` serves for those too.
+"""
 
 from aiohttp import web
 from aiohttp.typedefs import Handler

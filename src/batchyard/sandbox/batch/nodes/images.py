@@ -1,4 +1,7 @@
-"""A node pulls an image as the pool's identity, with a registry's password, or as nobody."""
+"""These functions get the container images of a sandbox node, and refuse a pull that a registry would refuse.
+
+A node pulls an image as the pool's identity, with a registry's password, or without signing in.
+"""
 
 import hashlib
 import re
@@ -49,6 +52,7 @@ async def image_of_task(world: World, pool: PoolSettings, settings: Json) -> Ima
     # The node pulled the pool's own images when it booted, so its right to pull those is not checked again.
     is_on_node = full_name(name) in map(full_name, _prefetched_names(pool))
     if is_on_node and pool.is_windows:
+        # The sandbox runs no Windows containers, and so never fetches their images.
         return None
     if is_on_node:
         return await world.images.find(name, _login(_pool_registry(pool, name)))
@@ -75,6 +79,7 @@ async def link_apptainer_images(world: World, command_line: str, variables: Mapp
         if image is None:
             missing.append(uri)
             continue
+        # `link_for` in apptainer.sh finds the link by the same hash. Its target is a path as the node sees it.
         link = world.image_links / hashlib.sha256(uri.encode()).hexdigest()
         link.unlink(missing_ok=True)
         link.symlink_to(f"/{IMAGES_FOLDER}/{image.folder.name}/{FILES_FOLDER}")
@@ -91,6 +96,7 @@ def _prefetched_names(pool: PoolSettings) -> list[str]:
 
 
 def _pool_registry(pool: PoolSettings, name: str) -> Json:
+    """Returns the pool's sign-in for the registry of the image with this name. It is empty if the pool has none."""
     for registry in _container_config(pool).get("containerRegistries", []):
         if server_name(registry.get("registryServer", DOCKER_HUB)) == registry_of(name):
             return dict(registry)
@@ -98,6 +104,7 @@ def _pool_registry(pool: PoolSettings, name: str) -> Json:
 
 
 async def _pull(world: World, pool: PoolSettings, name: str, registry: Json) -> Image | None:
+    """Raises if the node may not pull the image. Returns None if the sandbox lacks it, or could not run it anyway."""
     if not _may_pull(world, registry_of(name), registry):
         raise PullRefused
     if pool.is_windows or not world.bubblewrap or not world.faults.execute:

@@ -20,6 +20,7 @@ from batchyard.spec.rollout import RolloutSpec
 class PoolDrainProps(OnPoolProps):
     poolResourceId: str
     reusedAt: NotRequired[Body]
+    """This is a size and not a time: the `scaleSettings` of a pool with a fixed id. Other pools have none."""
 
 
 class PoolDrain(dynamic.Resource, module="batchyard", name="PoolDrain"):
@@ -62,6 +63,7 @@ class PoolDrain(dynamic.Resource, module="batchyard", name="PoolDrain"):
 class _DrainProvider(Provider, kind="poolDrain"):
     def diff(self, _id: str, olds: PoolDrainProps, news: PoolDrainProps) -> dynamic.DiffResult:
         if is_another_account(olds, news) or changed(olds, news, ["poolResourceId"]):
+            # The old pool is drained before anything takes its place, since the new one may need its id.
             return dynamic.DiffResult(changes=True, replaces=["poolResourceId"], delete_before_replace=True)
         return dynamic.DiffResult(changes=bool(changed(olds, news, ["account", "pool", "reusedAt", "drain"])))
 
@@ -78,6 +80,7 @@ class _DrainProvider(Provider, kind="poolDrain"):
     def delete(self, _id: str, props: PoolDrainProps) -> None:
         drain = Drain(self.batch(props), props["pool"], props["poolId"], todays_policy(props))
         if props.get("reusedAt") and is_made_again(props):
+            # A new pool is about to take this id, so queued tasks can stay for it, and no job is stranded.
             if drain.policy.finishes_jobs:
                 drain.until_jobs_have_run()
             drain.until_empty(Scale.read(props["reusedAt"]))

@@ -16,6 +16,7 @@ from batchyard.dynamic.work_properties import JobProps
 from batchyard.report.job_facts import stored_spec
 
 _GENERATED_ID = re.compile(r"task-[0-9a-f]{10}(_\d+)?")
+"""`spec/job.py` makes these ids from the hash. The second task with the same hash ends in _2, the third in _3."""
 _MOST_TASKS_SHOWN = 10
 _LONGEST_COMMAND_SHOWN = 60
 
@@ -30,7 +31,7 @@ def warn_of_renamed_tasks(olds: JobProps, news: JobProps) -> None:
     advice = [f"`id: {task_id}` for {_brief_command(old_tasks[task_id])}" for task_id in old_ids[:_MOST_TASKS_SHOWN]]
     if len(old_ids) > _MOST_TASKS_SHOWN:
         advice.append("and so on, as `batchyard task list` shows them")
-    # A report takes each line of a provider's log as a message of its own, so this is one line.
+    # `batchyard report` takes each line of a provider's log as a message of its own, so this is one line.
     pulumi.log.warn(
         f"The job {news['jobId']} has {len(old_ids)} task(s) without an `id` that get another one, and so run again, "
         "though they have not changed. That happens when a job moves into or out of a `file`. To keep them, give "

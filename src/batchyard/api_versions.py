@@ -41,15 +41,17 @@ RETIREMENTS = (Retirement("keyvault", "2026-02-01", date(2027, 2, 27)),)
 def retirement_of(service: str, version: str, retirements: Sequence[Retirement] = RETIREMENTS) -> Retirement | None:
     """Returns the earliest retirement that ends this version, or None if none is announced."""
     of_service = [retirement for retirement in retirements if retirement.service == service]
+    # A version starts with its date, so the order of the texts is that of their age.
     of_version = [retirement for retirement in of_service if version < retirement.first_kept]
     return min(of_version, key=lambda retirement: retirement.day, default=None)
 
 
 @functools.cache
 def azure_native_version(token: str) -> str | None:
-    """Returns the version that the installed azure-native sends for a type such as `batch:Pool`, if it says.
+    """Returns the version that the installed azure-native sends for a type such as `batch:Pool`.
 
-    Its source is read as text, because importing it takes longer than all of `batchyard check`.
+    The version is stated in the type's docstring. The result is None if azure-native, the type or that statement is
+    missing. The source is read as text, because importing it takes longer than all of `batchyard check`.
     """
     package = importlib.util.find_spec("pulumi_azure_native")
     if package is None or package.origin is None:

@@ -9,6 +9,10 @@ from batchyard.errors import BatchyardError
 MAX_BYTES = 8 * 1024
 MAX_STATEMENTS = 100
 
+# This is in lark's notation. The operators' rules go from the loosest binding, `choice`, to the tightest, `postfix`.
+# `variable_member` is the same as `member`, on a bare name. It is needed because the parser, which looks one token
+# ahead, would otherwise take every `NAME.` for the start of a method call.
+# The priority in `COMMENT.2` makes `//` start a comment, and not be read as two divisions.
 _GRAMMAR = r"""
 start: (_statement? ";")* _statement?
 _statement: assign | choice
@@ -44,8 +48,8 @@ COMMENT.2: /\/\/[^\n]*/
 %ignore COMMENT
 %ignore /\s+/
 """
-_STATEMENTS = ("assign", "call", "method", "choose")
-"""A statement must be one of these kinds of node, since any other could have no effect."""
+_STATEMENT_KINDS = ("assign", "call", "method", "choose")
+"""A statement must be one of these kinds of node. `choose` is `a ? b : c`, whose branches may call `stop()`."""
 
 
 class FormulaError(BatchyardError):
@@ -74,14 +78,14 @@ def parse(formula: str) -> lark.Tree[lark.Token]:
         message = f"It has {len(tree.children)} statements, and Batch allows {MAX_STATEMENTS}."
         raise FormulaError(message, "AutoScalingFormulaTooLong")
     for statement in tree.children:
-        if isinstance(statement, lark.Tree) and statement.data not in _STATEMENTS:
+        if isinstance(statement, lark.Tree) and statement.data not in _STATEMENT_KINDS:
             message = f"Line {statement.meta.line}: this statement assigns nothing."
             raise FormulaError(message, "AutoScalingFormulaSyntaxError")
     return tree
 
 
 def _syntax_message(error: lark.UnexpectedInput) -> str:
-    # lark names the character if it could not make a token of it, and otherwise the token. At the end, that is empty.
+    # lark's error has a `char` if no token could be made, and otherwise a `token`, which is empty at the text's end.
     unexpected = getattr(error, "char", None) or str(getattr(error, "token", ""))
     if not unexpected:
         return "It ends too early."

@@ -15,7 +15,7 @@ _COMMENT_WIDTH = 120
 _WIDEST_ON_ONE_LINE = 90
 _SHORT_ITEM_LENGTH = 25
 _NEVER_WRAP = 2**20
-# Pulumi takes more texts for numbers and dates than PyYAML does, such as 1e3 and 08.
+# Pulumi takes more texts for numbers and dates than PyYAML does, such as 1e3 and 08. So these are quoted.
 _NUMBER_OR_DATE = re.compile(r"[-+]?(\.?[0-9][0-9_]*\.?[0-9_]*([eE][-+]?[0-9]+)?|0[xXoObB]\w+)|\d{4}-\d.*")
 _SECTION_WITH_ITS_COMMENTS = re.compile(r"(?m)^(?:  #.*\n)*  batchyard:")
 
@@ -61,7 +61,8 @@ def _needs_own_line(value: Any) -> bool:
     return isinstance(value, dict | list | Commented) or (isinstance(value, str) and "\n" in value)
 
 
-# The first of these covers subclasses of str, such as `Commented`.
+# The multi-representer covers subclasses of str, such as `Commented`. For str itself, PyYAML prefers a plain
+# representer, so the one that it has by default must be replaced too.
 _Dumper.add_multi_representer(str, _represent_text)
 _Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(dict, _represent_map)
@@ -92,6 +93,7 @@ def _namespaced_config(azure: Config, sections: Config) -> Config:
 
 
 def _namespaced(namespace: str, key: str) -> str:
+    """Puts the namespace before a key. A key that carries a comment keeps it."""
     if isinstance(key, Commented):
         return Commented(f"{namespace}:{key}", key.comment)
     return f"{namespace}:{key}"
@@ -104,6 +106,7 @@ def _with_comments(text: str, config: Config, marks_by_place: Mapping[Place, lis
     """
     root = yaml.compose(text, yaml.SafeLoader)
     assert root is not None
+    # The document's only key is `config`. The comments for the top of the file go above it, on line 0.
     _, config_node = root.value[0]
     comments = [(0, comment) for comment in marks_by_place.get(TOP, ())]
     comments += _comments(config, config_node, TOP, marks_by_place)
@@ -136,6 +139,7 @@ def _comments(
     if isinstance(value, dict):
         for (key, inner), (key_node, inner_node) in zip(value.items(), yaml_node.value, strict=True):
             line = key_node.start_mark.line
+            # A place names a section without its namespace, as in ("pools", "cpu").
             inner_place = (*place, key) if place else (key.removeprefix("batchyard:"),)
             if isinstance(key, Commented):
                 yield line, key.comment
@@ -143,5 +147,6 @@ def _comments(
                 yield line, mark
             yield from _comments(inner, inner_node, inner_place, marks_by_place)
     elif isinstance(value, list):
+        # A place consists of keys alone, so the items of a list have the place of the list.
         for inner, inner_node in zip(value, yaml_node.value, strict=True):
             yield from _comments(inner, inner_node, place, marks_by_place)

@@ -8,6 +8,7 @@ from batchyard.report.jobs import is_made_again
 from batchyard.report.markdown import bullet, code
 from batchyard.report.preview import Inputs, Preview
 
+# Each kind of resource that holds data has the words that describe it, with `{}` for the resource's name.
 _HOLDERS_OF_DATA = {
     "ResourceGroup": "The resource group {}, with everything in it",
     "BatchAccount": "The Batch account {}, with all its jobs",
@@ -22,6 +23,7 @@ _HOLDERS_OF_DATA = {
 
 
 def deleted_data(preview: Preview) -> Iterator[str]:
+    """Yields a Markdown bullet for each loss. A change has no `old` if it creates, and no `new` if it deletes."""
     for change in preview.of(*_HOLDERS_OF_DATA):
         if change.old is not None and (change.new is None or change.is_replaced):
             how = "deleted" if change.new is None else "replaced by an empty one"
@@ -39,7 +41,7 @@ def deleted_data(preview: Preview) -> Iterator[str]:
 
 
 def _expiring_blobs(preview: Preview) -> Iterator[str]:
-    """A new or shorter `deleteAfter` also applies to the blobs that are already there."""
+    """Yields a bullet for each new or shorter `deleteAfter`, since it also applies to blobs that are already there."""
     for change in preview.of("ManagementPolicy"):
         old_days = _days_kept(change.old)
         for container, days in _days_kept(change.new).items():

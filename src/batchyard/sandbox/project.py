@@ -52,7 +52,9 @@ class Sandbox:
     def __init__(self, project: Path) -> None:
         self.project = project.resolve()
         self.directory = self.project / ".sandbox"
+        # This file says as whom clients sign in. `configure` writes it, so it also shows that the stack exists.
         self._sign_in_file = self.directory / SIGN_IN_FILE
+        # This file has the path and the digest of the stack file that the sandbox's own was copied from.
         self._source_file = self.directory / "source.json"
         self.stack_file = self.project / f"Pulumi.{STACK}.yaml"
 
@@ -83,7 +85,13 @@ class Sandbox:
         return self._server_process() is not None
 
     def start(self, bubblewrap: str | None) -> None:
-        """Starts an empty sandbox. Its Azure lives in the server's memory, so a dead server's Pulumi state is void."""
+        """Starts an empty sandbox.
+
+        The resources live in the server's memory. So the Pulumi state that an earlier server left is void, and is
+        removed with the rest of its files.
+
+        :param bubblewrap: The path of the program that isolates the nodes, or None to run them without it.
+        """
         _remove_tree(self.directory)
         self.directory.mkdir(mode=0o700)
         (self.directory / ".gitignore").write_text("*\n")
@@ -115,7 +123,7 @@ class Sandbox:
             time.sleep(_POLL_SECONDS)
 
     def _install_plugin(self) -> None:
-        """Puts the stand-in where the engine looks for the azure-native plugin of the installed SDK's version."""
+        """Puts the sandbox's own plugin where Pulumi looks for azure-native's, under the installed SDK's version."""
         version = importlib.metadata.version("pulumi-azure-native")
         plugin = self.directory / f"home/plugins/resource-azure-native-v{version}/pulumi-resource-azure-native"
         plugin.parent.mkdir(parents=True)
@@ -157,7 +165,9 @@ class Sandbox:
         if not is_new and self.stack_file.exists():
             previous = self.stack_file
         config = for_sandbox(source, previous, self.project)
+        # Pulumi insists on the project's virtualenv. If that is missing, this makes one that borrows our packages.
         lend_interpreter(self.project)
+        # A copy that follows a previous one has taken over that file's secrets provider and key.
         text = config.text if previous else _OWN_KEY_LINE + config.text
         self.stack_file.write_text(text, encoding="utf-8")
         if is_new:
@@ -165,14 +175,19 @@ class Sandbox:
         sign_in = {"principal": config.deployer, "subscription": config.subscription, "batch": config.batch_principal}
         self._sign_in_file.write_text(json.dumps(sign_in))
         self._source_file.write_text(json.dumps([str(source.resolve()), content_digest(source)]))
+        # The real secrets are not copied, so each gets a made-up value.
         for key, value in config.throwaways.items():
             self.pulumi("config", "set", "--stack", STACK, "--secret", "--path", key, stdin=value)
 
     def edited_source(self) -> Path | None:
-        """Returns the file that the stack's config was copied from, if it has changed since."""
+        """Returns the file that the stack's config was copied from, if it has changed since.
+
+        The result is also None if nothing has been copied yet, or if that file cannot be read any more.
+        """
         with contextlib.suppress(OSError):
             path, digest = json.loads(self._source_file.read_text())
             source = Path(path)
+            # The sandbox rewrites its own stack file, so a change to that one is no sign of an edit.
             if source != self.stack_file and content_digest(source) != digest:
                 return source
         return None
@@ -207,7 +222,7 @@ class Sandbox:
             # These two keep Pulumi from using the real azure-native plugin in place of the stand-in.
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
-            # These lead the stack's secrets provider, `hashivault`, to the routes in `stack_key`.
+            # These lead the stack's secrets provider, `hashivault`, to the sandbox's server: see `stack_key.py`.
             "VAULT_SERVER_URL": f"https://{server.address}",
             "VAULT_SERVER_TOKEN": STACK,
             "VAULT_CACERT": str(self.directory / CA_FILE),
@@ -248,6 +263,7 @@ class Sandbox:
         """Removes whatever would make `pulumi destroy` wait or refuse."""
         self.server.call("stop-work")
         if not self.stack_file.exists():
+            # Someone has deleted the file, and the commands below need it to name the stack's secrets provider.
             self.stack_file.write_text(_OWN_KEY_LINE + "config: {}\n")
         # This lifts the lock that a killed deploy leaves on the stack.
         self.pulumi("cancel", "--yes", "--stack", STACK)

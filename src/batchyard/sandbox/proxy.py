@@ -7,15 +7,17 @@ import re
 VAULT_SUFFIXES = ("vault.azure.net", "vault.azure.cn", "vault.usgovcloudapi.net")
 BLOB_SUFFIXES = ("blob.core.windows.net", "blob.core.chinacloudapi.cn", "blob.core.usgovcloudapi.net")
 SERVED_SUFFIXES = (*VAULT_SUFFIXES, *BLOB_SUFFIXES)
+"""The sandbox serves each host that is a vault's or account's name followed by one of these."""
 SIGN_IN_HOSTS = ("login.microsoftonline.com", "login.microsoft.com", "login.windows.net")
 SERVED_HOSTS = (*SIGN_IN_HOSTS, "management.azure.com", "prices.azure.com")
 _CHUNK_BYTES = 2**16
 
 
 async def start_proxy(server_port: int) -> asyncio.Server:
-    """Starts a proxy that leads the services that the sandbox models to its server, and refuses other hosts."""
+    """Starts an HTTPS proxy on a free port. It tunnels each served host to the sandbox's server, and refuses others."""
 
     async def serve(client_reader: asyncio.StreamReader, client_writer: asyncio.StreamWriter) -> None:
+        # If either side hangs up, or the request's head is too long, the connection is just closed.
         with contextlib.closing(client_writer), contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
             request_head = await client_reader.readuntil(b"\r\n\r\n")
             if not _asks_for_served_host(request_head):

@@ -16,6 +16,7 @@ _MOST_SWEEP_ROWS = 1000
 
 
 def option_problems(path: str, words: Sequence[str]) -> Iterator[Problem]:
+    """Yields a problem at `path` for each unsuitable option among the words of a `docker run` command line."""
     for option in unsuitable_options(words):
         written = " ".join(words[position] for position in option.positions)
         yield Problem(path, written, option.why, option.fix, "error" if option.is_refused else "warning")
@@ -26,6 +27,7 @@ def _option_lists(task: CommandSpec) -> Iterator[Sequence[str]]:
     templates = [Template.parse(word) for word in task.container_options]
     names = {name for template in templates for name in template.names}
     if names and isinstance(task, TaskSpec) and _has_values_for(task, names):
+        # The empty key only goes into the tasks' ids, which are not needed here.
         for _, values in itertools.islice(members("", task), _MOST_SWEEP_ROWS):
             yield [template.render(values) for template in templates]
     else:
@@ -39,10 +41,12 @@ def _has_values_for(task: TaskSpec, names: set[str]) -> bool:
     """
     if task.sweep is None or task.sweep.blobs:
         return False
+    # A name may match no parameter, or several columns of a CSV file that differ only in case.
     return all(len(task.sweep.parameters_called(name)) == 1 for name in names)
 
 
 def _options(spec: StackSpec) -> Iterator[Problem]:
+    """Finds unsuitable options of Docker tasks. A mistake that many tasks of a sweep share is reported once."""
     for path, _, task in commands_of(spec):
         if not task.image:
             continue
@@ -54,6 +58,7 @@ def _options(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _windows_entrypoints(spec: StackSpec) -> Iterator[Problem]:
+    """Finds `imageEntrypoint: false` on a Windows pool. The key is true by default in a probe, and None in a task."""
     paths = []
     for name, pool in spec.pools.items():
         if pool.is_windows and not pool.readiness.probe.image_entrypoint:

@@ -1,5 +1,7 @@
-"""Rules for tasks that run on several nodes. Batch accepts most of these mistakes, and leaves the task queued for
-good."""
+"""Rules for tasks that run on several nodes.
+
+Batch accepts most of the mistakes that they find, and then leaves the task queued for good.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -10,7 +12,11 @@ from batchyard.spec.mpi import MOST_INSTANCES, MpiSpec
 
 
 def _each_mpi(find: Callable[[MpiSpec, str, PoolSpec], Iterator[Problem]]) -> Callable[[StackSpec], Iterator[Problem]]:
-    """Applies `find` to each task that has `mpi`, with its pool's name and spec. Its paths start inside the task."""
+    """Applies `find` to each task that has `mpi`, with its pool's name and spec.
+
+    The paths of the problems that `find` yields are relative to the task. A task is skipped if its pool is not among
+    the config's `pools`, since that pool's settings are not known.
+    """
 
     def find_in_all(spec: StackSpec) -> Iterator[Problem]:
         for path, job, task in tasks_of(spec):
@@ -36,6 +42,7 @@ def _unsuitable_pool(mpi: MpiSpec, name: str, pool: PoolSpec) -> Iterator[Proble
 
 
 def _too_few_nodes(mpi: MpiSpec, name: str, pool: PoolSpec) -> Iterator[Problem]:
+    # This is None if the user's own formula sizes the pool. `nodes: pool` asks for as many nodes as the pool can have.
     max_nodes = pool.max_nodes
     needed = max_nodes if mpi.nodes == "pool" else mpi.nodes
     if not needed:
@@ -60,7 +67,9 @@ def _never_grows_to(nodes: int, autoscale: AutoscaleSpec) -> bool:
 
     A policy that counts tasks asks for one node for this task, however many the task needs.
     """
-    counts_tasks = autoscale.max_nodes is not None and autoscale.policy != "workingHours"
+    # Only a formula of the user's own goes without `maxNodes`, and `policy` then just has its default.
+    follows_policy = autoscale.max_nodes is not None
+    counts_tasks = follows_policy and autoscale.policy != "workingHours"
     return counts_tasks and nodes > max(autoscale.min_nodes, 1)
 
 

@@ -46,13 +46,13 @@ def status(
 
     # A watch that lasts no time yields a single status.
     duration = timeout if watch else timedelta(0)
-    statuses = functools.partial(watch_status, workspace, limits, duration, interval, whole_account=whole_account)
+    read_statuses = functools.partial(watch_status, workspace, limits, duration, interval, whole_account=whole_account)
     if as_json:
-        overview.print_json(statuses())
+        overview.print_json(read_statuses())
     elif not sys.stdout.isatty():
-        overview.print_lines(statuses())
+        overview.print_lines(read_statuses())
     elif duration:
-        overview.draw_live(statuses(most_jobs=overview.JOBS_ON_SCREEN, with_map=True))
+        overview.draw_live(read_statuses(most_jobs=overview.JOBS_ON_SCREEN, with_map=True))
     else:
         overview.draw_once(
             read_status(workspace, limits, most_jobs=overview.JOBS_ON_SCREEN, whole_account=whole_account)
@@ -68,6 +68,7 @@ def _check(
     whole_account: bool,
     as_json: bool,
 ) -> None:
+    """Does the work of `--check`: shows what needs a person, and exits with 1 if anything does."""
     from batchyard.cli.output.health import show_health
     from batchyard.client.health.check import check_health
     from batchyard.client.health.settings import Settings

@@ -19,7 +19,8 @@ def check_storage_access(
 ) -> Iterator[Finding]:
     """Yields a finding for each use of storage that the pool has not been given.
 
-    `access` is None if the pool's stack is not known, and `how_to_give_stack` then begins each fix.
+    :param access: The pool's `jobAccess`, from the stack's outputs. It is None if the pool's stack is not known.
+    :param how_to_give_stack: A phrase that tells the user how to name that stack. A fix that needs it begins with it.
     """
     nodes_use_storage = any(container_users(spec)) or any(spec.local_files())
     if nodes_use_storage and pool.identity is None:
@@ -27,6 +28,7 @@ def check_storage_access(
     elif access is None:
         yield from _check_without_stack(spec, how_to_give_stack)
     else:
+        # The outputs have a URL for uploads only if the pool may fetch local files.
         granted = JobAccessSpec(read=access.read, write=access.write, local_files=bool(access.files_url))
         yield from missing_access(spec, granted, has_auto_storage=access.auto_storage)
 
@@ -43,11 +45,12 @@ def check_existing_pools_access(spec: JobSpec, pool: LivePool) -> Iterator[Findi
 
 
 def _check_without_stack(spec: JobSpec, how_to_give_stack: str) -> Iterator[Finding]:
-    """Yields a finding for each container or local file that only the pool's stack could place."""
+    """Yields a finding for each container or local file whose storage account only the pool's stack knows."""
     message = "Only a stack knows whose container this is."
     fix = f"{how_to_give_stack}, or give the storage account's id as `account`."
     for container, _ in uses_of_stack_containers(spec):
         yield Finding(RULE, "container", message, fix, container)
+    # A sweep over blobs needs its container's account too, though the submitter lists it and the nodes do not.
     for blobs in listed_containers(spec):
         if not blobs.account:
             yield Finding(RULE, "blobs", message, fix, blobs.container)

@@ -26,7 +26,7 @@ class Review:
     job_files: Sequence[Path]
     findings: Sequence[Finding]
     notes: Sequence[str] = ()
-    """These say what is worth knowing, and is not a problem."""
+    """Each note is something worth knowing about a stack that is not a problem."""
 
 
 def project_stack_files() -> list[Path]:
@@ -53,6 +53,7 @@ def chosen_stack_file(stack: str | None) -> Path:
     """
     files = {stack_name_of(file): file for file in project_stack_files()}
     full_name = stack or os.environ.get("PULUMI_STACK", "")
+    # A stack's full name is ORGANISATION/PROJECT/STACK, and its file is named after the last part.
     name = full_name.rpartition("/")[2]
     if not name:
         name = next(iter(files)) if len(files) == 1 else "dev"
@@ -76,6 +77,8 @@ def review_stack_files(files: Sequence[Path], today: date | None = None, ignored
     """Checks these stack files and job files, or else every stack file of the project.
 
     Stacks may share a file, such as a job's. A problem in it is reported once.
+
+    :param today: The stack files are checked as on this day, in place of the real date.
     """
     for rule in ignored_rules:
         if rule not in CATALOGUE or not CATALOGUE[rule].can_be_ignored:
@@ -92,23 +95,23 @@ def review_stack_files(files: Sequence[Path], today: date | None = None, ignored
 
 
 def _job_findings(file: Path, given_stack_files: Sequence[Path], ignored_rules: Sequence[str]) -> list[Finding]:
-    """Checks a job file as it would be submitted, unless a stack declares it.
+    """Checks a job file as part of the stacks that declare it, or else as it would be submitted to any of the stacks.
 
-    Such a stack assigns the roles that the job needs, and may override its keys. So it is that stack's findings about
-    the file that count.
+    A stack that declares the job assigns the roles that it needs, and may override its keys. So that stack is checked,
+    and only the findings that lie in the job file are kept.
     """
     project = find_project_root(file.resolve().parent)
     stack_files = given_stack_files or _stack_files_in(project or find_project_root(Path.cwd()) or Path.cwd())
     declaring = [stack_file for stack_file in stack_files if _declares(stack_file, file)]
     if declaring:
-        findings = _stack_findings({each: check_stack_file(each, None, ignored_rules) for each in declaring})
+        findings = _stack_findings({each: check_stack_file(each, ignored_rules=ignored_rules) for each in declaring})
         return [finding for finding in findings if finding.file and Path(finding.file).resolve() == file.resolve()]
     targets = [Target(stack_file, check_stack_file(stack_file).spec) for stack_file in stack_files]
     return check_job_file(file, project or file.parent, ignored_rules, targets)
 
 
 def _declares(stack_file: Path, job_file: Path) -> bool:
-    """Tells whether one of the stack's jobs comes from this job file."""
+    """Tells whether one of the stack's jobs comes from this job file. A stack file that cannot be read has none."""
     try:
         sources = [StackFile.read(stack_file, root) for root in _possible_projects(stack_file)]
     except YamlProblem:
@@ -117,7 +120,7 @@ def _declares(stack_file: Path, job_file: Path) -> bool:
 
 
 def _stack_findings(files: Mapping[Path, Checked]) -> list[Finding]:
-    """Returns each finding of the stack files once, however many of them have it."""
+    """Returns each finding of the stack files once. A finding that only some of them have says which those are."""
     files_by_finding: dict[Finding, list[Path]] = {}
     for file, checked in files.items():
         for finding in checked.findings:
@@ -145,18 +148,21 @@ def check_stack_file(
     """Parses and checks one stack file.
 
     Its paths start at its project. If several projects are possible, the one that lacks the fewest files wins.
+
+    :param shows_unread: The warnings about parts that could not be checked are returned even if the config ignores
+        their rule, `not-checked`.
     """
     results = []
     for root in _possible_projects(file):
         result = check_file(file, root, today, ignored_rules, shows_unread=shows_unread)
-        if _missing_files(result) == 0:
+        if _count_missing_files(result) == 0:
             return result
         results.append(result)
-    return min(results, key=_missing_files)
+    return min(results, key=_count_missing_files)
 
 
 def _possible_projects(file: Path) -> list[Path]:
-    """Returns the folders at which a stack file's paths may start.
+    """Returns the folders at which a stack file's paths may start, with the likeliest first.
 
     A file that does not lie beside a Pulumi.yaml may be an example, or a draft for the current project.
     """
@@ -168,5 +174,5 @@ def _possible_projects(file: Path) -> list[Path]:
     return [candidate for candidate in dict.fromkeys(candidates) if candidate is not None]
 
 
-def _missing_files(result: Checked) -> int:
+def _count_missing_files(result: Checked) -> int:
     return len([finding for finding in result.findings if finding.rule == "missing-file"])

@@ -22,6 +22,7 @@ HARDWARE_KEY = "batchyard.hardware"
 _MOST_POOLS = 10
 """Batch limits the size of metadata, so a job that has moved more often forgets its oldest pools."""
 OPEN_STATES = ("active", "disabling", "disabled", "enabling")
+"""A job in one of these states is open: it has not ended, and is not being ended."""
 _WRITE_TIMEOUT = timedelta(minutes=1)
 
 
@@ -45,16 +46,18 @@ def read_hardware(batch: Batch, pool_id: str) -> dict[str, Hardware]:
 
 
 def hardware_mark(latest: Mapping[str, Hardware], job: Body | None = None) -> dict[str, str]:
-    """Returns the metadata that notes the latest pool, after those that the job has noted before."""
+    """Returns the metadata entry that holds a job's note: what `job` has noted so far, if given, and then `latest`."""
     earlier = [entry for entry in noted_hardware(job or {}).items() if entry[0] not in latest]
     kept = [*earlier, *latest.items()][-_MOST_POOLS:]
     return {HARDWARE_KEY: json.dumps(dict(kept), separators=(",", ":"))}
 
 
 def note_size_change(batch: Batch, pool_id: str, before: Hardware, when: datetime) -> None:
-    """Notes on the pool's open jobs what it had until this time, and what it has now. A job without a note gets none.
+    """Notes on a pool's open jobs the hardware that the pool had before its VM size changed, and what it has now.
 
-    :param when: A time, by Batch's clock, at which the pool had no nodes.
+    A job without a note gets none.
+
+    :param when: A time, by Batch's clock, between the last node of the old size and the first of the new.
     """
     latest = {f"{pool_id.lower()}@{when.isoformat()}": before, **read_hardware(batch, pool_id)}
     where = f"({any_of('state', *OPEN_STATES)}) and {any_of('executionInfo/poolId', pool_id)}"
@@ -64,7 +67,11 @@ def note_size_change(batch: Batch, pool_id: str, before: Hardware, when: datetim
 
 
 def _add_to_note(batch: Batch, job_id: str, latest: Mapping[str, Hardware]) -> None:
-    """Writes conditionally, since a deploy may be changing the job's other marks."""
+    """Adds to the note of a job, unless that job has ended or gone.
+
+    A deploy may be changing the job's other metadata. So the write holds only if the job is unchanged since it was
+    read, and is otherwise tried again. After `_WRITE_TIMEOUT`, the note is left as it was, without an error.
+    """
     resource = path("jobs", job_id)
     for _ in polls(_WRITE_TIMEOUT):
         job = batch.find(resource, "eTag,state,metadata")

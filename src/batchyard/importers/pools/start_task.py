@@ -1,4 +1,9 @@
-"""A pool's start task: its command line, files, variables, user and container."""
+"""Converts an existing pool's start task into `startTask`: its command line, files, variables, user and container.
+
+A `Node` is a property of the old pool's JSON, and a `Twin` is the new pool's config. `changed`, `mapped` and the `to_`
+methods of a node note for the import's report what became of it. The argument of a `to_` method is the config key
+that the report names. `fill_in`, `ask` and `leave_out` mark the new pool with something for the user to settle.
+"""
 
 import re
 import shlex
@@ -20,6 +25,7 @@ _PLAIN_WORDS = re.compile(r"(?:[\w@%+=:,./ -]|'[^']*')*")
 """A line of only plain words and single-quoted text. A shell splits it into the same words as Batch does."""
 _STARTS_WITH_CMD = re.compile(r"(?i)\s*\"?(\S*\\)?cmd(\.exe)?\"?\s")
 _OUTSIDE_WORKING_DIRECTORY = re.compile(r"^[/\\]|:|(^|[/\\])\.\.([/\\]|$)")
+"""A path that is absolute, has the colon of a drive letter, or has `..` as one of its parts."""
 
 
 def add_start_task(twin: Twin) -> None:
@@ -40,7 +46,10 @@ def add_start_task(twin: Twin) -> None:
 
 
 def _packages(twin: Twin) -> list[str]:
-    """Returns the Linux packages of a Batch template."""
+    """Returns the Linux packages that a template of Batch's CLI extensions lists under `packageReferences`.
+
+    A package with a version, or of another type, gets no verdict, and so is reported as left out.
+    """
     packages = []
     for package in twin.pool["packageReferences"].items:
         if package["type"].text in ("aptPackage", "yumPackage") and not package["version"]:
@@ -50,6 +59,7 @@ def _packages(twin: Twin) -> list[str]:
 
 
 def _words(twin: Twin, source: Node) -> list[str] | None:
+    """Splits a line as a shell does. If a quote is not closed, it tells the user and returns None."""
     try:
         return shlex.split(source.text)
     except ValueError:
@@ -71,6 +81,7 @@ def _linux_command(twin: Twin, task: Node) -> Config:
 
 
 def _windows_command(twin: Twin, task: Node) -> Config:
+    """Returns the start task's `shell` and `commands`, and marks a line that a .cmd file would read differently."""
     source = task["commandLine"]
     line = source.text.strip()
     source.changed("It is one of `startTask.commands`, which run from a .cmd file.")
@@ -79,6 +90,7 @@ def _windows_command(twin: Twin, task: Node) -> Config:
         without_variables = re.sub(r"%[A-Za-z_][\w#.()-]*%", "", line)
         is_read_differently = "%" in without_variables
     else:
+        # The old pool ran this line without a shell, so all of cmd's special characters were plain text.
         outside_quotes = re.sub(r'"[^"]*"', "", line)
         is_read_differently = "%" in line or any(character in outside_quotes for character in "&|<>^")
     if is_read_differently:
@@ -107,9 +119,11 @@ def _user(identity: Node) -> Config:
         identity["autoUser"].changed("It has no effect beside a user's name.")
         return {"user": identity["userName"].to_text("startTask.user")}
     scope = identity["autoUser.scope"]
-    if not scope.to_choice("startTask", {"Pool": True}):
+    has_pool_scope = scope.to_choice("startTask", {"Pool": True})
+    if not has_pool_scope:
         scope.changed("The start task runs as the user that the pool's tasks share.")
     level = identity["autoUser.elevationLevel"]
+    # `present` drops `admin: false`. Without the key, the task runs as an admin only if the pool's setup needs one.
     return present(admin=level.to_choice("startTask.admin", {"Admin": True, "NonAdmin": False}))
 
 
@@ -120,6 +134,7 @@ def _container(twin: Twin, source: Node) -> Config:
         add_registry(twin, source["registry"])
     options = source["containerRunOptions"]
     options.changed("These are `startTask.container.options`, after batchyard's own.")
+    # A shell's way of splitting would drop the backslashes of Windows paths.
     words = options.text.split() if twin.is_windows else _words(twin, options)
     image = source["imageName"]
     note = "The command replaces the image's entrypoint. If the image has one, start the command with its program."
@@ -138,7 +153,8 @@ def _input(twin: Twin, file: Node) -> Config:
     if not entry:
         twin.leave_out(file, "It names no URL or container. Add it under startTask.inputs.")
         return {}
-    if "url" not in entry and "blob" not in entry:
+    is_whole_container = "url" not in entry and "blob" not in entry
+    if is_whole_container:
         entry.update(present(prefix=file["blobPrefix"].to_text("startTask.inputs")))
     path = file["filePath"]
     if _OUTSIDE_WORKING_DIRECTORY.search(path.text):
@@ -176,6 +192,7 @@ def _origin(twin: Twin, file: Node) -> Config:
         twin.fill_in(source, "No credential is copied. Put the file in a storage container, or at a public URL.")
         url = url.partition("?")[0]
     if not url.startswith(("http://", "https://")):
+        # The config accepts only a URL here, so the stand-in for the user to replace has the form of one.
         url = f"https://{FILL_IN}/{FILL_IN}"
     return {"url": url}
 

@@ -17,6 +17,7 @@ from batchyard.stackfile.pulumi_yaml import Entry, YamlProblem, read_document
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BOOLEANS = {"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+# Each numeric type of keys.yaml has a pattern, and the words for it in a message.
 _NUMBER_FORMS = {
     "int": (r"[-+]?[0-9]{1,18}", "a whole number"),
     "count": (r"\+?[0-9]{1,18}", "a whole number that is not negative"),
@@ -31,7 +32,7 @@ class Folder:
 
     path: Path
     documents: dict[str, list[Node]]
-    """The files are listed by kind. Only pools and jobs may have several, of which the plainly named one is first."""
+    """The files are listed by kind. Only `pool` and `jobs` may have several, and pool.yaml comes before pool2.yaml."""
     unread: list[str]
     """These YAML and JSON files are of none of Shipyard's kinds."""
     credentials: frozenset[str]
@@ -61,7 +62,7 @@ def read_folder(path: Path) -> Folder:
     if not path.is_dir():
         raise BatchyardError(f"{path} is not a folder. Give the one that holds Shipyard's pool.yaml.")
     if (path / "config").is_dir() and not any(path.glob("pool*")):
-        # Shipyard's recipes keep their files there.
+        # Shipyard's recipes keep their files in the subfolder `config`.
         path = path / "config"
     files = sorted((file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES), key=lambda file: file.stem)
     files_by_kind = _sort_by_kind(path, files)
@@ -71,6 +72,7 @@ def read_folder(path: Path) -> Folder:
     unread = [file.name for file in files if file not in known_files]
     scalars = [node for document in itertools.chain(*documents.values()) for node in document.walk() if node.value]
     credentials = frozenset(credential for node in scalars if (credential := credential_in(node)))
+    # `redact` changes the node's value, and says whether it had to.
     redacted = [node for node in scalars if redact(node, credentials)]
     return Folder(path, documents, unread, credentials, redacted)
 
@@ -113,8 +115,9 @@ def _read_into(document: Node, file: Path, kind: str) -> list[str]:
     try:
         entry = read_document(file)
     except YamlProblem as problem:
-        # What YAML takes for an alias may be a password that starts with *.
+        # What YAML takes for an alias may be a password that starts with *, so the message must not quote it.
         message = re.sub(r"^\*\S+", "This alias", problem.message)
+        # The reader is the one for stack files, and advice that speaks of those would mislead here.
         fix = "Check that it is a file, and readable." if "stack file" in problem.fix else problem.fix
         return [f"{file.name}:{problem.line}: {message} {fix}"]
     problems = list(_fill(document, entry))
@@ -124,14 +127,18 @@ def _read_into(document: Node, file: Path, kind: str) -> list[str]:
 
 
 def _fill(node: Node, entry: Entry) -> Iterator[str]:
-    """Copies parsed YAML into the node, and yields its problems. None shows a value, which may be a credential."""
+    """Copies parsed YAML into the node, and yields its problems.
+
+    No problem quotes a value, since that may be a credential. A node that keys.yaml does not list has no `key`, and
+    is copied without checks.
+    """
     content = entry.content
     key = node.key
     if key and key.kind in ("rows", "words") and isinstance(content, list):
-        # `rows` is a list of `words`, and `words` may be a list of texts. So each is read as a list of those.
+        # In keys.yaml, the type `rows` is a list of `words`, and `words` is a text or a list of texts.
         key = Key("list", item=Key("words" if key.kind == "rows" else "text"))
     elif key and key.kind == "map" and key.item and not isinstance(content, dict):
-        # This section may also be written as a single value.
+        # This section may also be written as a single value, which `key.item` describes.
         key = key.item
         node.key = key
     if content is None:
@@ -168,6 +175,7 @@ def _fill_map(node: Node, key: Key | None, entry: Entry, content: dict[str, Entr
         child = Node(node.file, path, entry.keys[name].line, child_key, parent=node, name=shown_name)
         node.children[name] = child
         yield from _fill(child, inner)
+    # An empty map counts as a section that is not set, so it needs none of its keys.
     if not key or not content:
         return
     for name, child_key in key.children.items():
@@ -216,7 +224,7 @@ def _checked(text: str, kind: str) -> str:
         return _BOOLEANS[word]
     if kind == "duration":
         return format_duration(parse_duration(word))
-    # `windows_server` is a choice of one, and so has no bar.
+    # keys.yaml writes a choice as `a|b`. The type `windows_server` allows only that word, and so has no bar.
     if "|" in kind or kind == "windows_server":
         choices = kind.split("|")
         if word not in choices:

@@ -7,7 +7,7 @@ from batchyard.plan.wire import Body, compact
 
 
 def waits_for_number(task: Body, numbers: Sequence[int]) -> bool:
-    """Tells whether one of the task's ranges holds any of the numbers, which are sorted."""
+    """Tells whether the task depends, through a range, on a task whose id is one of `numbers`, which must be sorted."""
     spans = (task.get("dependsOn") or {}).get("taskIdRanges") or []
     return any(_within(numbers, span) for span in spans)
 
@@ -15,7 +15,8 @@ def waits_for_number(task: Body, numbers: Sequence[int]) -> bool:
 class Remaining:
     """The ids of the tasks in a retry, which is a further job with those tasks of an ended one that did not succeed.
 
-    Batch never starts a task that depends on one which is not in its job, so other dependencies must be dropped.
+    Batch never starts a task that depends on one which is not in its job. So a retry's tasks must lose their
+    dependencies on the tasks that it leaves out. As in Batch, ids are compared without case.
     """
 
     def __init__(self, task_ids: Collection[str]) -> None:
@@ -33,10 +34,12 @@ class Remaining:
         named = [task_id for task_id in dependencies.get("taskIds") or [] if task_id in self]
         spans = [run for span in dependencies.get("taskIdRanges") or [] for run in _runs(_within(self._numbers, span))]
         others = {key: value for key, value in task.items() if key != "dependsOn"}
+        # `compact` drops what is empty, so a task that has no dependency left has no `dependsOn`.
         return {**others, **compact({"dependsOn": compact({"taskIds": named, "taskIdRanges": spans})})}
 
 
 def _within(numbers: Sequence[int], span: Body) -> Sequence[int]:
+    """Returns those of the sorted numbers that lie in a range, which includes its end."""
     return numbers[bisect.bisect_left(numbers, span["start"]) : bisect.bisect_right(numbers, span["end"])]
 
 

@@ -27,7 +27,9 @@ from batchyard.spec.secret_text import looks_secret
 from batchyard.spec.times import format_duration
 
 _KEYS_THAT_ROLL = {config_key(field) for field, policy in UPDATE_POLICY.items() if policy.startswith("roll")}
-_KEYS_THAT_RELEASE_1_LACKS = ("former_hash", "corrections")
+# Release 1 of batchyard stored descriptions without these attributes and config keys. They are left out while they are
+# empty or false, so that a pool which it deployed shows no change after an upgrade.
+_ATTRIBUTES_THAT_RELEASE_1_LACKS = ("former_hash", "corrections")
 _SWITCHES_THAT_RELEASE_1_LACKS = ("nodeMetrics", "osUpgrades", "acceleratedNetworking")
 _OUTSIDE_THE_POOL = "batchyard:"
 """The path of a key starts with this if the key is not the pool's own, and yet rolls it."""
@@ -40,6 +42,7 @@ _INPUTS_IN_WORDS = {
     "mountConfiguration": "the storage that it mounts",
     "startTask": "what its start task fetches",
 }
+"""When an input changes though none of the pool's own keys has, these words say what in it can have changed."""
 
 
 class Difference(NamedTuple):
@@ -51,6 +54,7 @@ class Difference(NamedTuple):
 
     @property
     def rolls(self) -> bool:
+        """Tells whether this change replaces the pool."""
         if self.path.startswith(_OUTSIDE_THE_POOL):
             return True
         # A key ends at a dot, or at the index of an item in its list.
@@ -76,10 +80,11 @@ class PoolDescription:
     """This is `rollout.strategy`, or `poolId` for a pool with a fixed id, which is deleted before it is made again."""
     least: Nodes
     most: Nodes | None
+    """`least` and `most` bound the pool's size. There is no `most` if a formula of the user's own decides that."""
     former_hash: str = ""
     """An earlier release gave the same pool this hash. It is empty unless it differs from today's."""
     corrections: tuple[str, ...] = ()
-    """Release 1 gave such a pool faults that this release does not. Each phrase names one."""
+    """Each phrase names a fault that release 1 gave a pool with this config, and that this release has corrected."""
 
     @classmethod
     def of(cls, pool: PoolSpec, plan: PoolPlan, stack_context: StackContext, sized: PoolSpec | None = None) -> Self:
@@ -90,6 +95,7 @@ class PoolDescription:
         fields = _config_fields(pool, stack_context)
         if stack_context.stack.revision:
             fields[f"{_OUTSIDE_THE_POOL}revision"] = str(stack_context.stack.revision)
+        # `storage.activeKey` rolls only a pool that mounts a share with that key. Its default, key1, is left out.
         if SHARE_KEYS["key2"] in stand_ins(plan.inputs):
             fields[f"{_OUTSIDE_THE_POOL}storage.activeKey"] = "key2"
         if sized:
@@ -123,8 +129,8 @@ class PoolDescription:
         )
 
     def __str__(self) -> str:
-        # Keys that release 1 lacks are left out while they are empty, so that its pools show no change.
-        data = {key: value for key, value in asdict(self).items() if value or key not in _KEYS_THAT_RELEASE_1_LACKS}
+        attributes = asdict(self)
+        data = {key: value for key, value in attributes.items() if value or key not in _ATTRIBUTES_THAT_RELEASE_1_LACKS}
         return json.dumps(data, sort_keys=True)
 
     def rolls_from(self, old: "PoolDescription") -> bool:
@@ -163,7 +169,7 @@ class PoolDescription:
             before = old.fields.get(path)
             after = self.fields.get(path)
             if before and after == _HIDDEN and looks_secret(path, before):
-                # An older state may show a value that is hidden today.
+                # An older state may hold in the clear a value that is hidden today. Listing it would print it.
                 continue
             if before != after:
                 differences.append(Difference(path, before, after))
@@ -180,27 +186,30 @@ class PoolDescription:
         changed_inputs = [key for key in inputs if self.sent.get(key) != old.sent.get(key)]
         if changed_inputs:
             return [f"a change to {_INPUTS_IN_WORDS.get(key, key)}" for key in changed_inputs]
+        # The hash has changed and no input has, so the cause is in what else is hashed.
         return ["a change to the account or private endpoints around it"]
 
 
 def _config_fields(pool: PoolSpec, stack_context: StackContext) -> dict[str, str]:
     """Returns the pool's keys with the values that take effect, so that another spelling shows as no change."""
-    # The resource that sets a pool's tags shows a change to them.
+    # Tags are left out, since the resource `PoolLabels` shows a change to them.
     fields = {key: text for key, text in _flatten(pool, "") if not key.startswith("tags.")}
     alias = _image_alias(pool)
     if alias:
+        # An image that has an alias is shown by that, even if the config spells out its publisher, offer and SKU.
         fields = {key: text for key, text in fields.items() if not key.startswith("image.") or key == "image.version"}
         fields["image"] = alias
     fields.pop("applications", None)
     for name in pool.applications:
         fields[f"applications.{name}"] = stack_context.application_version(name)
+    # This is an existing subnet's id, or the name of one of the stack's, whose stand-in prints as `subnet:NAME`.
     fields["subnet"] = str(stack_context.subnet(pool)).removeprefix("subnet:")
     if pool.identity:
+        # The id is shown by its name. The digest tells apart two identities that have the same name.
         identity = pool.identity.lower()
         fields["identity"] = f"{name_of(identity)} ({digest(identity, _DIGEST_LENGTH)})"
     fields["taskSlots"] = str(pool.slots)
     for key in _SWITCHES_THAT_RELEASE_1_LACKS:
-        # The pools of release 1 must show no change.
         if fields[key] == "false":
             del fields[key]
     # Removing this key after a rename must change nothing.
@@ -233,8 +242,8 @@ def _flatten_model(model: Model, path: str) -> Iterator[tuple[str, str]]:
     is_top_level = not path
     shown = {}
     for name, value in model:
-        has_default = value == type(model).model_fields[name].default
-        if not has_default or (is_top_level and _is_scalar(value)):
+        is_default = value == type(model).model_fields[name].default
+        if not is_default or (is_top_level and _is_scalar(value)):
             shown[name] = value
     # An empty section, such as `containers: {}`, can switch a feature on. An empty start task does not.
     if not shown and not path.endswith("startTask"):

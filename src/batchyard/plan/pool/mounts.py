@@ -6,15 +6,18 @@ from batchyard.plan.stack_context import BY_IDENTITY, StackContext
 from batchyard.plan.wire import Body, compact
 from batchyard.spec.mounts import MountSpec
 
+# Azure Files serves NFS 4.1 with `sec=sys` only. `nconnect` spreads the traffic over several connections.
 AZURE_FILES_NFS = "vers=4,minorversion=1,sec=sys,nconnect=4"
 # Linux shows the files of an SMB share as root's, so tasks could not write to it without these modes.
 _OPEN_TO_TASKS = "dir_mode=0777,file_mode=0777"
+# `serverino` takes inode numbers from the server, and `mfsymlinks` lets the share hold symbolic links.
 _AZURE_FILES_SMB = f"vers=3.1.1,{_OPEN_TO_TASKS},serverino,mfsymlinks"
 
 
 def protocol_of(mount: MountSpec, stack_context: StackContext) -> str:
-    """Returns `blobfuse`, `nfs`, `smb` for such a share of Azure Files, or `cifs` for any other SMB server."""
+    """Returns `blobfuse`, `nfs`, `smb` or `cifs`. `smb` is for a share of Azure Files, and `cifs` for other servers."""
     if mount.share and mount.account:
+        # A share in an account that the mount names is always mounted by SMB. Only `storage.shares` gives a protocol.
         return "smb"
     if mount.share:
         return stack_context.storage.shares[mount.share].protocol
@@ -34,6 +37,7 @@ def mount_body(name: str, mount: MountSpec, stack_context: StackContext) -> Body
         return {"nfsMountConfiguration": path | _nfs_server(mount)}
     if mount.cifs:
         return {"cifsMountConfiguration": path | _smb_server(mount)}
+    # What is left is a share of Azure Files.
     if protocol == "nfs":
         return {"nfsMountConfiguration": path | _nfs_share(mount, stack_context)}
     return {"azureFileShareConfiguration": path | _smb_share(mount, stack_context)}
@@ -84,7 +88,7 @@ def _smb_share(mount: MountSpec, stack_context: StackContext) -> Body:
 
 
 def _share_account(mount: MountSpec, protocol: str, stack_context: StackContext) -> str | Late:
-    """Returns the name of the share's storage account. Among the stack's own, that depends on the protocol."""
+    """Returns the name of the share's storage account. A stack that makes its own has one for each protocol."""
     if mount.account or stack_context.storage.existing:
         return stack_context.storage_account(mount.account)
     return Late("shareAccount", protocol)

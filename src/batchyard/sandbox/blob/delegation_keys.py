@@ -1,4 +1,4 @@
-"""This operation gives a principal a key with which to sign URLs, for at most seven days."""
+"""Blob Storage's operation Get User Delegation Key, which gives a principal a key with which to sign URLs."""
 
 import base64
 from datetime import UTC, datetime, timedelta
@@ -13,8 +13,10 @@ from batchyard.sandbox.settings import TENANT_ID
 from batchyard.sandbox.storage.delegation import DelegationKey, format_time, parse_time
 from batchyard.sandbox.storage.errors import StorageError, not_modelled
 
-_LONGEST_KEY_LIFE = timedelta(days=7)
+_FURTHEST_FROM_NOW = timedelta(days=7)
+"""A key's start and its expiry must each be this close to the present."""
 _BLOB_SERVICE = "b"
+"""A signed URL names the service that issued its key by this letter."""
 
 
 async def get_user_delegation_key(call: Call) -> web.Response:
@@ -43,7 +45,7 @@ async def get_user_delegation_key(call: Call) -> web.Response:
 
 def _time_in(key_info: Element, name: str) -> datetime:
     moment = parse_time(key_info.findtext(name, ""))
-    if moment is None or abs(moment - datetime.now(UTC)) > _LONGEST_KEY_LIFE:
+    if moment is None or abs(moment - datetime.now(UTC)) > _FURTHEST_FROM_NOW:
         raise _invalid_value(name, "It must be a time within 7 days of now.")
     return moment
 

@@ -9,11 +9,15 @@ from batchyard.sandbox.images.layers import path_within
 
 _DOCKERS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ROOT_UID = 0
+# These are positions in a line of /etc/passwd, `NAME:PASSWORD:UID:GID:…`. A line of /etc/group has its gid third.
+_NAME_FIELD = 0
+_NUMBER_FIELD = 2
+_USERS_GID_FIELD = 3
 
 
 @dataclass(frozen=True)
 class TaskSettings:
-    """The settings with which Batch makes a task's container. The task's own options come after them."""
+    """The settings with which Batch makes a task's container. The task's `RunOptions` override them."""
 
     command: Sequence[str]
     env: Mapping[str, str]
@@ -22,6 +26,7 @@ class TaskSettings:
     workdir: str | None
     """The working directory. Without one, the container starts in the image's own."""
     batch_root: str
+    """The node's folder of Batch's files, which is mounted at the same path in the container."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ def _argv(image: Image, command: Sequence[str], entrypoint: str | None) -> tuple
     """Returns the program and the arguments that a container runs.
 
     The command becomes the entrypoint's arguments. Replacing the entrypoint also drops the image's own command.
+
+    :param entrypoint: The value of `--entrypoint`. None keeps the image's entrypoint, and an empty text removes it.
     """
     if entrypoint is None:
         argv = (*image.entrypoint, *(command or image.command))
@@ -83,6 +90,7 @@ def _environment(image: Image, task: TaskSettings, assignments: Sequence[str]) -
     env = {"PATH": _DOCKERS_PATH, **image.env, **task.env}
     for assignment in assignments:
         name, has_value, value = assignment.partition("=")
+        # For a bare `--env NAME`, Docker copies the variable from its caller. The sandbox ignores such an option.
         if has_value:
             env[name] = value
     return env
@@ -102,26 +110,27 @@ def _user_and_group(image: Image, text: str) -> tuple[int, int]:
     if group:
         return uid, _number(group, _entry(image, "/etc/group", group), "group")
     if account:
-        return uid, int(account[3])
+        return uid, int(account[_USERS_GID_FIELD])
     # Docker puts a user whom the image does not know into root's group, which has root's number.
     return uid, ROOT_UID
 
 
 def _number(name: str, entry: list[str] | None, file: str) -> int:
+    """Returns the id of a user or group. A number needs no `entry` in the image's passwd or group file."""
     if name.isdecimal():
         return int(name)
     if entry is None:
         raise InvalidSettings(f"Unable to find {name}: no matching entries in the image's {file} file.")
-    return int(entry[2])
+    return int(entry[_NUMBER_FIELD])
 
 
 def _entry(image: Image, path: str, name: str) -> list[str] | None:
-    """Finds a line of the form `NAME:PASSWORD:NUMBER:…` by its name or its number."""
+    """Returns the fields of the line with this name or number, in the image's passwd or group file at `path`."""
     file = path_within(image.files, path)
     if not file.is_file():
         return None
     for line in file.read_text(encoding="utf-8", errors="replace").splitlines():
         fields = line.split(":")
-        if len(fields) > 3 and name in (fields[0], fields[2]):
+        if len(fields) > _USERS_GID_FIELD and name in (fields[_NAME_FIELD], fields[_NUMBER_FIELD]):
             return fields
     return None

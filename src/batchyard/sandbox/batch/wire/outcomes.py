@@ -6,7 +6,7 @@ from batchyard.sandbox.world import Json, timestamp
 
 
 def failure(code: str, message: str, **details: Any) -> Json:
-    """Builds the `failureInfo` of a task."""
+    """Builds the `failureInfo` of a task. Each keyword names one of its `details`, and so is spelt as in Batch."""
     info: Json = {"category": "UserError", "code": code, "message": message}
     if details:
         info["details"] = [{"name": name, "value": str(value)} for name, value in details.items()]
@@ -14,7 +14,10 @@ def failure(code: str, message: str, **details: Any) -> Json:
 
 
 def outcome(exit_code: int | None, failure_info: Json | None = None) -> Json:
-    """Builds the part of `executionInfo` that says how a command ended. One that never exited has no exit code."""
+    """Builds the part of `executionInfo` that says how a command ended.
+
+    `exit_code` is None for a command that never exited. `failure_info` makes it a failure, whatever the exit code.
+    """
     if exit_code and not failure_info:
         message = "The task exited with an exit code representing a failure"
         failure_info = failure("FailureExitCode", message, Message=message)
@@ -30,7 +33,7 @@ def outcome(exit_code: int | None, failure_info: Json | None = None) -> Json:
 
 
 def ended_by_batch(**details: Any) -> Json:
-    """Builds the outcome of a command that Batch stopped. Batch speaks of a user's request even for a time limit."""
+    """Builds the outcome of a command that Batch stopped. Its message names a user even if a time limit did that."""
     return outcome(None, failure("TaskEnded", "Task Was Ended by User Request", **details))
 
 

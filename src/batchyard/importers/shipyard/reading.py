@@ -117,7 +117,6 @@ def _read_into(document: Node, file: Path, kind: str) -> list[str]:
     except YamlProblem as problem:
         # What YAML takes for an alias may be a password that starts with *, so the message must not quote it.
         message = re.sub(r"^\*\S+", "This alias", problem.message)
-        # The reader is the one for stack files, and advice that speaks of those would mislead here.
         fix = "Check that it is a file, and readable." if "stack file" in problem.fix else problem.fix
         return [f"{file.name}:{problem.line}: {message} {fix}"]
     problems = list(_fill(document, entry))

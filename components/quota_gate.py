@@ -16,6 +16,7 @@ class QuotaGate:
     """
 
     def __init__(self) -> None:
+        # This is a future because some resources start to wait before the account, and so its check, is declared.
         self._check: asyncio.Future[pulumi.Output[Any] | None] = asyncio.get_event_loop().create_future()
 
     def open_after(self, check: pulumi.Output[Any] | None) -> None:
@@ -41,7 +42,10 @@ class QuotaGate:
     def holding(
         self, kind: type[pulumi.Resource] = pulumi.CustomResource, but: tuple[type, ...] = ()
     ) -> pulumi.ResourceOptions:
-        """Returns options for a component, which make its resources of that kind wait, apart from `but`."""
+        """Returns options for a component, which make its resources of the class `kind` wait at the gate.
+
+        Resources of the classes in `but` do not wait.
+        """
 
         def hold(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
             if not isinstance(args.resource, kind) or isinstance(args.resource, but):

@@ -23,6 +23,7 @@ class Finding:
     """This is the value at fault, ready to print. It is None if there is none, or if it could be a credential."""
     severity: Severity = "error"
     file: str | None = None
+    """Together with `line`, this says where the problem is written, if that is known."""
     line: int | None = None
 
     def __str__(self) -> str:

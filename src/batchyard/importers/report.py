@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Status = Literal["mapped", "changed", "unsupported"]
+"""A mapped key is carried over as it was, a changed one with a difference, and an unsupported one not at all."""
 
 
 class KeyOutcome(NamedTuple):
-    """What became of one key."""
+    """What became of the key at `path` in one of the imported files."""
 
     file: str
     path: str
@@ -34,12 +35,15 @@ class Report:
     keys: Sequence[KeyOutcome]
     gaps: Sequence[Gap]
     secrets: dict[str, str]
-    """Each secret's name gives the place where its value is."""
+    """This maps the name of each secret to the place in the imported files that its value is to be taken from."""
     unread: Sequence[str] = ()
     """These files of a Shipyard folder were passed over."""
 
     def commands(self, output: Path) -> dict[str, str]:
-        """Returns the command that sets each secret. Pulumi asks for the value, which keeps it out of the history."""
+        """Returns the command that sets each secret in the stack file `output`, by the secret's name.
+
+        A command has no value in it. Pulumi asks for that, which keeps it out of the shell's history.
+        """
         file = shlex.quote(str(output))
         return {
             name: f"pulumi config set --secret --path batchyard:secrets.{name} --config-file {file}"
@@ -73,6 +77,7 @@ class Report:
         return "\n\n".join([*parts, f"Wrote {output}: {summary}"])
 
     def _lines(self, status: str) -> Iterator[str]:
+        """Yields the lines for the keys with this status. Keys that have the same note stand together."""
         places_by_note: dict[str, list[str]] = {}
         for key in self.keys:
             if key.status == status:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 POOL_COMPONENT = "PoolComponent"
+"""This is the kind of batchyard's `Pool` component. The kind `Pool` is azure-native's Batch pool inside it."""
 _COMPONENT = "batchyard:index:"
 _DYNAMIC = "pulumi-python:dynamic/batchyard:"
 _AZURE_TYPES_REPORTED = {
@@ -28,10 +29,14 @@ _AZURE_TYPES_REPORTED = {
     "azure-native:storage:ManagementPolicy",
     "azure-native:storage:StorageAccount",
 }
+"""These are the types of azure-native whose inputs the report may read. Any other has no kind."""
 
 
 def is_foreign(types: Sequence[str]) -> bool:
-    """Says whether a resource is neither batchyard's nor Pulumi's own. `types` are its parents' and then its own."""
+    """Says whether a resource is neither batchyard's nor Pulumi's own.
+
+    `types` has the type tokens of its ancestors, outermost first, and then its own.
+    """
     *parents, token = types
     if token.startswith(("batchyard:", "pulumi:", _DYNAMIC)):
         return False
@@ -43,7 +48,10 @@ def is_foreign(types: Sequence[str]) -> bool:
 
 
 def kind_of(types: Sequence[str]) -> str:
-    """Returns what the report calls a resource's type, or an empty string if it does not read that type's inputs."""
+    """Returns a resource's kind: the short name, such as `PoolReady`, by which the report looks for its type.
+
+    The kind is empty if the report does not read the resource's inputs. `types` is as in `is_foreign`.
+    """
     token = types[-1]
     if token == f"{_COMPONENT}Pool":
         return POOL_COMPONENT

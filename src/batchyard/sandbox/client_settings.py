@@ -24,6 +24,7 @@ _PREFIXES_OF_USERS_VARIABLES = (
     "VAULT_",
     "all_proxy",
 )
+"""A variable that starts with one of these could give a tool the user's own sign-in, backend or proxy."""
 _HOSTS_WITHOUT_PROXY = "127.0.0.1,localhost"
 _TRUST_VARIABLES = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -66,8 +67,9 @@ def _sign_in_variables(server: Server, caller: Caller) -> dict[str, str]:
     variables = {
         "ARM_DISABLE_INSTANCE_DISCOVERY": "true",
         "ARM_RESOURCE_MANAGER_ENDPOINT": url,
-        # This keeps the default chain from the sign-ins that PowerShell, VS Code and the shared cache have stored.
+        # With this, `DefaultAzureCredential` does not try the sign-ins of PowerShell, VS Code and the shared cache.
         "AZURE_TOKEN_CREDENTIALS": "prod",
+        # A tool that signs in through a browser starts this program, in place of the user's browser.
         "BROWSER": str(Path(server.directory, BROWSER_FILE)),
         # With these two, a managed identity's credential asks the sandbox, and not the metadata address.
         "IDENTITY_ENDPOINT": f"{url}{IDENTITY_PATH}/{quote(caller.principal, safe='')}",
@@ -87,7 +89,7 @@ def _sign_in_variables(server: Server, caller: Caller) -> dict[str, str]:
 
 
 def _tool_variables(server: Server, caller: Caller) -> dict[str, str]:
-    """Returns the variables that give az, azd and azcopy their folders, and switch their telemetry off.
+    """Returns the variables that give az, azd and azcopy their folders, switch telemetry off, and sign azcopy in.
 
     Each principal has its own folders for the tools, so that none is handed the tokens of another.
     """

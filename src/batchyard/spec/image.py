@@ -42,6 +42,7 @@ Lower = Annotated[Text, AfterValidator(lambda text: text.strip().lower())]
 
 
 def _not_managed(image_id: str) -> str:
+    """Returns the id, or raises if it is that of a managed image."""
     if "/microsoft.compute/images/" in image_id.lower():
         fix = "Make a Compute Gallery image version from it, with a replica in the account's region, and give its id."
         raise Invalid("Batch has retired pools from managed images.", fix, rule="managed-image")
@@ -122,10 +123,13 @@ class ImageSpec(Model):
 
 
 def _expand_alias(value: Any) -> Any:
+    """Returns the publisher, offer and SKU of an alias. What is not text is left for `ImageSpec` to validate."""
     if not isinstance(value, str):
         return value
     if value.startswith("/"):
-        raise Invalid("An image's id goes in a map.", f"Write {{gallery: {_not_managed(value)}, nodeAgent: AGENT}}.")
+        # A managed image gets its own error, since it would be refused in a map too.
+        gallery_id = _not_managed(value)
+        raise Invalid("An image's id goes in a map.", f"Write {{gallery: {gallery_id}, nodeAgent: AGENT}}.")
     alias = value.strip().lower()
     if alias not in ALIASES:
         raise Invalid("There is no such image alias.", f"{suggest(value, ALIASES)} Or give publisher, offer and sku.")

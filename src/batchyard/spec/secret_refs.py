@@ -13,7 +13,8 @@ from batchyard.spec.values import Name, Text, scalar_or_map
 SET_A_SECRET = "Set it with `pulumi config set --secret --path batchyard:secrets.NAME`, and write {secret: NAME} here."
 
 
-def _is_set(name: str, info: ValidationInfo) -> str:
+def _require_set(name: str, info: ValidationInfo) -> str:
+    """Returns the name, or raises if the config has no such secret. A model that is built in Python is not checked."""
     if isinstance(info.context, Source) and name not in info.context.names["secrets"]:
         fix = f"Run: pulumi config set --secret --path batchyard:secrets.{name}"
         raise Invalid("This secret is not set.", fix, rule="secret-not-set")
@@ -21,12 +22,12 @@ def _is_set(name: str, info: ValidationInfo) -> str:
 
 
 class SecretRef(Model):
-    secret: Annotated[Name, AfterValidator(_is_set)]
+    secret: Annotated[Name, AfterValidator(_require_set)]
     """This is the name of an entry in `batchyard:secrets`."""
 
     @model_validator(mode="before")
     @classmethod
-    def _is_no_value(cls, data: Any) -> Any:
+    def _refuse_plain_value(cls, data: Any) -> Any:
         if isinstance(data, str | int | float):
             raise Invalid("This takes a secret's name, not its value.", SET_A_SECRET, rule="plain-secret", hide=True)
         return data
@@ -38,12 +39,13 @@ TextOrSecret = Annotated[
 
 
 def _with_secret_refs(value: Any, info: ValidationInfo) -> Any:
+    """Returns the JSON value with a `SecretRef` in place of each map whose only key is `secret`, at any depth."""
     if isinstance(value, list):
         return [_with_secret_refs(item, info) for item in value]
     if not isinstance(value, dict):
         return value
     if list(value) == ["secret"]:
-        return SecretRef.model_construct(secret=_is_set(str(value["secret"]), info))
+        return SecretRef.model_construct(secret=_require_set(str(value["secret"]), info))
     return {key: _with_secret_refs(item, info) for key, item in value.items()}
 
 

@@ -13,7 +13,7 @@ _PATH = "autoscale.formula"
 
 @functools.lru_cache(maxsize=64)
 def _problems(formula: str, task_slots: int, interval: timedelta, day: date) -> tuple[tuple[str, Problem], ...]:
-    """Returns each problem after the id of its rule. A formula that has an error gets no warnings besides.
+    """Returns a pair of a rule's id and a problem, for each problem. A formula that has an error gets no warnings.
 
     A review is slow and four rules share its result, so it is cached.
     """
@@ -36,6 +36,8 @@ def _problems(formula: str, task_slots: int, interval: timedelta, day: date) -> 
 
 
 def _rule(rule_id: str) -> Rule:
+    """Returns the rule that reports, for each pool, those of its formula's problems that have this id."""
+
     def find(pool: PoolSpec) -> Iterator[Problem]:
         if pool.autoscale is None or pool.autoscale.formula is None:
             return

@@ -1,4 +1,7 @@
-"""Reads the pools and the open jobs that the health check judges. More nodes do not take more requests."""
+"""Reads the pools and the open jobs that the health check judges.
+
+An open job is one that has not ended and is not ending. The number of requests does not grow with that of nodes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +31,7 @@ _POOL_FIELDS = (
     "virtualMachineConfiguration"
 )
 _DEFAULT_INTERVAL = "PT15M"
+"""Batch runs a formula this often if its pool gives no interval."""
 
 
 def changed_at(item: Body) -> datetime:
@@ -82,6 +86,7 @@ class SurveyedPool:
 
     @property
     def is_slurm_pool(self) -> bool:
+        """Tells whether Slurm scales it. Either its description says so, or it has the job that runs Slurm's nodes."""
         if self.description and any(key.startswith("slurm") for key in self.description.fields):
             return True
         return any(JOB_STATE_KEY in metadata_of(job) for job in self.jobs)
@@ -104,9 +109,11 @@ class Survey:
     open_jobs: Sequence[Body]
     """These are the open jobs of the whole account, and not only those on `pools`."""
     deleting_ids: frozenset[str]
+    """These are the ids of the whole account's pools that are being deleted."""
 
     @classmethod
     def read(cls, workspace: Workspace, settings: Settings, now: datetime, *, whole_account: bool) -> Self:
+        """Reads the pools that the stack owns or names with `existing`, or all pools with `whole_account`."""
         batch = workspace.batch
         deployed = Deployed.read(workspace.state) if workspace.state else None
         # The jobs are read before the pools. Otherwise a job that moved to a new pool in between would seem stranded.
@@ -140,11 +147,11 @@ class Survey:
         return versions
 
     def deployed_for(self, pool: SurveyedPool) -> Deployed | None:
-        """Returns the state's facts, unless the pool is another stack's."""
+        """Returns what the stack's state says. It is None if that cannot be read, or the pool is not this stack's."""
         return self.deployed if self.workspace.owns_pool(pool.id) else None
 
     def nodes(self, pool: SurveyedPool, fields: str, states: Sequence[str] = ()) -> list[Body]:
-        """Reads one page of a pool's nodes, in these states or else in any."""
+        """Reads one page of a pool's nodes, in these states or else in any. A pool that has gone has none."""
         where = any_of("state", *states) or None
         with ignoring("PoolNotFound"):
             nodes_path = path("pools", pool.id, "nodes")

@@ -39,13 +39,13 @@ class Imported:
 def import_shipyard(folder: Path, output: Path, *, overwrite: bool = False) -> Imported:
     """Converts the Shipyard config in `folder` to the stack file `output`, and checks that file."""
     text, report = import_folder(folder, _root_of(output), today())
-    _require_no_input(output, {folder / key.file for key in report.keys})
+    _refuse_overwriting_input(output, {folder / key.file for key in report.keys})
     return _write_and_check(output, text, report, overwrite=overwrite)
 
 
 def import_pools(files: Sequence[Path], output: Path, *, overwrite: bool = False) -> Imported:
     """Converts the pools that these JSON files define to the stack file `output`, and checks that file."""
-    _require_no_input(output, files)
+    _refuse_overwriting_input(output, files)
     return _import_inventory(read_files(files), output, overwrite=overwrite)
 
 
@@ -61,7 +61,8 @@ def import_account(account_id: str, output: Path, *, overwrite: bool = False) ->
         fix = "Give the one that `az batch account show --query id` prints, which starts with /subscriptions/."
         raise InvalidArgument(f"{account_id} is not the resource id of a Batch account. {fix}") from None
     sign_in = sign_in_for({"azure-native:subscriptionId": subscription_of(account_id)})
-    arm = reader_for(sign_in, sign_in.cloud(""))
+    # The account's address is not known yet. Without one, the sign-in's settings decide which Azure cloud it is.
+    arm = reader_for(sign_in, sign_in.cloud(account_url=""))
     definition = read_account(arm, account_id)
     inventory = Inventory(resource_ids=ids_near(arm, account_id, (STORAGE_ACCOUNTS, REGISTRIES)))
     add_account(inventory, Node.of(definition.account, name_of(account_id)))
@@ -77,14 +78,17 @@ def _import_inventory(inventory: Inventory, output: Path, *, overwrite: bool) ->
 
 
 def _require_other_stack(inventory: Inventory, output: Path) -> None:
-    """Refuses the config file of the stack that made a pool or its account, since its next deploy would delete them."""
+    """Refuses an `output` that is the file of the very stack that made an imported pool or its account.
+
+    That stack's next deploy would delete them.
+    """
     try:
         project = project_name(_root_of(output))
     except YamlProblem as problem:
         raise BatchyardError(f"Cannot read the project's Pulumi.yaml. {problem.message} {problem.fix}") from None
     stack = stack_name_of(output)
     for pool in inventory.pools:
-        # The organisation comes first, and is not known here.
+        # An owner is ORGANISATION/PROJECT/STACK, and the organisation of `output` is not known here.
         if pool.owner and pool.owner.split("/")[1:] == [project, stack]:
             raise OutputOwnsImport(output, f"the pool {pool.pool_id}")
     for definition in (*inventory.accounts, *inventory.pools):
@@ -102,11 +106,12 @@ def _makes_account(stack_file: Path, account: str) -> bool:
 
 
 def _root_of(output: Path) -> Path:
+    """Returns the folder of the Pulumi project that `output` is in, or the file's own folder if it is in none."""
     folder = output.absolute().parent
     return find_project_root(folder) or folder
 
 
-def _require_no_input(output: Path, inputs: Iterable[Path]) -> None:
+def _refuse_overwriting_input(output: Path, inputs: Iterable[Path]) -> None:
     if output.exists() and any(file.exists() and output.samefile(file) for file in inputs):
         raise OutputIsAnInput(output)
 

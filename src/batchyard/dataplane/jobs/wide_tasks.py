@@ -11,9 +11,11 @@ from batchyard.dataplane.transport.service import ignoring
 from batchyard.plan.job.tasks import mark_of
 from batchyard.plan.wire import Body
 
-# Batch cannot filter tasks by their slots, so they must be read. These limits keep a search to a few requests a job.
+# Batch cannot filter tasks by their slots, so they must be read. These two limits keep the requests few.
 MOST_JOBS_SEARCHED = 100
+"""A caller that has many jobs passes at most this many of them to `find_wide_tasks`."""
 MOST_TASKS_READ = 2000
+"""`find_wide_tasks` reads at most this many queued tasks of a job."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class WideTasks:
     widest_id: str = ""
     widest_slots: int = 0
     is_complete: bool = True
-    """If this is false, the job has more queued tasks than were read, and the count may be too low."""
+    """If this is false, the job may have more queued tasks than were read, and the count may be too low."""
 
     def __str__(self) -> str:
         count = f"{self.count:,}" if self.is_complete else f"at least {self.count:,}"
@@ -35,7 +37,8 @@ class WideTasks:
 def may_have_wide_tasks(counts: TaskCounts, node_slots: int) -> bool:
     """Tells from a job's counts alone whether a queued task could be too wide for a node.
 
-    Every task takes one slot or more, so one that is too wide adds at least a node's slots beyond that.
+    Every task takes at least one slot, and one that is too wide takes at least `node_slots` further ones. So none is
+    too wide unless the queued slots outnumber the queued tasks by that much.
     """
     return counts.queued_slots - counts.queued >= node_slots
 
@@ -43,7 +46,9 @@ def may_have_wide_tasks(counts: TaskCounts, node_slots: int) -> bool:
 def find_wide_tasks(batch: Batch, job_id: str, node_slots: int, *, only_outside: bool = False) -> WideTasks:
     """Searches the job's first queued tasks for those that take more slots than a node has.
 
-    :param only_outside: Pass over the tasks that batchyard added.
+    A job that has gone, or is being deleted, has none.
+
+    :param only_outside: Count only the tasks that other programs added, and not those that batchyard added.
     """
     tasks: list[Body] = []
     with ignoring("JobNotFound", "JobBeingDeleted"):

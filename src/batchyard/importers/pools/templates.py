@@ -9,9 +9,11 @@ from batchyard.spec.values import FILL_IN
 
 _DECLARATIONS = ("parameters", "variables")
 _WHOLE_EXPRESSION = re.compile(r"(?s)\[\s*([A-Za-z]+\s*\(.*[)\w\]])\s*\]")
+"""This matches a text that is a call in brackets, such as `[variables('pool').size]`."""
 _CALL_IN_TEXT = re.compile(r"\[((?:parameters|variables|concat)\((?:'[^']*'|[^'\[\]])*)\]")
-"""A Batch template may have such a call anywhere in a text."""
+"""A Batch template may also have a call in brackets within a longer text, as in `run [parameters('file')]`."""
 _TOKEN = re.compile(r"'(?:[^']|'')*'|-?\w+|\S")
+"""A token is a quoted text, in which `''` stands for a quote, or a name or number, or any other single character."""
 _PLACE_IN_FORMAT = re.compile(r"\{(\d{1,3})\}")
 # Variables that each repeat another can make a small template expand beyond any time or memory.
 _MOST_STEPS = 100_000
@@ -60,6 +62,7 @@ class _Evaluator:
         pieces = _CALL_IN_TEXT.split(value)
         whole = _WHOLE_EXPRESSION.fullmatch(value)
         calls = pieces[1::2]
+        # A text such as `[concat('a')]-[concat('b')]` also looks like one whole expression, but has two calls.
         if whole and len(calls) <= 1:
             return self._value_of(whole[1])
         return self._joined([self._value_of(piece) if index % 2 else piece for index, piece in enumerate(pieces)])
@@ -68,6 +71,7 @@ class _Evaluator:
         return BatchyardError(f"{self._file}: This template expands to too much. Save the pool in a file of its own.")
 
     def _value_of(self, expression: str) -> Any:
+        """Returns an expression's value, or an `Unresolved` placeholder that says why it cannot be evaluated."""
         # The tokens are reversed, so that the next one can be popped.
         tokens = _TOKEN.findall(expression)[::-1]
         try:
@@ -85,6 +89,7 @@ class _Evaluator:
         token = tokens.pop()
         if token.startswith("'"):
             return token[1:-1].replace("''", "'")
+        # A number of up to 18 digits always fits in a template's 64-bit integer. A longer one is not evaluated.
         if re.fullmatch(r"-?\d{1,18}", token):
             return int(token)
         if tokens.pop() != "(":
@@ -149,6 +154,7 @@ def _by_lower_case(value: Any) -> dict[str, Any]:
 
 
 def _property_of(value: Any, name: str) -> Any:
+    """Returns a map's entry. A placeholder for a whole map also stands for each of its entries."""
     if isinstance(value, Unresolved | Sensitive):
         return value
     entries = _by_lower_case(value)

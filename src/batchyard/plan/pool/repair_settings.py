@@ -6,7 +6,10 @@ from batchyard.spec import PoolSpec
 
 
 def repair_settings(pool: PoolSpec) -> Body:
-    """Returns the key `readiness`, and `fallback` if the pool has `fallbackSizes`."""
+    """Returns the key `readiness`, and `fallback` if the pool has `fallbackSizes`.
+
+    `fallback` has all the sizes, starting with `vmSize`, and the task that probes the pool after a change of size.
+    """
     settings: Body = {
         "readiness": {
             "timeoutSeconds": pool.readiness.timeout.total_seconds(),

@@ -9,7 +9,11 @@ _GROUP_TYPE = "Microsoft.Resources/subscriptions/resourceGroups"
 
 
 def admit(world: World, principal: str, action: str, resource_id: str, location: str | None = None) -> None:
-    """Raises `Refusal` unless a request may go on. `action` is `read`, `write`, `delete` or like `listKeys/action`."""
+    """Raises `Refusal` unless a request may go on. A write also registers its provider, if that is needed.
+
+    :param action: This is `read`, `write`, `delete`, or a named action such as `listKeys/action`.
+    :param location: This is the region of a write. Without it, neither the region nor the account quota is checked.
+    """
     resource_type = type_of(resource_id)
     _require_permission(world, principal, f"{resource_type}/{action}", resource_id)
     if action != "write":
@@ -60,7 +64,8 @@ def is_registered(world: World, namespace: str) -> bool:
 def _register_if_needed(world: World, principal: str, resource_id: str) -> None:
     """Registers a resource's provider in the subscription, if it is not yet.
 
-    azure-native answers MissingSubscriptionRegistration by registering the provider, and tries again.
+    Azure would answer MissingSubscriptionRegistration, and azure-native would then register the provider and try again.
+    This takes both steps at once, by removing the provider from the fault script's unregistered ones.
     """
     namespace = namespace_of(resource_id)
     if is_registered(world, namespace):

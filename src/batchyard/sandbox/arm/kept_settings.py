@@ -5,6 +5,7 @@ from batchyard.sandbox.world import Json, Resource, World
 
 
 def kept_settings(world: World, old: Resource) -> Json:
+    """Returns those inputs of a resource, as it was before an update, that stay unless the update gives them."""
     keys = []
     if old.token == "storage:StorageAccount":
         keys = ["publicNetworkAccess", "networkRuleSet", "encryption"]

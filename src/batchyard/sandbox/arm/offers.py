@@ -10,7 +10,9 @@ from batchyard.spec import catalogue
 TOTAL_QUOTA = "cores"
 """Compute has this quota for all of a region's cores, beside one for each VM family."""
 SPOT_QUOTA = "lowPriorityCores"
+"""Compute has this quota for all of a region's Spot cores."""
 _AMPLE_CORES = 100_000
+"""This is the limit of a quota that the fault script does not set."""
 
 
 def offers_size(world: World, vm_size: str) -> bool:
@@ -26,7 +28,10 @@ def compute_limit(world: World, quota: str) -> int:
 
 
 def used_cores(world: World, region: str) -> Counter[str]:
-    """Returns the cores that a region's VMs use, by the name of each quota in lower case."""
+    """Returns the cores that a region's VMs use, by the name of each quota in lower case.
+
+    The nodes of a Batch account in user-subscription mode count too, since they are the subscription's own VMs.
+    """
     used: Counter[str] = Counter()
     for vm in world.of_type("compute:VirtualMachine"):
         if vm.region == region:
@@ -39,6 +44,7 @@ def used_cores(world: World, region: str) -> Counter[str]:
 
 
 def _cores_by_quota(vm_inputs: Json) -> Counter[str]:
+    """Returns the cores that one VM takes from each quota. A size that the catalogue lacks takes none."""
     size = catalogue.vm_sizes().get(vm_inputs["hardwareProfile"]["vmSize"].lower())
     if size is None:
         return Counter()

@@ -7,6 +7,10 @@ from batchyard.sandbox.world import Json
 
 
 def snapshot(accounts: Accounts) -> Json:
+    """Returns the pools, jobs and schedules of all accounts together, each by its id in lower case.
+
+    If two accounts use the same id, only the later account's is shown.
+    """
     pools: Json = {}
     jobs: Json = {}
     schedules: Json = {}

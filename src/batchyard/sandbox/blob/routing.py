@@ -51,7 +51,8 @@ def add_blob_service(app: web.Application, world: World, entra: Entra, manager: 
                 response.headers[name] = request.headers[name]
         return response
 
-    # The middlewares between these two, such as that of the fault script, know a request for storage by its path.
+    # The path is rewritten first, since other middlewares, such as the fault script's, know a request for storage by
+    # its path. The request is served last, so that they all see it.
     app.middlewares.insert(0, _move_account_into_path)
     app.middlewares.append(serve)
 
@@ -74,6 +75,7 @@ def _address_of(request: web.Request) -> BlobAddress:
         raise StorageError(400, "InvalidUri", "The requested URI is not UTF-8.") from None
     account, _, path_in_account = path.removeprefix(_PATH_PREFIX).partition("/")
     container, _, blob = path_in_account.partition("/")
+    # Storage's special containers have such names, as `$root`, `$web` and `$logs` do.
     if container.startswith("$"):
         raise not_modelled(f"the container {container}")
     if not _ACCOUNT_NAME.fullmatch(account):

@@ -60,7 +60,8 @@ class DirectRoutes:
         perform_if_allowed = guarded(self._entra, perform)
 
         async def handle(request: web.Request) -> web.StreamResponse:
-            # The guard would register a provider as azure-native does. A direct caller has to do that itself.
+            # `guarded` would register a missing provider, as azure-native does. A direct caller has to do that itself,
+            # so it is refused before `guarded` sees the request.
             if method == "PUT":
                 refusal = refusal_if_unregistered(request, self._world)
                 if refusal is not None:
@@ -75,7 +76,8 @@ class DirectRoutes:
             return not_signed_in()
         namespace = request.match_info["namespace"]
         try:
-            # Admitting a write registers its provider if the caller may do so. batchyard asks this only for a vault.
+            # Admitting a write registers its provider, if the caller may do so. batchyard registers only Key Vault's
+            # provider, so the write is to a made-up vault.
             admit(self._world, principal, "write", request.path.replace("/register", "/vaults/any"))
         except Refusal as refusal:
             return arm_error(refusal.status, refusal.code, refusal.message)
@@ -91,15 +93,17 @@ class DirectRoutes:
         return view_of(self._world, self._manager, resource)
 
     def _put(self, request: web.Request, token: str, inputs: Json) -> Json:
+        """Creates or replaces a resource. The names in its path join its inputs, as azure-native has them."""
         path_inputs = dict(request.match_info)
         subscription = path_inputs.pop("subscription")
         principal = caller_of(request, self._entra) or ""
-        # The guard has admitted the caller, but it has not seen the region, which is in the body.
+        # `guarded` has admitted the caller, but it has not seen the region, which is in the body.
         admit(self._world, principal, "write", request.path, inputs.get("location"))
         inputs = {**inputs, **path_inputs}
         if self._world.find(request.path):
             resource = self._manager.put(token, inputs, subscription)
         else:
+            # Unlike `put`, this knows of deleted resources that can be recovered and still hold their names.
             resource = self._manager.create(token, inputs, subscription)
         return self._view(resource)
 

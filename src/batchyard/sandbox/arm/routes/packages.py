@@ -20,6 +20,8 @@ from batchyard.sandbox.world import Resource, World
 
 _TOKEN = "batch:ApplicationPackage"
 _PATH = "/{account:subscriptions/.+/batchAccounts/[^/]+}/applications/{name}/versions/{version}"
+_VALID_VERSION = re.compile(r"[\w-][\w.-]{0,63}")
+"""A version has 1 to 64 letters, digits, underscores, dashes and dots, and does not start with a dot."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class _Target:
     batch_account: Resource
     application_id: str
     version: str
+    """This is also the name of the zip file's blob in `container`."""
     storage_account: str
     container: str
 
@@ -77,10 +80,10 @@ def _show(world: World, target: _Target) -> web.Response:
 
 
 def _create(world: World, target: _Target) -> web.Response:
-    if not re.fullmatch(r"[\w-][\w.-]{0,63}", target.version):
+    if not _VALID_VERSION.fullmatch(target.version):
         return arm_error(400, "InvalidUri", "The version is not valid.")
     if has_firewall(world, target.storage_account):
-        return _kept_out()
+        return _firewall_refusal()
     for identity_id in target.batch_account.inputs.get("identity", {}).get("userAssignedIdentities", []):
         identity = {"resourceId": identity_id}
         if not identity_may_use(world, identity, "blobs/write", target.storage_account, target.container):
@@ -88,7 +91,8 @@ def _create(world: World, target: _Target) -> web.Response:
     world.storage_directory(target.storage_account, target.container).mkdir(parents=True, exist_ok=True)
     if world.find(target.package_id) is None:
         outputs = {"name": target.version, "state": "Pending"}
-        world.resources[target.package_id.lower()] = Resource(target.package_id, _TOKEN, {}, outputs, time.time())
+        package = Resource(target.package_id, _TOKEN, inputs={}, outputs=outputs, created=time.time())
+        world.resources[target.package_id.lower()] = package
     return _show(world, target)
 
 
@@ -99,14 +103,14 @@ def _activate(world: World, target: _Target) -> web.Response:
     return _show(world, target)
 
 
-def _kept_out() -> web.Response:
+def _firewall_refusal() -> web.Response:
     """Batch's documentation says that packages do not work on storage with a firewall, but gives no error code."""
     return arm_error(409, "StorageAccountNotAccessible", "Batch cannot reach storage that has a firewall.")
 
 
 def _delete(world: World, target: _Target) -> web.Response:
     if has_firewall(world, target.storage_account):
-        return _kept_out()
+        return _firewall_refusal()
     reference = {"id": target.application_id, "version": target.version}
     for pool in world.of_type("batch:Pool"):
         if reference in pool.inputs.get("applicationPackages", []):

@@ -27,7 +27,8 @@ def provision(world: World, pool: PoolSettings, machine: Machine, address: str) 
         certificates |= _files_of_extension(world, extension)
     archives = download_packages(world, pool)
 
-    # A node that runs no commands is held to all the checks above, but needs no files.
+    # The sandbox runs no commands on Windows, or if the fault script says so. Such a node can fail in the steps above,
+    # but needs no files.
     if pool.is_windows or not world.faults.execute:
         return {}
 
@@ -78,6 +79,7 @@ def _files_of_extension(world: World, extension: Json) -> dict[str, str]:
     for certificate in settings["secretsManagementSettings"]["observedCertificates"]:
         stored_text = _read_certificate(world, identity.outputs["principalId"], certificate["url"])
         link_name = certificate.get("customSymbolicLinkName")
+        # Only a certificate's link is written. One from a vault outside the sandbox gets a made-up key and certificate.
         if link_name:
             path = f"{certificate['certificateStoreLocation']}/{link_name}"
             files[path] = throwaway_pem() if stored_text is None else stored_text
@@ -85,7 +87,10 @@ def _files_of_extension(world: World, extension: Json) -> dict[str, str]:
 
 
 def _read_certificate(world: World, principal: str, url: str) -> str | None:
-    """Returns a secret's value. A vault from outside the sandbox is taken to have the secret, and gives None."""
+    """Returns the value of the vault secret at `url`. Raises `Unusable` if it is missing or may not be read.
+
+    A vault from outside the sandbox is taken to have the secret. Its value is not known, so the result is None.
+    """
     parts = urlsplit(url)
     vault_id = world.id_of("vaults", parts.netloc.partition(".")[0])
     secret_id = vault_id + parts.path

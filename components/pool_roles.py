@@ -35,7 +35,8 @@ class PoolRoles:
         """Prepares to give roles to the pool's identity.
 
         :param own_grants: The roles that the pool's plan asks for.
-        :param job_access: The roles that are there for jobs from outside the stack.
+        :param job_access: The roles that tasks may use from their own code, such as those of the pool's `jobAccess`.
+            Batch does not show which tasks use one, so the inventory marks them.
         :param resolve: Returns the Pulumi output that a `Late` placeholder stands for.
         """
         self._inventory = inventory
@@ -51,18 +52,20 @@ class PoolRoles:
     def containers_with(self, role: Role) -> list[str]:
         """Returns the names of the stack's containers on which the identity has been given this role so far."""
         names = sorted(self._stack_context.storage.containers)
+        # In place of an account's id, None stands for the stack's own storage.
         return [name for name in names if self.has(role, self._stack_context.container_id(None, name))]
 
     def has(self, role: Role, scope: str | Late) -> bool:
         return Grant(role, scope).label in self._assignments
 
     def grant_for_work(self, spec: WorkSpec) -> list[Assignment]:
-        """Returns the role assignments that a job or schedule needs on this pool."""
+        """Gives the identity the roles that a job or schedule needs on this pool, and returns their assignments."""
         return [self.grant(grant) for grant in grants_relied_on(spec, self._own_grants, self._stack_context)]
 
     def grant(self, grant: Grant) -> Assignment:
         """Gives the pool's identity a role. It is assigned once, however many of the pool's jobs need it."""
         if grant.label not in self._assignments:
+            # Only an identity that exists outside the stack has a mark, which is a short hash of its id.
             mark = self._group.roles.existing_identities.get(self._identity)
             if mark:
                 assignment = self._shared_assignment(grant, mark)
@@ -84,13 +87,14 @@ class PoolRoles:
         return assignments[key]
 
     def _assign(self, name: str, grant: Grant, parent: pulumi.Resource) -> Assignment:
-        # The label has an id from the config in lower case, so the same assignment can come in another spelling.
-        # Pulumi would replace it then, and Azure would refuse the second assignment of the role.
+        # A scope that is text is an id from the config. If only its letter case changes, `name` stays the same. Pulumi
+        # would then replace the assignment, and Azure would refuse the new one as a repeat of the old.
         ignored = ["scope", "roleDefinitionId"] if isinstance(grant.scope, str) else None
         options = pulumi.ResourceOptions(parent=parent, ignore_changes=ignored)
         return assign_role(name, grant.role, self._resolve(grant.scope), self._identity, self._group, options)
 
     def _add_to_inventory(self, grant: Grant) -> None:
+        """Notes a role to submit jobs or to use blobs, so that no deploy takes it from a task that is running."""
         if grant.role is Role.BATCH_JOB_SUBMITTER:
             self._inventory.add_submitter_role()
         url = blob_url_of(grant, self._stack_context)

@@ -14,7 +14,9 @@ from batchyard.spec import PoolSpec
 from batchyard.spec.image import ImageSpec
 
 DISK_TYPES = {"standard_lrs": "hdd", "standardssd_lrs": "ssd", "premium_lrs": "premium"}
+"""This maps Azure's name for a type of disk, in lower case, to the config's name for it."""
 LARGEST_DISK_GIB = 32767
+"""Azure has no larger disk of those types."""
 _WINDOWS_IMAGE_GIB = 128
 _HPC_IMAGE_GIB = 64
 _SMALL_IMAGE_GIB = 30
@@ -26,8 +28,9 @@ class Disk(NamedTuple):
     key: str
     """This key of the pool's config sets the disk."""
     gib: int | None
+    """This is None if the size is not known."""
     types: tuple[str, ...]
-    """The disk has one of these types, of which the first is the cheapest. There are none if that is not known."""
+    """The types that the disk may have, with the cheapest first. This is empty if its type is not in `DISK_TYPES`."""
     is_system: bool = False
 
 
@@ -37,19 +40,23 @@ class BilledPool(NamedTuple):
     vm_size: str
     is_windows: bool
     has_hybrid_benefit: bool
+    """The user brings a Windows licence, so Azure does not bill one."""
     disks: list[Disk]
     has_load_balancers: bool
     has_addresses: bool
+    """Batch makes public addresses for the pool, which are billed."""
     sized: PoolSpec | None
-    """This has the `nodes` or `autoscale` that Azure gets, and is None if an override makes those unclear."""
+    """The pool, with the `nodes` or `autoscale` that Azure gets. It is None if an override makes those unclear."""
 
 
 def billed_pool(pool: PoolSpec) -> BilledPool:
     deployed = as_deployed(pool)
+    # `deployed` keeps the config's size if the override is not a valid name, which would price the wrong size.
     vm_size = pool.overrides.get("vmSize", pool.vm_size)
     configured = {"licenseType": pool.windows.license_type, "osDisk": os_disk(pool)}
     machine = _overridden(pool, MACHINE, configured)
     provision = _overridden(pool, PROVISION, public_addresses(pool)["provision"])
+    # An override may remove the input, and Batch then provides the addresses.
     provision = str(provision or "BatchManaged").lower()
     licence = str(value_at(machine, "licenseType")).lower().removeprefix("windows_")
     return BilledPool(
@@ -65,7 +72,7 @@ def billed_pool(pool: PoolSpec) -> BilledPool:
 
 
 def usual_os_disk_gib(image_offer: str | None, *, is_windows: bool, image_sku: str | None = None) -> int:
-    """Returns the usual size of such a marketplace image."""
+    """Returns the size that the system disk of a marketplace image usually has, judging by the image's names."""
     if is_windows and "smalldisk" not in (image_sku or "").lower():
         return _WINDOWS_IMAGE_GIB
     if "hpc" in (image_offer or "").lower():
@@ -74,7 +81,7 @@ def usual_os_disk_gib(image_offer: str | None, *, is_windows: bool, image_sku: s
 
 
 def _overridden(pool: PoolSpec, path: str, configured: Any) -> Any:
-    """Returns what the overrides make of the input at this path."""
+    """Returns the input at this dotted path once the overrides are applied. Without them, it is `configured`."""
     inputs = configured
     for step in reversed(path.split(".")):
         inputs = {step: inputs}
@@ -82,6 +89,7 @@ def _overridden(pool: PoolSpec, path: str, configured: Any) -> Any:
 
 
 def _system_disks(disk: Body | None, deployed: PoolSpec) -> list[Disk]:
+    """Returns a list of the one system disk, or an empty list if that is not billed."""
     # An ephemeral disk lies on the VM's own storage, and is free.
     if value_at(disk, "ephemeralOSDiskSettings.placement"):
         return []
@@ -102,6 +110,7 @@ def _system_disks(disk: Body | None, deployed: PoolSpec) -> list[Disk]:
 
 def _image_gib(image: ImageSpec, *, is_windows: bool) -> int | None:
     if image.gallery:
+        # The id of a gallery's image does not tell its size.
         return None
     return usual_os_disk_gib(image.offer, is_windows=is_windows, image_sku=image.sku)
 
@@ -112,6 +121,7 @@ def _data_disks(pool: PoolSpec) -> list[Disk]:
         Disk(f"dataDisks.{name}", disk.size_gib, (disk.type,)) for name, disk in sorted(pool.data_disks.items())
     ]
     deployed: object = _overridden(pool, f"{MACHINE}.dataDisks", configured)
+    # `_overridden` hands back the very same list if no override touches it. Any other value has Azure's shape.
     if deployed is configured:
         return configured
     if not isinstance(deployed, list | tuple):
@@ -121,6 +131,7 @@ def _data_disks(pool: PoolSpec) -> list[Disk]:
         # API version 2025-06-01 moved the type under managedDisk.
         account_type = value_at(disk, "managedDisk.storageAccountType") or value_at(disk, "storageAccountType")
         gib = _valid_gib(value_at(disk, "diskSizeGB"))
+        # Batch's default for a data disk is Standard_LRS.
         disks.append(Disk(f"overrides.dataDisks[{index}]", gib, _types_of(account_type or "Standard_LRS")))
     return disks
 

@@ -1,4 +1,8 @@
-"""Reads on Resource Manager what stands in the way of closing auto-storage, and unlinks it from its Batch account."""
+"""Calls to Resource Manager that a deploy needs when it closes auto-storage behind a firewall, or removes it.
+
+Before closing it, a deploy asks whether it is still open, and whether the Batch account has applications, whose
+packages do not work behind a firewall. Before removing it, a deploy unlinks it from the Batch account.
+"""
 
 from batchyard.api_versions import STORAGE_MANAGEMENT
 from batchyard.dataplane.account_firewall import read_if_visible
@@ -16,7 +20,7 @@ The API documents no way to unlink. Batch's team says to send null, and users re
 
 
 def open_storage_id(arm: Service, group_id: str, name: str) -> str | None:
-    """Returns the id of the storage account, if it exists and admits every address."""
+    """Returns the id of the storage account if it exists and is open, which means that it admits every address."""
     path = f"{group_id}/providers/Microsoft.Storage/storageAccounts/{name}"
     account = read_if_visible(arm, path, STORAGE_MANAGEMENT)
     if account is None:
@@ -29,7 +33,10 @@ def open_storage_id(arm: Service, group_id: str, name: str) -> str | None:
 
 
 def application_names(arm: Service, group_id: str, batch_account: str) -> list[str]:
-    """Returns the names on the first page of a Batch account's applications, except the one that holds its lock."""
+    """Returns the names of a Batch account's applications, except the empty one that only carries its delete lock.
+
+    It reads only the first page, which is enough to tell whether there are any and to name one.
+    """
     page = read_if_visible(arm, f"{group_id}/providers/Microsoft.Batch/batchAccounts/{batch_account}/applications")
     return sorted({application["name"] for application in (page or {}).get("value", [])} - {ANCHOR})
 

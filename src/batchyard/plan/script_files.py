@@ -18,8 +18,9 @@ _PLACEHOLDER = re.compile(r"__([A-Z]+(?:_[A-Z]+)*)__")
 
 
 def load_script(path: str, /, **values: str | int) -> str:
-    """Returns a file's text without its last newline, and with the argument `drive` in place of `__DRIVE__`.
+    """Returns a file's text without its `##` comments and its last newline, and with its placeholders filled in.
 
+    Each placeholder takes the argument of the same name in lower case, so `drive="F"` fills in `__DRIVE__`.
     A value goes in as it is, so the caller must quote it. It is not searched for placeholders in its turn.
     """
     return _PLACEHOLDER.sub(lambda placeholder: str(values[placeholder[1].lower()]), _without_comments(path))

@@ -17,6 +17,7 @@ from batchyard.errors import BatchyardError
 from batchyard.sandbox.settings import Server, token_of
 
 _WORKER_THREADS = 128
+"""Each of the engine's calls holds a thread until the server answers, so this many can be under way at once."""
 _MAX_MESSAGE_BYTES = 400 * 2**20
 """The largest gRPC message that the plugin takes, which is the engine's limit too."""
 
@@ -39,6 +40,7 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
         return proto.ConfigureResponse(acceptSecrets=False, supportsPreview=True)
 
     def CheckConfig(self, request: Any, context: Any) -> Any:
+        """Accepts any config of the provider as it is. `news` is Pulumi's word for the new inputs."""
         return proto.CheckResponse(inputs=request.news)
 
     def DiffConfig(self, request: Any, context: Any) -> Any:
@@ -77,6 +79,7 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
         arguments = json_format.MessageToDict(request, preserving_proto_field_name=True)
         arguments["principal"] = self._setting("clientId", "ARM_CLIENT_ID")
         arguments["subscription"] = self._setting("subscriptionId", "ARM_SUBSCRIPTION_ID")
+        # The config may have a region's display name, such as `Sweden Central` for `swedencentral`.
         arguments["location"] = self._settings.get("location", "").replace(" ", "").lower()
         if "urn" in arguments:
             arguments["apiVersion"] = azure_native_version(token_of(arguments["urn"]))
@@ -85,10 +88,12 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
             return json_format.ParseDict(self._server.call(operation, arguments, secret=secret), response)
         except BatchyardError as error:
             context.abort(grpc.StatusCode.UNKNOWN, str(error))
+            # `abort` raises, so this line is never reached. It shows a type checker that the method ends here.
             raise
 
 
 def main(directory: str, version: str) -> None:
+    """Serves the engine for the sandbox that runs in `directory`, and claims to be azure-native of this `version`."""
     plugin = Plugin(Server.read(Path(directory)), version)
     options = [("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES)]
     grpc_server = grpc.server(ThreadPoolExecutor(_WORKER_THREADS), options=options)

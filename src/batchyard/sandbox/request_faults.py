@@ -8,6 +8,10 @@ from aiohttp.typedefs import Handler, Middleware
 from batchyard.sandbox.world import World
 
 _AFFECTED_PATHS = ("/api/retail/", "/batch/", "/blob/", "/secrets/", "/subscriptions/")
+"""The paths of the price list, Batch, Storage, Key Vault and Resource Manager.
+
+Sign-in is spared. So are the calls of azure-native, since the real provider does its own retries.
+"""
 _ERROR_CODE_BY_FAULT = {"429": "TooManyRequests", "500": "InternalError", "503": "ServerBusy"}
 
 
@@ -26,6 +30,7 @@ def fault_injector(world: World) -> Middleware:
         fault = _choose_fault(world)
         response = await _respond(request, handler, fault)
         if request.path.startswith("/batch/"):
+            # The path has the form /batch/ACCOUNT/REST.
             path_in_account = "/" + request.path.split("/", 3)[-1]
             world.record("request", method=request.method, path=path_in_account, status=response.status, fault=fault)
         if fault in ("drop", "lostReply") and request.transport:
@@ -50,6 +55,7 @@ async def _respond(request: web.Request, handler: Handler, fault: str | None) ->
     if fault is None or fault == "lostReply":
         return await handler(request)
     if fault == "drop":
+        # The client never gets this reply, since the middleware closes the connection first.
         return web.Response(status=500)
     status = int(fault)
     # Storage throttles with 503, and never with 429.

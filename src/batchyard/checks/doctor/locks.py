@@ -10,7 +10,10 @@ _BETWEEN_SCOPE_AND_NAME = "/providers/microsoft.authorization/locks/"
 
 
 def judge_locks(target: Target, survey: Survey) -> Iterator[Diagnosis]:
-    """Reports each lock that covers the pools. The stack's own locks do not, since they lie inside the accounts."""
+    """Reports each lock that covers the pools, by being on their Batch account or on something that holds it.
+
+    The locks that the config's key `locks` makes never do. Each is on an empty application or container.
+    """
     if isinstance(survey.locks, Unread):
         yield unchecked("locks", "The locks", survey.locks)
         return
@@ -23,6 +26,7 @@ def judge_locks(target: Target, survey: Survey) -> Iterator[Diagnosis]:
         if lock["properties"]["level"] == "ReadOnly":
             yield Diagnosis("locks", "error", f"{subject} forbids every change.", "Ask its owner to remove it.")
         else:
+            # The only other level is `CanNotDelete`.
             message = f"{subject} also locks pools and roles. A roll would drain the old pool, and fail to delete it."
             fix = "Ask its owner to remove it. `locks` guards the accounts without that drawback."
             yield Diagnosis("locks", "warning", message, fix)

@@ -25,6 +25,7 @@ def finding_text(finding: Finding) -> str:
 
 
 def findings_markdown(findings: Sequence[Finding], summary: str, notes: Sequence[str] = ()) -> str:
+    # This is imported here so that the other formats need not load the package `report`.
     from batchyard.report.markdown import Section, document, quoted
 
     sections = []

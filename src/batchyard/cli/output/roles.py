@@ -20,6 +20,7 @@ COLUMNS = [
     column("scope", brief=_short_id),
     column("why", wraps=True),
 ]
+"""The columns that show the rows of `as_row`. `roleId` has none, and so appears only in JSON."""
 
 
 def as_row(role: ListedRole) -> View:

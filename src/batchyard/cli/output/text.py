@@ -23,4 +23,5 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """Makes the text `printable`, and puts a space in place of each run of tabs and line ends."""
     return re.sub(r"[\t\r\n]+", " ", printable(text))

@@ -14,6 +14,7 @@ from batchyard.plan.wire import Body
 USABLE = ("idle", "running")
 FAULTY = ("starttaskfailed", "unusable")
 MAX_NODES_A_CALL = 100
+"""Batch removes at most this many nodes in one request. The listings of nodes here stop at the same number."""
 UNUSABLE_GRACE = timedelta(minutes=10)
 """How long an unusable node is given to show as evicted, or to recover. Azure gives no figure."""
 PARKED_TIMEOUT = "PT17M17S"
@@ -21,7 +22,7 @@ PARKED_TIMEOUT = "PT17M17S"
 resize, so a later deploy can tell what a killed one has left from a size that was set by hand."""
 REPAIR_KEY = "batchyard.repair"
 """A repair keeps its note under this name in a pool's metadata."""
-# A node with such an error was set up wrongly, and does not recover.
+# A node whose error code has one of these words in it was set up wrongly, and does not recover.
 _SETUP_ERRORS = re.compile("Mount|Disk|Package|Container|Image|Extension|Certificate|StartTask|Authoriz", re.I)
 
 POOL_FIELDS = (
@@ -29,7 +30,9 @@ POOL_FIELDS = (
     "targetDedicatedNodes,targetLowPriorityNodes,currentDedicatedNodes,currentLowPriorityNodes,autoScaleRun,"
     "autoScaleFormula,resizeTimeout"
 )
+"""The fields to select for `PoolState.read`. A caller adds those for `allocation_since` and `repair_note` if needed."""
 FAULT_FIELDS = "id,state,stateTransitionTime,startTaskInfo,errors,isDedicated"
+"""The fields to select for `FaultyNode.read`."""
 
 
 class Target(NamedTuple):
@@ -53,9 +56,11 @@ class FaultyNode:
     id: str
     state: str
     since: str
+    """When the node entered its state, in ISO 8601. It is empty if Batch does not say."""
     code: str = ""
     description: str = ""
     exit_code: int | None = None
+    """The start task's exit code, unless that is 0."""
     is_spot: bool = False
 
     @classmethod
@@ -98,17 +103,18 @@ class PoolState:
     inter_node: bool = False
     resize_errors: tuple[ResizeError, ...] = ()
     dedicated: Mapping[str, int] = field(default_factory=dict)
-    """The number of nodes in each state, which is in lower case."""
+    """The number of dedicated nodes in each state. The states' names are in lower case."""
     spot: Mapping[str, int] = field(default_factory=dict)
+    """The same for Spot nodes."""
     faulty: tuple[FaultyNode, ...] = ()
-    """This holds at most one page of the faulty nodes. The counts have them all."""
+    """At most `MAX_NODES_A_CALL` of the faulty nodes. `dedicated` and `spot` count them all."""
     awaits_formula: bool = False
     """The pool's formula has not run yet, so its targets mean nothing."""
     formula_error: str = ""
     size: int = 0
     """The number of nodes that the pool itself reports. The counts by state lag behind it."""
     formula_lacks_samples: bool = False
-    """The formula's error is one that more samples may end."""
+    """The formula has failed only for want of samples, so it may work once more of them have arrived."""
     formula_run_time: str = ""
     is_parked: bool = False
     """A deploy has shrunk the pool until a job can move to it, or to change its VM size."""
@@ -117,9 +123,11 @@ class PoolState:
     repair_note: str = ""
     """The stored form of a `RepairNote`, if a repair has left one."""
     observed: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
+    """When this observation was made, by this machine's clock."""
 
     @classmethod
     def read(cls, pool: Body, counts: Body, faulty: tuple[FaultyNode, ...] = ()) -> Self:
+        """Builds the state from Batch's JSON for the pool, and from the pool's entry in `/nodecounts`."""
         run = pool.get("autoScaleRun") or {}
         allocation_since = pool.get("allocationStateTransitionTime")
         error = run.get("error") if pool.get("enableAutoScale") else None
@@ -148,10 +156,12 @@ class PoolState:
 
     @property
     def nodes(self) -> Counter[str]:
+        """Returns the number of nodes in each state, dedicated and Spot together."""
         return Counter(self.dedicated) + Counter(self.spot)
 
     @property
     def counts_lag(self) -> bool:
+        """Tells whether the pool has nodes that the counts by state do not show yet."""
         return self.nodes.total() < self.size
 
     @property
@@ -224,6 +234,7 @@ def startup_seconds(batch: Batch, pool: PoolState) -> float | None:
         where=any_of("state", *USABLE),
         limit=MAX_NODES_A_CALL,
     )
+    # A node's state also changes with its tasks, so the end of its start task is the better time if it has one.
     times = [(node.get("startTaskInfo") or {}).get("endTime") or node["stateTransitionTime"] for node in nodes]
     if not times:
         return None

@@ -31,9 +31,13 @@ _SECRET = "a client secret"
 _OIDC = "OIDC"
 _MANAGED_IDENTITY = "a managed identity"
 
+_CLI_TIMEOUT_SECONDS = 60
+"""How long `az` may take to give a token. The SDK would allow it only 10 seconds."""
+_CONNECTIONS_PER_HOST = 64
+
 
 class SignInError(BatchyardError):
-    """No token could be had. No wait helps then, as it may when a token is refused."""
+    """No token could be had. Waiting does not help with that, whereas it may when a service refuses a token."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,10 @@ class SignIn:
         return self._get("subscriptionId")
 
     def cloud(self, account_url: str) -> Cloud:
-        # With the Azure CLI, azure-native follows `az cloud set` and no setting names the cloud. The address does.
+        """Returns the cloud that a Batch account's URL is in. For any other URL, the setting `environment` decides.
+
+        The URL comes first because with the Azure CLI, azure-native follows `az cloud set`, which no setting shows.
+        """
         host = urlsplit(account_url).hostname or ""
         name = self._get("environment").lower() or "public"
         for cloud in CLOUDS:
@@ -105,7 +112,9 @@ class SignIn:
                 credential = identity.ManagedIdentityCredential(client_id=self._get("clientId") or None)
             else:
                 subscription = self.subscription_id or None
-                credential = identity.AzureCliCredential(subscription=subscription, process_timeout=60)
+                credential = identity.AzureCliCredential(
+                    subscription=subscription, process_timeout=_CLI_TIMEOUT_SECONDS
+                )
         except (ValueError, TypeError, OSError) as error:
             raise _failure(method, error) from None
         return _ExplainingCredential(credential, method)
@@ -154,9 +163,9 @@ def pooled_transport(url: str) -> RequestsTransport:
     """Returns a transport for one host, with a connection for each thread that may share it."""
     session = DirectSession()
     for scheme in list(session.adapters):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=64))
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_CONNECTIONS_PER_HOST))
     # The environment is read once. Otherwise requests scans it every time, and lets ~/.netrc replace the token.
-    settings = session.merge_environment_settings(url, {}, None, True, None)
+    settings = session.merge_environment_settings(url, proxies={}, stream=None, verify=True, cert=None)
     session.proxies = dict(settings["proxies"])
     session.trust_env = False
     return RequestsTransport(
@@ -172,11 +181,12 @@ def pooled_transport(url: str) -> RequestsTransport:
 def signed_pipeline(url: str, credential: TokenCredential, audience: str) -> "PipelineClient[Any, Any]":
     """Returns a pipeline for the few calls to Resource Manager and Key Vault, which need no SDK of their own."""
     bearer = policies.BearerTokenCredentialPolicy(credential, f"{audience}/.default")
+    # `CustomHookPolicy` runs the `raw_response_hook` with which `Service` reads each reply.
     return PipelineClient(url, policies=[bearer, policies.CustomHookPolicy()], transport=pooled_transport(url))
 
 
 def connect(url: str, sign_in: SignIn) -> BatchClient:
-    """Returns the pipeline that `Batch` sends through. It caches its token, so callers share it."""
+    """Returns the SDK's client, whose pipeline `Batch` sends through. It caches its token, so callers share it."""
     cloud = sign_in.cloud(url)
     return BatchClient(
         url,
@@ -197,7 +207,7 @@ def _failure(method: str, error: Exception) -> SignInError:
 
 @dataclass(frozen=True)
 class _ExplainingCredential:
-    """Keeps a failed sign-in apart from Batch's own 401, which is worth waiting through."""
+    """Raises `SignInError` when no token can be had, so that this is not taken for Batch's 401, which is retried."""
 
     credential: TokenCredential
     method: str

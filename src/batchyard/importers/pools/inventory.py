@@ -27,7 +27,7 @@ class Definition:
     root: Node
     """The definition as a tree. Whatever form the file had, it has the shape that Batch's data plane uses."""
     properties: list[Node]
-    """These are the values that the report accounts for, in the order of the file."""
+    """The leaves that the tree had when it was read, in the order of the file. The report says what became of each."""
 
     @property
     def account_id(self) -> str | None:
@@ -44,6 +44,7 @@ class Definition:
 
     @property
     def pool_id(self) -> str:
+        """Returns the pool's id in Batch, without any account's name or resource path that comes before it."""
         return self.root.either("name", "id").text.rpartition("/")[2]
 
     @property
@@ -62,7 +63,7 @@ class Inventory:
     pools: list[Definition] = field(default_factory=list)
     accounts: list[Definition] = field(default_factory=list)
     resource_ids: list[str] = field(default_factory=list)
-    """A pool gives only the names of its storage accounts and registries, and the config needs these ids."""
+    """The ids of storage accounts and registries. The config needs them, and a pool gives only their names."""
     next_pages: list[Node] = field(default_factory=list)
     """Each of these links shows that a file holds only a part of a list."""
 
@@ -92,8 +93,9 @@ class Inventory:
         return next((each for each in self.accounts if name_of(each.account_id or "").lower() == wanted), None)
 
     def outcomes(self) -> Iterator[KeyOutcome]:
+        """Yields what became of each property, for the report. It is called once the conversion has finished."""
         for definition in (*self.accounts, *self.pools):
             for leaf in definition.properties:
-                # By now, only a property that is empty has no verdict.
+                # The conversion has given a verdict to every property that is not empty.
                 if leaf.verdict:
                     yield KeyOutcome(leaf.file, leaf.path, *leaf.verdict)

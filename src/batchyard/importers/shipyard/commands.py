@@ -8,15 +8,20 @@ from batchyard.importers.shipyard.source import Node
 
 T = TypeVar("T")
 
-# The first three alternatives pass over what needs no shell: single quotes, double quotes in which nothing is expanded,
-# and a sweep's parameter. The last is a sign that only a shell understands, or an assignment at the start.
+_SINGLE_QUOTED = r"'[^']*'"
+_DOUBLE_QUOTED_WITHOUT_EXPANSION = r'"(?:[^"\\$`]|\\[^$`\n])*"'
+_SWEEP_PARAMETER = r"\{\{[\w.]+\}\}"
+_SPECIAL_CHARACTER = r"""[$`|&;<>()*?[{~#\\\n"']"""
+_LEADING_ASSIGNMENT = r"^\w+="
 _SHELL_SYNTAX = re.compile(
-    r"""'[^']*'|"(?:[^"\\$`]|\\[^$`\n])*"|\{\{[\w.]+\}\}|(?P<special>[$`|&;<>()*?[{~#\\\n"']|^\w+=)"""
+    f"{_SINGLE_QUOTED}|{_DOUBLE_QUOTED_WITHOUT_EXPANSION}|{_SWEEP_PARAMETER}"
+    f"|(?P<special>{_SPECIAL_CHARACTER}|{_LEADING_ASSIGNMENT})"
 )
+"""Only the group `special` needs a shell. The other alternatives match so that the characters in them are skipped."""
 
 
 def literal(value: T) -> T:
-    """Escapes every `{{x}}` in a text, list or map, since batchyard would take it for a sweep's parameter."""
+    """Puts a backslash before each `{{x}}` in a text, list or map, so that it is not taken for a sweep's parameter."""
     escaped: Any = value
     if isinstance(value, dict):
         escaped = {key: literal(inner) for key, inner in value.items()}
@@ -34,8 +39,9 @@ def needs_shell(text: str, *, is_windows: bool = False) -> bool:
 
 
 def split(source: Node, text: str, *, is_windows: bool = False) -> list[str]:
+    """Splits a command line into words. If it cannot, the import fails with an error at `source`."""
     if is_windows:
-        # There a backslash is part of a path, and escapes nothing.
+        # On Windows a backslash is part of a path. It is doubled so that `shlex` does not take it for an escape.
         text = text.replace("\\", "\\\\")
     try:
         return shlex.split(text)
@@ -44,7 +50,10 @@ def split(source: Node, text: str, *, is_windows: bool = False) -> list[str]:
 
 
 def as_command(source: Node, text: str, *, is_windows: bool = False) -> str | list[str]:
-    """Returns a list of words unless the command needs a shell, since words also suit an image's entrypoint."""
+    """Returns the command as one text if it needs a shell, and otherwise as a list of words.
+
+    Words are preferred, since they can also be the arguments of an image's entrypoint.
+    """
     if needs_shell(text, is_windows=is_windows):
         return text.strip()
     return split(source, text, is_windows=is_windows)

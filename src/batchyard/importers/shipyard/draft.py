@@ -12,9 +12,10 @@ from batchyard.importers.shipyard.source import PLACEHOLDER, Node
 from batchyard.spec.secret_text import looks_secret
 from batchyard.spec.values import FILL_IN
 
-# When two files share an id, the second is cut by this much, to make room for this much of its file's name.
-_ROOM_FOR_VARIANT = 20
 _LONGEST_VARIANT = 16
+"""A name that is taken gets at most this many characters of its file's variant added. See `variant_of`."""
+_ROOM_FOR_VARIANT = 20
+"""Such a name first leaves this many characters free: for a dash, the variant, and any number that `unique` adds."""
 
 
 @dataclass
@@ -30,11 +31,11 @@ class Draft:
     azure: Config = field(default_factory=dict)
     """These settings are written in the namespace `azure-native:`."""
     secrets: dict[str, Node] = field(default_factory=dict)
-    """Each secret's name gives the node where the user finds its value. The output never holds that value."""
+    """This maps each secret's name to the node where the user finds its value. The output never holds that value."""
     gaps: dict[str, tuple[Node, str]] = field(default_factory=dict)
-    """A gap is something that the user must fill in. Each is a node and advice, under the node's place."""
+    """A gap is something that the user must fill in. This maps a node's `place` to that node and the advice for it."""
     places: dict[Node, list[Place]] = field(default_factory=dict)
-    """Each of Shipyard's pools, jobs, tasks and shared sections became these entries of the config."""
+    """This maps each of Shipyard's pools, jobs, tasks and shared sections to the config's entries that it became."""
 
     @property
     def credentials(self) -> Node:
@@ -83,6 +84,7 @@ class Draft:
         return any(credential in text for credential in self.folder.credentials)
 
     def environment(self, variables: Node) -> Config:
+        """Converts a map of environment variables. It leaves out invalid names, and makes secrets of credentials."""
         env: Config = {}
         for name, node in variables.children.items():
             if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
@@ -106,8 +108,12 @@ def variant_of(source: Node) -> str:
 
 
 def config_name(source: Node, fallback: str, taken: Collection[str], longest: int = LONGEST_NAME) -> str:
-    """Turns one of Shipyard's ids into a key of the config. If that is taken, the variant of its file is added."""
+    """Turns one of Shipyard's ids into a key of the config. If that is taken, the variant of its file is added.
+
+    `fallback` stands in for an id that is missing or still holds a placeholder.
+    """
     name = slug(source.filled_in_text, longest) if source.filled_in_text else fallback
+    # Unlike `in`, `unique` ignores letter case, as Azure does.
     is_taken = unique(name, taken) != name
     if is_taken:
         with_variant = f"{name[: longest - _ROOM_FOR_VARIANT]}-{variant_of(source)[:_LONGEST_VARIANT]}"

@@ -14,6 +14,7 @@ CERTIFICATE_INBOX = "/var/lib/waagent/Microsoft.Azure.KeyVault.Store"
 _CONTAINER_DISK_GIB = 256
 _DISK_TYPES = {"hdd": "Standard_LRS", "ssd": "StandardSSD_LRS", "premium": "Premium_LRS"}
 _GPU_EXTENSION_VERSIONS = {"NvidiaGpuDriverLinux": "1.6", "NvidiaGpuDriverWindows": "1.4"}
+_AMD_EXTENSION_VERSION = "1.0"
 # A VM gets its identity's tokens from the instance metadata service.
 _IDENTITY_ENDPOINT = "http://169.254.169.254/metadata/identity"
 
@@ -39,6 +40,7 @@ def machine_body(pool: PoolSpec, stack_context: StackContext) -> Body:
 def _image_reference(image: ImageSpec) -> Body:
     if not image.gallery:
         return {"publisher": image.publisher, "offer": image.offer, "sku": image.sku, "version": image.version}
+    # The id starts with /communityGalleries/ or /sharedGalleries/, or else is the resource id of an image.
     gallery_kind = image.gallery.split("/")[1].lower()
     if gallery_kind == "communitygalleries":
         return {"communityGalleryImageId": image.gallery}
@@ -61,14 +63,16 @@ def os_disk(pool: PoolSpec) -> Body:
 
 
 def _caching(caching: str) -> str:
+    """Turns the config's spelling, such as `readOnly`, into Azure's, such as `ReadOnly`."""
     return caching[0].upper() + caching[1:]
 
 
 def _os_disk_gib(pool: PoolSpec) -> int | None:
+    """Returns the size to ask for, or None to leave the disk as large as its image."""
     if pool.os_disk_gib:
         return pool.os_disk_gib
     if pool.os_disk_type == "ephemeral":
-        # Few sizes have a cache that would hold a container pool's larger disk.
+        # Such a disk lies in the VM's cache, and few VM sizes have one that would hold `_CONTAINER_DISK_GIB`.
         return None
     if pool.containers and not pool.chosen_image.gallery:
         # Docker keeps its store on the system disk, and Batch prefetches images before a start task could move it.
@@ -102,6 +106,7 @@ def _containers(pool: PoolSpec, stack_context: StackContext) -> Body | None:
 
 def _registry(registry: RegistrySpec) -> Body:
     if registry.resource_id:
+        # This is an Azure container registry, to which the nodes sign in as the pool's identity.
         return {"registryServer": registry.server, "identityReference": BY_IDENTITY}
     return {
         "registryServer": registry.server,
@@ -111,11 +116,11 @@ def _registry(registry: RegistrySpec) -> Body:
 
 
 def _extensions(pool: PoolSpec, stack_context: StackContext) -> list[Body]:
-    extensions = [_users_extension(name, spec) for name, spec in sorted(pool.extensions.items())]
+    extensions = [_declared_extension(name, spec) for name, spec in sorted(pool.extensions.items())]
     system = "Windows" if pool.is_windows else "Linux"
     if pool.gpu_driver:
         kind = f"{pool.gpu_driver.capitalize()}GpuDriver{system}"
-        version = _GPU_EXTENSION_VERSIONS.get(kind, "1.0")
+        version = _GPU_EXTENSION_VERSIONS.get(kind, _AMD_EXTENSION_VERSION)
         extensions.append(_extension("batchyard-gpu", "Microsoft.HpcCompute", kind, version))
     if pool.certificates:
         kind = f"KeyVaultFor{system}"
@@ -126,7 +131,7 @@ def _extensions(pool: PoolSpec, stack_context: StackContext) -> list[Body]:
     return extensions
 
 
-def _users_extension(name: str, spec: ExtensionSpec) -> Body:
+def _declared_extension(name: str, spec: ExtensionSpec) -> Body:
     body = _extension(name, spec.publisher, spec.type, spec.version, spec.settings, spec.protected_settings)
     if spec.automatic_upgrade:
         body["enableAutomaticUpgrade"] = True
@@ -168,6 +173,7 @@ def _key_vault_settings(pool: PoolSpec, stack_context: StackContext) -> Body:
             "observedCertificates": certificates,
         },
         "authenticationSettings": {
+            # Microsoft's pages for the Windows extension and for the Linux one each give their own address.
             "msiEndpoint": f"{_IDENTITY_ENDPOINT}/oauth2/token" if pool.is_windows else _IDENTITY_ENDPOINT,
             "msiClientId": Late("identityClientId"),
         },
@@ -176,5 +182,6 @@ def _key_vault_settings(pool: PoolSpec, stack_context: StackContext) -> Body:
 
 def _certificate_store(pool: PoolSpec, name: str) -> Body:
     if pool.is_windows:
+        # `MY` is Windows' name for the personal store. The `accounts` may read the certificate's private key.
         return {"certificateStoreName": "MY", "certificateStoreLocation": "LocalMachine", "accounts": ["Users"]}
     return {"certificateStoreLocation": CERTIFICATE_INBOX, "customSymbolicLinkName": name}

@@ -76,6 +76,7 @@ LOGICAL_OPERATORS = Question(
     name="logicalOperators",
     text="Does `&&` evaluate its right side when the left is false?",
     readings={
+        # The operator `||` is named in words, since this text goes into a Markdown table.
         "bothSides": "Yes, so it cannot guard a `GetSample`. The same goes for the operator for or.",
         "shortCircuit": "No.",
     },

@@ -17,7 +17,9 @@ class DelegationKey:
     start: datetime
     expiry: datetime
     service: str
+    """The letter by which a SAS names the service that the key is for. Blob Storage has `b`."""
     version: str
+    """The version of Storage's API with which the key was requested."""
 
     def value(self, world: World) -> bytes:
         """Returns the key's secret value.

@@ -16,9 +16,12 @@ class Preparations:
     def __init__(self, job: JobSettings) -> None:
         self._job = job
         self._runs: dict[Node, asyncio.Task[None]] = {}
+        """Each node's latest run. That is of the preparation task, until the release task takes its place."""
         self.statuses: dict[Node, Json] = {}
+        """What Batch's API shows of the two tasks on each node."""
 
     def has_failed_on(self, node: Node) -> bool:
+        """Tells whether the preparation task has failed on a node."""
         info = self.statuses.get(node, {}).get(_PREPARATION_INFO, {})
         return bool(info.get("result") == "failure")
 
@@ -48,10 +51,12 @@ class Preparations:
             self.statuses.pop(node, None)
 
     def _reruns_after_reboot(self, node: Node) -> bool:
-        # A preparation that failed keeps the job off the node until that is reimaged.
+        # A preparation that failed keeps the job off the node until the node is reimaged. And once the release task has
+        # started, the job has no more tasks to prepare for.
         if self.has_failed_on(node) or _RELEASE_INFO in self.statuses[node]:
             return False
         if not self._runs[node].done():
+            # The reboot has cut the preparation short.
             return True
         return bool(self._job.body["jobPreparationTask"].get("rerunOnNodeRebootAfterSuccess", True))
 

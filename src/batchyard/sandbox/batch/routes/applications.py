@@ -13,7 +13,8 @@ routes = web.RouteTableDef()
 
 @routes.get("/{account}/applications")
 async def list_applications(request: web.Request) -> web.Response:
-    return list_reply(request, _usable_applications(account_of(request)), dict, filterable=())
+    # The items are JSON already, so `dict` only copies them.
+    return list_reply(request, _usable_applications(account_of(request)), view_of=dict, filterable=())
 
 
 @routes.get("/{account}/applications/{application}")
@@ -27,7 +28,7 @@ async def get_application(request: web.Request) -> web.Response:
 def _usable_applications(account: Account) -> list[Json]:
     """Lists the applications that tasks can use.
 
-    Batch leaves out a version that has not been activated, and an application that has no other.
+    Batch leaves out a version that has not been activated, and an application that has no active version.
     """
     packages = account.world.of_type("batch:ApplicationPackage")
     active_packages = [package for package in packages if package.outputs["state"] == "Active"]

@@ -16,6 +16,7 @@ from batchyard.plan.wire import Body
 from batchyard.spec.encryption import vault_key
 
 _ROLE_DELAY = timedelta(minutes=2)
+"""A new role on a key is given this long to take effect, unless the timeout for access is shorter."""
 
 
 class CustomerKey:
@@ -35,11 +36,13 @@ class CustomerKey:
         parent: pulumi.Resource,
     ) -> None:
         key = vault_key(encryption_key)
+        # The config's model has refused any text that is not a key.
         assert key
         self.as_batch_inputs = encryption.batch_encryption(key, group.cloud)
         self.as_storage_inputs = encryption.storage_encryption(key, group.cloud, identity.id)
         options = pulumi.ResourceOptions(parent=parent)
         # Another key gets another assignment, so the old key stays usable until the accounts have left it.
+        # A key that is given by its URL gets none, since a role is assigned at a resource id.
         roles = [
             assign_role(
                 f"{name}.{grant.label}",
@@ -66,6 +69,7 @@ async def _once_in_effect(roles: list[Assignment], delay: timedelta, parent: pul
         created_on = await role.created_on.future()
         if not created_on or pulumi.runtime.is_dry_run():
             continue
+        # The wait is capped, in case this machine's clock is behind Azure's.
         remaining = min(delay, datetime.fromisoformat(created_on) + delay - datetime.now(UTC))
         if remaining > timedelta(0):
             pulumi.log.info("Waiting for the role on the encryption key to take effect.", parent)
@@ -99,7 +103,10 @@ class Encryption:
         self.prerequisites = together(record, *(key.prerequisites for key in keys))
 
     def _only_if_key_was_removed(self, inputs: Body) -> Body:
-        """Returns the inputs, with every value None unless the component has ever had a key. See `KeyRecord`."""
+        """Returns the inputs, with every value None unless the component has ever had a key.
+
+        Azure keeps an account's key if an update leaves it out, so an account that had one must be told to drop it.
+        """
 
         async def value_of(name: str) -> object:
             # In a preview, a record that does not exist yet gives None. That is right, since it has seen no key.

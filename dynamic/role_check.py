@@ -1,4 +1,4 @@
-"""Checks that someone else has assigned all of a stack's roles."""
+"""Checks that roles are assigned, and assigns none. `role_assignment.py` shares the public functions here."""
 
 from collections.abc import Awaitable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -29,6 +29,7 @@ class RoleCheckProps(TypedDict):
     roles: list[RoleProps]
     location: str
     accessSeconds: float
+    """A deploy waits this long for a missing role to appear."""
     failsPreview: NotRequired[bool]
     checkedAt: NotRequired[str]
 
@@ -42,7 +43,7 @@ class RoleCheck(dynamic.Resource, module="batchyard", name="RoleCheck"):
 
     @property
     def checked_at(self) -> pulumi.Output[str]:
-        """Returns when the roles were first seen. Azure may take minutes more to put them into effect."""
+        """Returns when a create or update last found the roles. Azure may take minutes more to put them into effect."""
         output: pulumi.Output[str] = vars(self)["checkedAt"]
         return output
 
@@ -64,6 +65,7 @@ class RoleCheck(dynamic.Resource, module="batchyard", name="RoleCheck"):
         inputs: dict[str, Any] = {"roles": roles, "location": location, "accessSeconds": access_timeout.total_seconds()}
         if fails_preview:
             inputs["failsPreview"] = True
+        # Pulumi gives a dynamic resource an output only for a key that is among its inputs, as `checkedAt` is here.
         inputs = {**inputs, "checkedAt": None, **run_inputs()}
         super().__init__(_RoleCheckProvider(), name, inputs, with_provider(opts))
 
@@ -76,6 +78,7 @@ def role_assignments(provider: Provider, location: str) -> RoleAssignments:
     cloud = cloud_of(location)
     url = provider.sign_in().resource_manager(cloud)
     pipeline = signed_pipeline(url, provider.credential(cloud), cloud.resource_manager)
+    # The client is given no time to wait for access, since `require` does its own waiting for roles.
     return RoleAssignments(url, pipeline, timedelta(0), logged_progress())
 
 
@@ -101,14 +104,17 @@ def now() -> str:
 
 class _RoleCheckProvider(Provider, kind="roleCheck"):
     def check(self, _olds: RoleCheckProps, news: RoleCheckProps) -> dynamic.CheckResult:
+        """Looks for the roles in a preview, which calls neither `create` nor `update`."""
         inputs = without_run_inputs(news)
         if not is_deploy() and inputs.get("failsPreview"):
             require_roles(role_assignments(self, inputs["location"]), inputs["roles"], access_seconds=0)
         elif not is_deploy() and isinstance(inputs["roles"], list):
+            # The roles are not a list while the preview does not know any of them.
             warn_of_missing_roles(role_assignments(self, inputs["location"]), inputs["roles"])
         return dynamic.CheckResult(dict(inputs), [])
 
     def diff(self, _id: str, olds: RoleCheckProps, news: RoleCheckProps) -> dynamic.DiffResult:
+        """In a deploy, a role that has gone missing counts as a change too, so that `update` waits for it or fails."""
         if changed(olds, news, ["roles"]):
             return dynamic.DiffResult(changes=True)
         if not is_deploy():

@@ -1,8 +1,8 @@
 """Numbers for the values of a job's secrets.
 
-A task's version must change with the secrets that it uses, but anyone who can list the tasks can read it, so it holds
-no hash of a secret. Each value gets a number instead, which is called its *revision*. A value keeps its number through
-failed updates, so that going back to it reruns nothing.
+A task's version must change with the secrets that it uses. But anyone who can list the tasks can read the version, so
+it holds no hash of a secret. Each value gets a number instead, which is called its *revision*. A value keeps its number
+through failed updates, so that going back to it reruns nothing.
 """
 
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,9 @@ class NumberedSecrets(TypedDict):
     """These are the two properties in which a job's state remembers its secrets."""
 
     secrets: dict[str, str]
+    """This has each secret's value under `NAME`, and the values that unfinished updates tried under `NAME@NUMBER`."""
     secretRevisions: NotRequired[dict[str, int]]
+    """This has the number of the value under each `NAME`. A name that it lacks has the number 0."""
 
 
 def secret_revisions(olds: NumberedSecrets, news: NumberedSecrets) -> tuple[dict[str, int], dict[str, str]]:
@@ -64,12 +66,14 @@ def with_unrecorded_values(job: ManagedJob, spec: JobSpec, state: JobProps | Non
     tried = dict(olds.get("secrets", {}))
     for name, number in unrecorded.items():
         value = news["secrets"][name]
+        # The killed update used today's value if the job holds it, and the state has no other number for it.
         was_todays_value = name in current and value not in _numbers_by_value(olds, name)
         tried[f"{name}@{number}"] = value if was_todays_value else _UNKNOWN_VALUE
     return {"secrets": tried, "secretRevisions": olds.get("secretRevisions", {})}
 
 
 def _numbers_by_value(olds: NumberedSecrets, name: str) -> dict[str, int]:
+    """Returns the revision number of every value that the state remembers for this secret."""
     secrets = olds.get("secrets", {})
     numbers = {}
     if name in secrets:
@@ -86,7 +90,10 @@ def _highest(numbers: Mapping[str, int]) -> int:
 
 
 def _secrets_that_are_current(job: ManagedJob, spec: JobSpec, values: Mapping[str, str]) -> set[str]:
-    """Returns the secrets whose value of today is in the job. Batch is asked, since no hash of a secret is kept."""
+    """Returns the names of the secrets whose value of today is in one of the job's environment variables.
+
+    The variables are read from Batch, since no hash of a secret is kept.
+    """
     secret_by_variable = {}
     for env in spec.environments:
         for name, setting in env.items():

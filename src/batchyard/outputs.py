@@ -43,16 +43,20 @@ class NetworkOutput(_Output):
 
 
 class ReadinessOutput(_Output):
+    """How to wait for a pool's nodes. The defaults are those of the config, for outputs that do not say."""
+
     timeout_seconds: float = 1800
     min_ready_percent: int = 100
     reboot_attempts: int = 1
 
 
 class FallbackOutput(_Output):
+    """What a repair needs in order to move a pool to another VM size."""
+
     sizes: tuple[str, ...]
     """These are the pool's `vmSize` and then its `fallbackSizes`."""
     probe: dict[str, Any] | None = None
-    """This task proves the pool on another size."""
+    """This is the probe task, which is run on the new size to prove that tasks work there."""
 
 
 class PoolOutput(_Output):
@@ -65,14 +69,15 @@ class PoolOutput(_Output):
     """The stack only uses this pool, and did not make it."""
     identity_client_id: str
     identity_principal_id: str | None = None
-    """Roles are assigned to this id. It and the next are None in outputs that an earlier release stored."""
+    """Roles are assigned to this id. It and `identity_resource_id` are None in an earlier release's outputs."""
     identity_resource_id: str | None = None
     """A task names the pool's identity by this id, in the `identityReference` of its files."""
     startup_seconds: float | None = None
+    """This is the time from the pool's creation to its first usable node."""
     sas_expires: dict[str, datetime] = {}
     """This says when the SAS of each mount ends, by the mount's name."""
     readiness: ReadinessOutput = ReadinessOutput()
-    """A repair goes by this and the next."""
+    """`batchyard pool repair` follows this and `fallback`."""
     fallback: FallbackOutput | None = None
 
 
@@ -87,6 +92,7 @@ class JobAccessOutput(_Output):
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     files_url: str | None = None
+    """A job's local files are uploaded to this container. It is None if the pool may not read them."""
     auto_storage: bool = True
     """This is false if the stack has nowhere to upload local files."""
 

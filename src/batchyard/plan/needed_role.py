@@ -20,7 +20,7 @@ class NeededRole:
     role: Role
     scope: str
     identity_id: str = ""
-    """The principal is the managed identity with this resource id, if it is one."""
+    """If the principal is a managed identity, this is its resource id. It is otherwise empty."""
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:
@@ -48,5 +48,8 @@ class NeededRole:
         )
 
     def assignment_id(self, owner: str) -> str:
-        """Returns the id under which a stack assigns this role. It is the same each time, and no other stack's."""
+        """Returns the id under which a stack assigns this role. It is the same each time, and no other stack's.
+
+        :param owner: This names the stack, as `ORGANISATION/PROJECT/STACK`.
+        """
         return f"{self.scope}/{ASSIGNMENTS}/{uuid.uuid5(uuid.NAMESPACE_URL, f'{owner} {self.key}')}"

@@ -1,4 +1,7 @@
-"""Words what a deploy does to the bill: a sentence for the report's first line, and the items of a section."""
+"""Describes what a deploy does to the bill: a sentence for the report's first line, and the items of a section.
+
+The floor is a month's cost with every pool at its smallest, and the ceiling with every pool at its largest.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -56,8 +59,9 @@ def _section(change: CostChange, preview: Preview) -> Iterator[str]:
         yield bullet(f"The roll of {title} adds {_hourly([roll])}, for as long as it has both old and new nodes.")
     if not change.changed:
         return
-    # The sums come first and the largest changes next, since a long table is cut short.
+    # A blank line ends the list of rolls, which the table would otherwise become part of.
     gap = "\n" if change.rolls else ""
+    # The sums come first and the largest changes next, since a long table is cut short.
     yield f"{gap}{_HEADER}\n{_sum_row(change, preview)}"
     yield from map(_item_row, sorted(change.changed, key=_rank))
 
@@ -88,7 +92,7 @@ def _item_row(change: ItemChange) -> str:
 
 
 def _rank(change: ItemChange) -> tuple[float, str, str]:
-    """Sorts unknown changes first, then the largest. The engine gives its steps in no fixed order."""
+    """Sorts unknown changes first, then the largest. Text breaks ties, since a preview's steps have no fixed order."""
     size = max(float("inf") if amount is None else abs(amount) for amount in change.difference)
     return -size, change.environment, _item_row(change)
 
@@ -98,6 +102,7 @@ def _within(environment: str) -> str:
 
 
 def _basis(change: CostChange) -> str:
+    """Says which prices the figures are based on, for each region."""
     return " and ".join(prices.basis for _, prices in sorted(change.price_lists.items()))
 
 
@@ -111,6 +116,7 @@ def _item_span(item: Item | None) -> str:
 
 
 def _span(monthly: Monthly) -> str:
+    """Returns `FLOOR to CEILING`, or one amount if the two read the same."""
     return " to ".join(dict.fromkeys(map(_money, monthly)))
 
 
@@ -119,4 +125,5 @@ def _money(amount: float | None) -> str:
 
 
 def _signed(amount: float | None) -> str:
+    """Returns an amount with its sign. The `z` of the format writes a saving that rounds to nothing as +0.00."""
     return _UNKNOWN if amount is None else f"{amount:+z,.2f}"

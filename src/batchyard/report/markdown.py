@@ -10,10 +10,12 @@ from typing import NamedTuple
 # GitHub allows 65,536 characters. Bytes are counted, to be safe, and a workflow may add a few lines.
 MAX_BYTES = 60_000
 _BYTES_OUTSIDE_ITEMS = 1500
+"""This much is set aside for the title, the headings, and the lines that say how many items were left out."""
 _LONGEST_CODE = 120
 _LONGEST_QUOTE = 6000
 _MOST_DETAILS = 8
 _QUOTE = re.compile(r"`+text\n(.*)\n`+", re.DOTALL)
+"""This matches a block that `quoted` has made, and captures its text."""
 
 
 class Section(NamedTuple):
@@ -41,6 +43,7 @@ def quoted(text: str) -> str:
 
 
 def bullet(text: str, details: Sequence[str] = ()) -> str:
+    """Returns an item of a list, with the first few details as a list inside it."""
     lines = [f"- {text}", *details[:_MOST_DETAILS]]
     if len(details) > _MOST_DETAILS:
         lines.append(f"and {len(details) - _MOST_DETAILS:,} more")
@@ -72,8 +75,9 @@ def document(title: str, lead: str, sections: Sequence[Section], max_bytes: int 
     shortest_first = sorted(sections, key=lambda section: _bytes("".join(section.items)))
     room = max_bytes - _BYTES_OUTSIDE_ITEMS - _bytes(lead)
     bodies = {}
-    for done, section in enumerate(shortest_first):
-        items = _items_that_fit(section.items, room // (len(sections) - done))
+    for position, section in enumerate(shortest_first):
+        sections_left = len(sections) - position
+        items = _items_that_fit(section.items, room // sections_left)
         room -= sum(map(_bytes_as_line, items))
         bodies[section.title] = "\n".join(items).rstrip()
         left_out = len(section.items) - len(items)

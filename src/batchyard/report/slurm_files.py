@@ -10,12 +10,13 @@ from batchyard.report.preview import Inputs, Preview
 
 Options = dict[str, str]
 
-# The text is one word of the shell, as `shlex.quote` writes it.
+# A script installs each file with `stage NAME TEXT`. The text is one word of the shell, as `shlex.quote` writes it.
 _STAGED_FILE = re.compile(r"""^stage (\S+) ((?:'[^']*'|"'"|[^\s'"])+)""", re.MULTILINE)
 _QUOTED_APOSTROPHE = "'\"'\"'"
 _OPTION = re.compile(r'(\w+)=("[^"]*"|\S*)')
 _FIRST_MACHINE = re.compile(r"(.*)\.(controller|login)1")
-_NEVER = "-1"
+"""This matches the logical name of a first machine's run command, and captures its cluster and its kind."""
+_NEVER_EXPIRES = "-1"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class MachineFiles:
         return [line for line in self.texts.get(name, "").splitlines() if line and not line.startswith("#")]
 
     def entries(self, key: str) -> dict[str, Options]:
-        """Returns the options of each line of slurm.conf that starts with `PartitionName` or `NodeName`, by name."""
+        """Returns the options of each partition or node in slurm.conf, by name. `key` is PartitionName or NodeName."""
         lines = [_options(line) for line in self.lines("slurm.conf") if line.startswith(f"{key}=")]
         return {options.pop(key): options for options in lines}
 
@@ -55,10 +56,11 @@ class MachineFiles:
 
     @property
     def logins(self) -> dict[str, Login]:
+        """Joins the file `users`, whose lines are `NAME UID ROLE EXPIRY`, with `keys`, whose lines are `NAME KEY`."""
         keys = dict(line.split(" ", 1) for line in self.lines("keys"))
         logins = {}
         for name, _, role, expires in map(str.split, self.lines("users")):
-            logins[name] = Login(role == "admin", keys.get(name), None if expires == _NEVER else expires)
+            logins[name] = Login(role == "admin", keys.get(name), None if expires == _NEVER_EXPIRES else expires)
         return logins
 
 
@@ -86,7 +88,7 @@ def reconfigurations(preview: Preview) -> Iterator[Reconfiguration]:
 
 def changed_logins(preview: Preview) -> list[tuple[str, dict[str, Login], dict[str, Login]]]:
     """Returns the name of each cluster that is configured again, with its users before and after."""
-    # A login machine wins over a controller, which has only the admins' keys.
+    # A login machine comes later and so replaces its cluster's controller, which has only the admins' keys.
     by_cluster = {each.cluster: each for each in reconfigurations(preview) if each.is_known}
     return [(cluster, each.old.logins, each.new.logins) for cluster, each in by_cluster.items()]
 
@@ -102,6 +104,7 @@ def _unquoted(word: str) -> str:
 
 
 def _options(line: str) -> Options:
+    """Returns the `KEY=VALUE` pairs of a line of slurm.conf. A time limit gets its unit, for the report's reader."""
     options = {key: value.strip('"') for key, value in _OPTION.findall(line)}
     if options.get("MaxTime", "").isdecimal():
         options["MaxTime"] += " minutes"

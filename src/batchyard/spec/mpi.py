@@ -13,6 +13,7 @@ MOST_INSTANCES = 150
 Runtime = Annotated[
     Literal["openmpi", "mpich", "mvapich", "intelmpi"], any_case("openmpi", "mpich", "mvapich", "intelmpi")
 ]
+# In these two unions, `word_or_number` returns the tag of the one member that is to read a value.
 Nodes = Annotated[
     Annotated[Integer, Field(ge=1, le=MOST_INSTANCES), Tag("<scalar>")]
     | Annotated[Literal["pool"], any_case("pool"), Tag("<word>")],
@@ -53,6 +54,7 @@ class MpiSpec(Model):
         if not self.runtime:
             self.forbid(["processes_per_node", "launcher", "options"], "without runtime")
         if not self.uses_ssh:
+            # The setup code is run only by the scripts with which batchyard starts SSH and MPI.
             self.forbid(["setup"], "with coordination and no runtime")
         return self
 

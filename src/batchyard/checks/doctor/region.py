@@ -8,6 +8,8 @@ from batchyard.spec.base import suggest
 # These two are the ids of policy definitions that are built into Azure.
 _NOT_IN_WEST_EUROPE = "7509877f-d414-4d79-8d1f-d600ea78d087"
 _ALLOWED_LOCATIONS = "e56962a6-4747-49cd-b67b-bf8b01975c4c"
+_AZURES_REGION_RESTRICTION = "sys.regionrestriction"
+"""This is the name of the assignment by which Azure itself keeps some subscriptions to a few regions."""
 _SET_REGION = "pulumi config set azure-native:location"
 
 
@@ -48,6 +50,7 @@ def judge_region(target: Target, survey: Survey) -> list[Diagnosis]:
 
 
 def _batch_regions(survey: Survey) -> set[str]:
+    """Returns the regions that offer Batch accounts. It is empty if they could not be read."""
     provider = survey.providers["Microsoft.Batch"]
     if isinstance(provider, Unread):
         return set()
@@ -96,6 +99,7 @@ def _is_enforced(target: Target, policy: Body) -> bool:
     selections = policy.get("resourceSelectors")
     if selections and not any(_selects(selection, target.region) for selection in selections):
         return False
+    # The policy's definition is not read, so an assignment that names no effect is taken to deny.
     effect = _parameter(policy, "effect") or "Deny"
     for override in policy.get("overrides") or []:
         if override.get("kind") == "policyEffect" and _selects(override, target.region):
@@ -104,6 +108,7 @@ def _is_enforced(target: Target, policy: Body) -> bool:
 
 
 def _judge_policy(target: Target, assignment: Body) -> Diagnosis | None:
+    """Returns the problem that this assignment of a policy makes for the stack's region, or None if it makes none."""
     policy = assignment["properties"]
     if not _is_enforced(target, policy):
         return None
@@ -116,7 +121,7 @@ def _judge_policy(target: Target, assignment: Body) -> Diagnosis | None:
     if not isinstance(allowed, list) or target.region in map(region_name, allowed):
         return None
     # Other policies have a parameter of this name, and may only audit it or apply it to some resources.
-    is_certain = definition == _ALLOWED_LOCATIONS or assignment["name"] == "sys.regionrestriction"
+    is_certain = definition == _ALLOWED_LOCATIONS or assignment["name"] == _AZURES_REGION_RESTRICTION
     status: Status = "error" if is_certain else "warning"
     message = f"The policy {name} allows only {', '.join(allowed)}."
     return Diagnosis("region", status, message, f"Choose one of them, and run: {_SET_REGION} REGION")

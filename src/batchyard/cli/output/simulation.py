@@ -28,7 +28,7 @@ _COLUMNS = (
 
 def show_outcomes(simulation: Simulation, *, as_json: bool) -> None:
     outcomes = simulation.outcomes
-    rows = [_row(outcome) | _money(outcome, simulation) for outcome in outcomes]
+    rows = [_row(outcome) | _cost_fields(outcome, simulation) for outcome in outcomes]
     if as_json:
         tables.show(rows, _COLUMNS, as_json=True)
     else:
@@ -45,6 +45,7 @@ def show_outcomes(simulation: Simulation, *, as_json: bool) -> None:
 
 
 def _row(outcome: Outcome) -> dict[str, object]:
+    """Returns an outcome's figures. The JSON has them all, and the table only those in `_COLUMNS`."""
     return {
         "scenario": outcome.workload.name,
         "tasks": sum(arrival.tasks for arrival in outcome.workload.arrivals),
@@ -62,7 +63,7 @@ def _row(outcome: Outcome) -> dict[str, object]:
     }
 
 
-def _money(outcome: Outcome, simulation: Simulation) -> dict[str, object]:
+def _cost_fields(outcome: Outcome, simulation: Simulation) -> dict[str, object]:
     basis = simulation.prices.basis if simulation.prices else None
     money: dict[str, object] = {"cost": None, "idleCost": None, "diskCost": None, "prices": basis}
     cost = simulation.cost_of(outcome)
@@ -100,6 +101,7 @@ def _span_text(span: View | None) -> str:
 def _wait_seconds(outcome: Outcome, percentile: int) -> float | None:
     """Returns a percentile of the tasks' waits in whole seconds, or None if no task has finished."""
     seconds = outcome.wait(percentile)
+    # None and zero are returned as they are.
     return round(seconds) if seconds else seconds
 
 

@@ -25,6 +25,8 @@ from batchyard.spec.times import format_duration, parse_duration
 
 def config_sections(config: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the `batchyard:` namespace of a config from Pulumi, merged over its defaults and not checked."""
+    # The sections depend on neither the project nor the stack file. With no key marked as encrypted, the defaults
+    # are always merged.
     return RawConfig(config, encrypted=(), project="", source=None).sections
 
 
@@ -64,6 +66,7 @@ class Settings:
         return default if chosen is None else chosen
 
     def chosen_threshold(self, rule: str, name: str) -> timedelta | None:
+        """Returns the threshold that is set for this name, or else for the whole rule, or else None."""
         return self.thresholds.get(f"{rule}/{name.lower()}", self.thresholds.get(rule))
 
     @property
@@ -72,6 +75,7 @@ class Settings:
         selectors = []
         for selector in sorted({*self.ignored, *self.thresholds}):
             rule, name = split_selector(selector)
+            # `checks.ignore` may also name rules of `batchyard check`, which are not in `HEALTH_RULES`.
             if name and rule in HEALTH_RULES and HEALTH_RULES[rule].is_about_pools:
                 selectors.append(selector)
         return selectors

@@ -29,7 +29,7 @@ _APPLICABLE_STATES: dict[Action, Sequence[str]] = {
     "terminate": OPEN,
     "retry": OPEN,
 }
-"""An action that is not listed applies to a job in any state."""
+"""An action that is not listed applies to a job in any state. `_applies` lets some ended jobs be retried too."""
 
 
 def select_jobs(
@@ -49,6 +49,7 @@ def _applies(action: Action, job: Attempts, *, by_label: bool) -> bool:
     """Tells whether the action is meant for this job, when the jobs have not been named one by one."""
     if action == "retry" and job.has_ended:
         # An account keeps its ended jobs for good, and retrying them all would rerun every failure there ever was.
+        # So an ended job is taken only if a label has picked it out.
         return by_label and can_have_retries(job)
     return action not in _APPLICABLE_STATES or job.latest["state"].lower() in _APPLICABLE_STATES[action]
 
@@ -89,6 +90,7 @@ def _attempts_to_change(workspace: Workspace, job_id: str, change: StateChange) 
     """Returns the ids of the jobs in Batch that the change goes to: the latest attempt, or all for a deletion."""
     job = read_attempts(workspace.batch, job_id)
     if job is None:
+        # The job is gone. It is passed on all the same, since `act_on_job` decides whether that is an error.
         return [job_id]
     if change == "delete":
         # The first job goes last, so that its name still finds the others after an interruption.
@@ -105,7 +107,7 @@ def _request_body(change: StateChange, running_tasks: RunningTasks) -> Body | No
 
 
 def retry_jobs(workspace: Workspace, job_ids: Sequence[str], on_retried: Callable[[str, Retried], None]) -> None:
-    """Queues the failed tasks of each job again. In a job that has ended, so are those that never ran.
+    """Queues the failed tasks of each job again. For an ended job, it also queues those that never ran.
 
     :param on_retried: It is told each job's id and how many tasks were queued, and is called from several threads.
     """

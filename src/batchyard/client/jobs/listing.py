@@ -51,7 +51,9 @@ class WorkSummary:
 
 
 def list_jobs(workspace: Workspace, *, labels: Sequence[str] = (), state: str | None = None) -> Iterator[WorkSummary]:
-    """Yields the jobs that are the stack's concern, and after them its stranded schedules.
+    """Yields the stack's jobs and other tools' jobs on its pools, and after them the stranded schedules.
+
+    Stranded work that batchyard did not make is listed too, since its lost pool may have been one of the stack's.
 
     :param state: This is one of Batch's states of a job, or `stranded`.
     """
@@ -80,11 +82,13 @@ def summarise_job(workspace: Workspace, job: Attempts) -> WorkSummary:
 
     A job that has been retried is in the state of its latest attempt, and its successes are those of all.
     """
+    # A job that has been deleted since it was listed is shown with no tasks.
     counts = TaskCounts()
     with ignoring("JobNotFound", "JobBeingDeleted"):
         counts = whole_counts(workspace.batch, job)
     pool_id = pool_of(job.latest)
     view = job_view(job.latest, workspace.pool_name(pool_id), counts, stranded=None)
+    # The view is of the latest attempt, but a user knows the job by the first one's id and creation time.
     view["id"] = job.name
     view["created"] = job.jobs[0].get("creationTime")
     view["attempts"] = job.ids

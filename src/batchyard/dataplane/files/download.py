@@ -1,4 +1,7 @@
-"""Copies remote files into a local folder. Each appears whole or not at all, and none lands outside the folder."""
+"""Copies remote files into a local folder. Each appears whole or not at all, and none lands outside the folder.
+
+A file is first written to a temporary "draft", which gets the file's name once it is complete.
+"""
 
 import os
 import tempfile
@@ -15,7 +18,7 @@ from batchyard.dataplane.transport.concurrency import concurrently
 from batchyard.dataplane.transport.service import ServiceError, is_transient
 from batchyard.errors import BatchyardError
 
-_AT_ONCE = 8
+_FILES_AT_ONCE = 8
 _MOST_SERVER_ERRORS_IN_A_ROW = 8
 """A server error is retried for minutes. If this many files get one, and none arrives in between, Batch is down."""
 
@@ -27,7 +30,9 @@ class Download:
     batch: Batch
     folder: Path
     existing: Literal["refuse", "overwrite", "skip"] = "refuse"
+    """This says what to do about a file that is in the folder already."""
     on_bytes: Callable[[int], None] = lambda _: None
+    """It is told the size of each chunk that arrives, and is called from several threads."""
     saved: list[str] = field(default_factory=list, init=False)
     skipped: list[str] = field(default_factory=list, init=False)
     problems: list[str] = field(default_factory=list, init=False)
@@ -53,11 +58,11 @@ class Download:
             self._save(name, file, draft=Path(drafts.name, uuid.uuid4().hex))
 
         with drafts:
-            concurrently(save, files, workers=lambda: _AT_ONCE)
+            concurrently(save, files, workers=lambda: _FILES_AT_ONCE)
 
     def _save(self, name: str, file: RemoteFile, draft: Path) -> None:
         try:
-            target = self._place(name)
+            target = self._target_of(name)
             if self.existing != "overwrite" and os.path.lexists(target):
                 raise FileExistsError
             self._fetch(file, draft)
@@ -65,9 +70,11 @@ class Download:
             try:
                 target.parent.mkdir(parents=True, exist_ok=True)
             except FileExistsError:
+                # The handler below would take this error to mean that the target itself exists.
                 raise ValueError("a file is in the place of its folder") from None
             if self.existing != "overwrite":
                 _claim(draft, target)
+            # If `_claim` has linked the two, the target keeps its content, and `finally` removes what is left.
             draft.replace(target)
             self.saved.append(name)
         except FileExistsError:
@@ -89,7 +96,8 @@ class Download:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _place(self, name: str) -> Path:
+    def _target_of(self, name: str) -> Path:
+        """Returns the path at which to save a file. Raises ValueError if its name is not safe to use."""
         steps = name.split("/")
         root = self.folder.resolve()
         if any(step in ("", ".", "..") for step in steps):
@@ -103,6 +111,7 @@ class Download:
         return parent / steps[-1]
 
     def _fetch(self, file: RemoteFile, draft: Path) -> None:
+        # A file whose node is gone is read from the copy that its task uploaded.
         chunks = file.stored_chunks() if file.stored_chunks else self.batch.chunks(file.resource, 0, file.size or 0)
         with draft.open("wb") as output:
             for chunk in chunks:

@@ -2,6 +2,7 @@
 
 Batch runs nothing in a job that has ended. So a retry of one is a further job, which holds every task that has not
 succeeded yet. The first job and its retries are "attempts". Only the latest can be open, and only its failures count.
+In the names here, "whole" means all the attempts, taken as one job.
 """
 
 import dataclasses
@@ -24,9 +25,10 @@ SOURCE_KEY = "batchyard.retryFrom"
 """A retry's metadata says here where its tasks come from: `FROM_BATCH`, or a hash of the file that was submitted."""
 FROM_BATCH = "batch"
 FIELDS = "id,state,priority,creationTime,poolInfo,executionInfo,metadata,onAllTasksComplete"
+"""The jobs in an `Attempts` are read with these fields. Some are only for the callers, which show or retry a job."""
 
 _LONGEST_STEM = 52
-"""A job's id has at most 64 characters, and a retry's id needs some for its number."""
+"""A job's id has at most 64 characters, and a retry's id needs 12 of them for `-retry-` and its number."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ def read_attempts(batch: Batch, job_id: str) -> Attempts | None:
         if first and _retry_mark(first) == mark:
             job = first
     if job["state"].lower() not in (*ENDED, "deleting"):
+        # Only a job that has ended can have retries, so the search for them is spared.
         return Attempts([job])
     retries = [retry for retry in _jobs_named_as_retries(batch, job["id"]) if _is_retry_of(retry, job)]
     return _with_retries(job, retries)
@@ -142,6 +145,8 @@ def next_retry_id(batch: Batch, attempts: Attempts) -> str:
     known = set(attempts.ids)
     taken = set()
     for job in _jobs_named_as_retries(batch, attempts.name):
+        # A live retry that `attempts` lacks has just been made by another caller. Its id is not counted as taken,
+        # so that this caller chooses it too.
         if job["id"] in known or not _is_retry_of(job, attempts.jobs[0]) or job["state"].lower() == "deleting":
             taken.add(job["id"].lower())
     ids = (f"{_retry_prefix(attempts.name)}{number}" for number in itertools.count(1))
@@ -157,6 +162,7 @@ def list_whole(
     exit_code: int | None = None,
 ) -> Iterator[tuple[str, Body]]:
     """Yields each task of all attempts once, as it was last run, with the id of the attempt that holds it."""
+    # An earlier attempt gives only its successes, since its other tasks are in a later attempt too.
     if state in (None, "completed", "succeeded"):
         for job_id in attempts.earlier_ids:
             for task in list_tasks(batch, job_id, fields, "succeeded", prefix, exit_code):
@@ -188,6 +194,7 @@ def whole_counts(batch: Batch, attempts: Attempts) -> TaskCounts:
 
 
 def _with_retries(first: Body, retries: Iterable[Body]) -> Attempts:
+    """Puts a job's retries after it, oldest first, and leaves out those that are being deleted."""
     kept = [retry for retry in retries if retry["state"].lower() != "deleting"]
     return Attempts([first, *sorted(kept, key=lambda retry: retry["creationTime"])])
 

@@ -15,6 +15,7 @@ from batchyard.plan.inventory import Item
 from batchyard.plan.wire import Body
 
 JOB_FIELDS = "id,jobPreparationTask,jobReleaseTask"
+"""A job that is passed to `StorageUsers.first_need` must have been read with these fields."""
 _TASK_FIELDS = "id,resourceFiles,outputFiles,multiInstanceSettings"
 
 
@@ -48,6 +49,7 @@ def needs(transfer: Transfer, supply: Item) -> bool:
         return transfer.url.lower() == supply.name.lower()
     if transfer.identity != supply.identity.lower() or (transfer.writes and not supply.writes):
         return False
+    # A role's name is the URL of what it is on. The slashes keep the container `data` from covering `data2`.
     return f"{transfer.url}/".startswith(f"{supply.name}/")
 
 
@@ -60,10 +62,15 @@ class StorageUsers:
 
     batch: Batch
     _cleared: set[tuple[str, tuple[Item, ...]]] = field(default_factory=set)
+    """Each is a job's id, with supplies that none of its tasks was found to need for a download or upload."""
     _running_at_first: dict[str, set[str]] = field(default_factory=dict)
+    """These are the ids of the tasks that were running at the first look, by their job's id."""
 
     def first_need(self, job: Body, supplies: Sequence[Item], other_roles: Sequence[Item]) -> str | None:
-        """Says which of the job's tasks needs a supply for what no other role allows. `job` has `JOB_FIELDS`."""
+        """Describes one of the job's tasks that needs a supply. Returns None if there is none, or the job is gone.
+
+        :param other_roles: These roles stay. A download or upload that one of them allows needs no supply.
+        """
         with ignoring("JobNotFound", "JobBeingDeleted"):
             return self._named_need(job, supplies, other_roles) or self._possible_need(job["id"], supplies)
         return None
@@ -85,17 +92,18 @@ class StorageUsers:
     def _possible_need(self, job_id: str, supplies: Sequence[Item]) -> str | None:
         """Describes a running task whose own code may be using a `jobAccess` role among the supplies, if any.
 
-        Such code signs in as the pool, unseen by Batch. So the tasks that were running at the first look may finish.
+        Such code signs in as the pool, unseen by Batch. So each task that was running at the first look is taken to
+        need the role until it has finished. Tasks that start later are not waited for.
         """
-        shared = [supply for supply in supplies if supply.is_job_access]
-        if not shared:
+        job_access_roles = [supply for supply in supplies if supply.is_job_access]
+        if not job_access_roles:
             return None
         started = self.batch.list(path("jobs", job_id, "tasks"), select="id", where=any_of("state", "running"))
         running = {task["id"] for task in started}
         still_running = self._running_at_first.setdefault(job_id, running) & running
         if not still_running:
             return None
-        return f"the task {min(still_running)} of {job_id} started with {_describe(shared[0])}"
+        return f"the task {min(still_running)} of {job_id} started with {_describe(job_access_roles[0])}"
 
 
 def _describe(supply: Item) -> str:

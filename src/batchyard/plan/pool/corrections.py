@@ -9,7 +9,10 @@ from batchyard.spec import PoolSpec
 
 
 def corrections(pool: PoolSpec, stack_context: StackContext) -> list[str]:
-    """Returns a phrase for each correction that changes this pool. An override of the corrected input undoes one."""
+    """Returns a phrase for each correction that changes this pool.
+
+    A correction changes nothing if the pool's `overrides` replace the input that it corrects.
+    """
     reasons = []
     blob_mounts = [mount for mount in pool.mounts.values() if mount.container]
     if "mountConfiguration" not in pool.overrides:
@@ -29,6 +32,7 @@ def corrections(pool: PoolSpec, stack_context: StackContext) -> list[str]:
 
 
 def _has_corrected_agent(pool: PoolSpec) -> bool:
+    """Tells whether batchyard chooses the Arm node agent of Ubuntu 24.04, where release 1 chose the one for x64."""
     image = pool.chosen_image
     if image.node_agent or _overrides_node_agent(pool):
         return False
@@ -38,7 +42,7 @@ def _has_corrected_agent(pool: PoolSpec) -> bool:
 def _overrides_node_agent(pool: PoolSpec) -> bool:
     """Tells whether a pool's `overrides` set its node agent.
 
-    In a merge patch, anything but a map replaces the whole section, with every key in it.
+    Overrides are a merge patch, in which anything but a map replaces the whole section, and so the agent too.
     """
     patch = pool.overrides.get("deploymentConfiguration", {})
     if isinstance(patch, dict):
@@ -47,6 +51,7 @@ def _overrides_node_agent(pool: PoolSpec) -> bool:
 
 
 def _overrides_start_command(pool: PoolSpec) -> bool:
+    """Tells whether a pool's `overrides` set its start task's command, or replace the whole start task."""
     patch = pool.overrides.get("startTask", {})
     return not isinstance(patch, dict) or "commandLine" in patch
 

@@ -4,6 +4,7 @@ from batchyard.sandbox.arm.errors import ArmError
 from batchyard.sandbox.world import Json, World, is_within
 
 LOCK = "authorization:ManagementLockByScope"
+"""This is the type of azure-native's lock resource."""
 
 
 def locks_around(world: World, resource_id: str) -> list[Json]:
@@ -26,5 +27,6 @@ def require_unlocked(world: World, resource_id: str) -> None:
 
 
 def check_lock(world: World, resource_id: str, inputs: Json) -> None:
+    """Refuses to make a kind of lock that is not modelled. It takes the arguments of every rule in `rules.py`."""
     if inputs["level"] != "CanNotDelete":
         raise ArmError("NotModelled", "The sandbox models only CanNotDelete locks.")

@@ -21,7 +21,7 @@ T = TypeVar("T")
 _MAX_PAGE_SIZE = 5000
 _ECHOED_PARAMETERS = {"prefix": "Prefix", "marker": "Marker", "maxresults": "MaxResults", "delimiter": "Delimiter"}
 _NEVER_PRESENT = ("snapshots", "versions", "copy", "deleted", "tags", "immutabilitypolicy", "legalhold", "system")
-"""What a listing may ask to include, and never gets, since the sandbox refuses to make any."""
+"""A listing may ask to include these. That adds nothing to it, since the sandbox refuses to make any of them."""
 _NOT_LEASED = {"LeaseStatus": "unlocked", "LeaseState": "available"}
 
 
@@ -97,6 +97,7 @@ def _page_of(call: Call, entries: Iterable[tuple[str, T]]) -> tuple[list[tuple[s
 
 
 def _first_name(call: Call) -> str:
+    """Returns the name at which the page starts, from the marker that `_page_of` made. It is empty without one."""
     marker = call.query.get("marker", "")
     name = os.fsdecode(from_base64(marker))
     if marker and not name:
@@ -115,6 +116,7 @@ def _page_size(call: Call) -> int:
 
 
 def _includes_metadata(call: Call) -> bool:
+    """Tells whether the listing is to include metadata. It raises if `include` asks for something not modelled."""
     included = call.query.get("include", "").lower().split(",")
     for item in included:
         if item not in ("", "metadata", *_NEVER_PRESENT):
@@ -133,6 +135,7 @@ def _results(call: Call) -> Element:
 
 
 def _add_name(entry: Element, name: str) -> None:
+    """Adds a blob's or group's name. One that XML cannot carry is percent-encoded, and marked for clients to decode."""
     if NOT_FOR_XML.search(name):
         SubElement(entry, "Name", Encoded="true").text = quote(os.fsencode(name))
     else:
@@ -143,6 +146,7 @@ def _fields_of(blob: Properties) -> dict[str, object]:
     return {
         "Creation-Time": http_date(blob.created),
         "Last-Modified": http_date(blob.modified),
+        # Azure's listings put quotes around a container's ETag, but not around a blob's.
         "Etag": blob.etag,
         "Content-Length": blob.size,
         **blob.settings,

@@ -20,7 +20,9 @@ _CHALLENGE = (
     f"Bearer authorization_uri=https://login.microsoftonline.com/{TENANT_ID}/oauth2/authorize "
     "resource_id=https://storage.azure.com"
 )
+"""A reply of 401 has this, to tell the client where to get a token and for which resource."""
 _NOT_MODIFIED = 304
+"""The sandbox raises this status like an error, but HTTP allows its reply no body."""
 
 
 def add_fields(parent: Element, fields: Mapping[str, object]) -> Element:

@@ -1,4 +1,7 @@
-"""Remembers what something was called when it was made."""
+"""Remembers the name that something had at its first deploy, whatever the config says later.
+
+It keeps the stem of a Slurm pool's node names through a rename, and the id of whoever first deployed to an account.
+"""
 
 from typing import TypedDict
 

@@ -49,7 +49,7 @@ class Workspace:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """These are the values of `batchyard:secrets`, by name."""
     owners_in_state: frozenset[str] = frozenset()
-    """These are those of `owners` that the stack's state names."""
+    """The stack's state gives these owner names. `owners` adds those that its pools carry in Batch."""
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """This is the stack's config as Pulumi gives it, with its secrets decrypted. It has not been checked."""
     state: State | None = field(default=None, repr=False)
@@ -59,6 +59,7 @@ class Workspace:
     def from_account(cls, account_url: str, progress: Progress, option_names: OptionNames | None = None) -> Self:
         """Opens an account by its URL alone. An error that advises an option calls it by its name in `option_names`."""
         url = _normalised_url(account_url)
+        # There is no stack, and so no config that could say how to sign in.
         sign_in = sign_in_for({})
         return cls(Batch(url, connect(url, sign_in), NO_WAIT_FOR_ROLES, progress, option_names), sign_in)
 
@@ -75,7 +76,7 @@ class Workspace:
 
         The stack is refused if `expected_url` is given, and is not the URL of its account.
         """
-        # Each of the two starts the Pulumi CLI, which is slow, so they run side by side.
+        # Reading the config and reading the state each start the Pulumi CLI, which is slow, so they run side by side.
         with ThreadPoolExecutor() as executor:
             pending_config = executor.submit(stack.read_config)
             state = stack.read_state()
@@ -116,17 +117,17 @@ class Workspace:
 
     def serving_pool_id(self, pool_id: str) -> str:
         """Returns the id of the pool that does this one's work today. After a roll, that is the new pool."""
-        existing_id = self.existing_pool_id(pool_id)
-        if existing_id is None:
+        live_id = self.existing_pool_id(pool_id)
+        if live_id is None:
             # A pool's id is its name and a hash.
             name = pool_id.rpartition("-")[0]
             if name in self._declared_pools or self.pools_named(name):
                 return self.pool_id(name)
             raise BatchyardError(f"The job's pool {pool_id} no longer exists. Submit its file to another pool.")
-        name = self._pool_metadata[existing_id].get(POOL_KEY, "")
-        if name in self._declared_pools and self.owns_pool(existing_id):
+        name = self._pool_metadata[live_id].get(POOL_KEY, "")
+        if name in self._declared_pools and self.owns_pool(live_id):
             return self.pool_id(name)
-        return existing_id
+        return live_id
 
     def pool_id(self, name: str) -> str:
         """Returns the id of the pool that has this name in the config, or that has this id in any letter case."""
@@ -137,6 +138,7 @@ class Workspace:
                 raise BatchyardError(f"The pool {name} ({pool_id}) no longer exists. {fix}")
             return pool_id
         matches = [pool_id for pool_id in self._pool_metadata if pool_id.lower() == name.lower()]
+        # With outputs, a name must be one of theirs, since another stack's pool may carry the same one.
         if not matches and self.outputs is None:
             matches = self.pools_named(name)
         if len(matches) > 1:
@@ -165,7 +167,10 @@ class Workspace:
         return [pool_id for pool_id, metadata in self._pool_metadata.items() if metadata.get(POOL_KEY) == name]
 
     def existing_pool_id(self, pool_id: str) -> str | None:
-        """Returns the id as the pool spells it, or None if there is no such pool. Batch ignores the case of an id."""
+        """Returns the id as the pool spells it, or None if there is no such pool. Batch ignores the case of an id.
+
+        This finds any pool of the account. Unlike `is_existing_pool`, it is not about the config's key `existing`.
+        """
         return self._pool_ids_by_lower_case.get(pool_id.lower())
 
     def owns_pool(self, pool_id: str) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from batchyard.cost.prices import PriceList
 
 _DISK_SERIES = {"hdd": "S", "ssd": "E", "premium": "P"}
+"""A disk's meter is named by this letter for its type, and by the number of its tier, as in P10."""
 _DISK_TIERS = {
     4: 1,
     8: 2,
@@ -24,6 +25,7 @@ _DISK_TIERS = {
 }
 """This maps the GiB that a tier holds to the tier's number. A disk is billed as the smallest tier that holds it."""
 _SMALLEST_HDD_GIB = 32
+"""The S series lacks the smaller tiers."""
 
 
 class NodeHourly(NamedTuple):
@@ -38,6 +40,7 @@ class Item:
     """Something that is billed by time, with the least and the most that it costs a month. None means unknown."""
 
     path: str
+    """This is the item's place in the config, such as `pools.cpu`."""
     what: str
     least: float | None
     most: float | None
@@ -58,7 +61,7 @@ class UsageItem(NamedTuple):
     price: float | None
     unit: str
     is_lowest_tier: bool = False
-    """If so, this is the price for the largest volumes, and a smaller one costs more."""
+    """If so, `price` is the cheapest of several rates that depend on volume, and the real one may be higher."""
 
 
 def times(quantity: float | None, price: float | None) -> float | None:

@@ -1,4 +1,7 @@
-"""What a pool costs: its VMs, their disks, and its public addresses."""
+"""What a pool costs: its VMs, their disks, and its public addresses.
+
+A parameter `pool: PoolSpec | None` takes `BilledPool.sized`. It is None if overrides leave the number of nodes unclear.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,8 +17,8 @@ from batchyard.spec import AutoscaleSpec, PoolSpec
 
 _MINUTES_A_DAY = 24 * 60
 _WEEK = timedelta(weeks=1)
-_NODES_A_LOAD_BALANCER = 100
-"""Batch makes a load balancer and a public address for each so many nodes."""
+_NODES_PER_LOAD_BALANCER = 100
+"""Batch makes a load balancer and a public address for every group of this many nodes."""
 
 
 class Average(NamedTuple):
@@ -79,18 +82,18 @@ def pool_items(name: str, pool: PoolSpec, prices: PriceList) -> Iterator[Item]:
     billed = billed_pool(pool)
     fewest, most = _averages(billed.sized)
     hourly = _node_hourly(billed, prices)
-    size_fix = _size_fix(billed.sized)
+    count_fix = _node_count_fix(billed.sized)
     # The pool may spend the month on any of its sizes.
     on_sizes = [node_hourly(each, prices) for each in on_each_size(pool)]
     floor = _extreme(min, [_monthly(each, fewest) for each in on_sizes])
     ceiling = _extreme(max, [_monthly(each, most) for each in on_sizes])
-    yield Item(path, _nodes_text(billed, pool.fallback_sizes), floor, ceiling, hourly, size_fix)
+    yield Item(path, _nodes_text(billed, pool.fallback_sizes), floor, ceiling, hourly, count_fix)
 
     for disk in billed.disks:
         monthly = _disk_monthly(disk, prices)
         least = _on_each_node(fewest, monthly.least)
         greatest = _on_each_node(most, monthly.most)
-        yield Item(f"{path}.{disk.key}", _disk_text(disk), least, greatest, fix=_disk_fix(disk) or size_fix)
+        yield Item(f"{path}.{disk.key}", _disk_text(disk), least, greatest, fix=_disk_fix(disk) or count_fix)
 
     if billed.has_load_balancers:
         yield _public_item(path, "load balancer", billed.sized, prices.meter(LOAD_BALANCER))
@@ -104,7 +107,8 @@ def _extreme(choose: Callable[[list[float]], float], amounts: list[float | None]
     return choose(known) if len(known) == len(amounts) else None
 
 
-def _size_fix(pool: PoolSpec | None) -> str | None:
+def _node_count_fix(pool: PoolSpec | None) -> str | None:
+    """Says how to make the pool's largest number of nodes known, or returns None if it is known."""
     if pool is None:
         return "Size each pool with `nodes` or `autoscale` in place of `overrides.scaleSettings`."
     if pool.max_nodes is None:
@@ -115,10 +119,12 @@ def _size_fix(pool: PoolSpec | None) -> str | None:
 def _disk_monthly(disk: Disk, prices: PriceList) -> Span:
     if disk.gib is None or not disk.types:
         return Span(None, None)
+    # The types that the disk may have go from the cheapest to the dearest.
     return Span(disk_price(prices, disk.types[0], disk.gib), disk_price(prices, disk.types[-1], disk.gib))
 
 
 def _on_each_node(nodes: Average | None, price: float | None) -> float | None:
+    """Multiplies a price by the nodes. Without nodes the cost is 0, even if the price is not known."""
     if nodes is None:
         return None
     return times(nodes.total, price) if nodes.total else 0
@@ -146,14 +152,15 @@ def _public_item(path: str, what: str, pool: PoolSpec | None, price: float | Non
     """
     path = f"{path}.publicIps"
     if pool is None:
-        return Item(path, what, None, None, fix=_size_fix(pool))
+        return Item(path, what, None, None, fix=_node_count_fix(pool))
+    # For an autoscaled pool, `least_nodes` would count `initialNodes`, which the pool need not keep.
     fewest_nodes = pool.autoscale.min_nodes if pool.autoscale else sum(least_nodes(pool))
-    least = times(math.ceil(fewest_nodes / _NODES_A_LOAD_BALANCER) * HOURS_A_MONTH, price)
+    least = times(math.ceil(fewest_nodes / _NODES_PER_LOAD_BALANCER) * HOURS_A_MONTH, price)
     if pool.max_nodes is None:
-        return Item(path, f"{what} for each {_NODES_A_LOAD_BALANCER} nodes", least, None, fix=_size_fix(pool))
-    count = max(1, math.ceil(pool.max_nodes / _NODES_A_LOAD_BALANCER))
+        return Item(path, f"{what} for each {_NODES_PER_LOAD_BALANCER} nodes", least, None, fix=_node_count_fix(pool))
+    count = max(1, math.ceil(pool.max_nodes / _NODES_PER_LOAD_BALANCER))
     if count > 1:
-        what += f" for each {_NODES_A_LOAD_BALANCER} nodes"
+        what += f" for each {_NODES_PER_LOAD_BALANCER} nodes"
     return Item(path, what, least, times(count * HOURS_A_MONTH, price))
 
 
@@ -175,15 +182,15 @@ def _averages(pool: PoolSpec | None) -> tuple[Average | None, Average | None]:
         return Average(0, 0), None
     smallest = Average(*split_nodes(autoscale.min_nodes, autoscale.spot_percent))
     largest = Average(*split_nodes(autoscale.max_nodes, autoscale.spot_percent))
-    dearest_largest = _with_fallback(largest, autoscale)
+    dearest_largest = _with_dedicated_fallback(largest, autoscale)
     if autoscale.policy != "workingHours":
         return smallest, dearest_largest
     least_share, most_share = _shares_at_full_size(autoscale)
     cheapest = _mixed(largest, smallest, least_share)
-    return cheapest, _mixed(dearest_largest, _with_fallback(smallest, autoscale), most_share)
+    return cheapest, _mixed(dearest_largest, _with_dedicated_fallback(smallest, autoscale), most_share)
 
 
-def _with_fallback(nodes: Average, autoscale: AutoscaleSpec) -> Average:
+def _with_dedicated_fallback(nodes: Average, autoscale: AutoscaleSpec) -> Average:
     """Returns the nodes at their dearest, when all of `dedicatedFallback` stands in for evicted Spot nodes."""
     replaced = min(autoscale.dedicated_fallback, nodes.spot)
     return Average(nodes.dedicated + replaced, nodes.spot - replaced)
@@ -201,8 +208,8 @@ def _shares_at_full_size(autoscale: AutoscaleSpec) -> tuple[float, float]:
     if shifts * shift == _WEEK:
         return 1, 1
     runs = shift / autoscale.interval
-    share_a_run = shifts * autoscale.interval / _WEEK
-    return math.floor(runs) * share_a_run, min(1, math.ceil(runs) * share_a_run)
+    share_per_run = shifts * autoscale.interval / _WEEK
+    return math.floor(runs) * share_per_run, min(1, math.ceil(runs) * share_per_run)
 
 
 def _mixed(in_shift: Average, outside: Average, share: float) -> Average:

@@ -1,4 +1,4 @@
-"""This assigns in the sandbox the roles that `batchyard roles --json` lists."""
+"""Takes the roles that `batchyard roles --json` lists, and assigns them in the sandbox."""
 
 from collections.abc import Iterator
 
@@ -41,6 +41,7 @@ def _scope_of(role: _ListedRole) -> str:
     The URL does not say which resource group the vault is in, and in the sandbox any will do.
     """
     key = vault_key(role.scope)
+    # A key has a `scope` only if it was given by its resource id, which needs no change.
     if key is None or key.scope:
         return role.scope
     vaults = f"/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/outside/providers/Microsoft.KeyVault/vaults"

@@ -22,13 +22,14 @@ from batchyard.spec.task import CommandSpec
 _LINUX_ARGUMENT_BYTES = 131_071
 """Linux takes at most this many bytes in one argument or environment variable."""
 _CMD_CHARACTERS = 8191
+# This matches the label of a row of totals, in English or German.
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 # This matches errors such as #N/A and #DIV/0!, their translations, LibreOffice's Err:502, and a narrow column's ####.
 _SPREADSHEET_ERROR = re.compile(r"#[^\s#]{2,20}[!?]|#N/[ABD]|#NV|#N\.D\.|#GETTING_DATA|Err:\d{3}|#{3,}")
 
 
 def _commands_in(task: CommandSpec) -> Iterator[tuple[str, str | tuple[str, ...]]]:
-    """Yields each part of a task that becomes a command line, after its key. A tuple is a list of arguments."""
+    """Yields each part of a task that becomes a command line, as (key, command). A tuple is a list of arguments."""
     yield "command", task.command
     if not isinstance(task, TaskSpec) or not task.mpi:
         return
@@ -46,7 +47,7 @@ def _words(command: str | tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _templates(job: WorkSpec, task: CommandSpec) -> Iterator[tuple[str, str | None]]:
-    """Yields each text of a task in which `{{name}}` may stand, after its key. A key that is not set gives None."""
+    """Yields each text of a task in which `{{name}}` may stand, as (key, text). A key that is not set gives None."""
     for key, command in _commands_in(task):
         for word in _words(command):
             yield key, word
@@ -151,12 +152,14 @@ def _values_of(task: TaskSpec, name: str) -> Iterable[str]:
     """Returns the values that `{{name}}` takes. A name that is unknown or ambiguous has none, and a rule of its own."""
     if task.sweep is None or len(task.sweep.parameters_called(name)) != 1:
         return ()
+    # A range in chunks also has the names NAME.from and NAME.to.
     parameter = task.sweep.parameters.get(name.partition(".")[0])
     if isinstance(parameter, tuple):
         return parameter
-    values = (row[name] for _, row in members("", task))
+    # The key only goes into the tasks' ids, which are not used here.
+    values = (row[name] for _, row in members(key="", task=task))
     if isinstance(parameter, RangeSpec):
-        # A range's values are all alike, so its first stands for them.
+        # A range's values are all numbers, so the first is as safe in a command as any other.
         return itertools.islice(values, 1)
     return values
 
@@ -202,6 +205,7 @@ def _names_parsed_again(command: str | tuple[str, ...], *, windows: bool) -> dic
     if not isinstance(command, str):
         commands = [command_of(texts)]
     elif windows:
+        # `scan` reads only POSIX shell, so here each line is taken for one command.
         commands = []
         holes_before = 0
         for line in texts[0].splitlines():
@@ -250,7 +254,8 @@ def _too_long(spec: StackSpec) -> Iterator[Problem]:
                     message = f"This has {size:,} bytes, and Linux takes {_LINUX_ARGUMENT_BYTES:,} in one piece."
                     yield Problem(f"{path}.{key}", None, message, fix)
         elif isinstance(task.command, str):
-            line, _ = cmd_script(Template(literals=(_literal(task.command),), names=()), {})
+            without_parameters = Template(literals=(_literal(task.command),), names=())
+            line, _ = cmd_script(without_parameters, values={})
             if len(line) > _CMD_CHARACTERS:
                 message = f"This makes a line of {len(line):,} characters, and cmd takes {_CMD_CHARACTERS:,}."
                 yield Problem(f"{path}.command", None, message, fix)

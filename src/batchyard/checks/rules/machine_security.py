@@ -20,6 +20,7 @@ _CONFIDENTIAL_UBUNTU = "{publisher: canonical, offer: ubuntu-24_04-lts, sku: cvm
 
 
 def _unsupported_boot(rendered: Rendered) -> Iterator[Problem]:
+    """Finds secure boot or a TPM without a security type, and a security type on a size or image of generation 1."""
     pool = rendered.pool
     if not rendered.word(_TYPE):
         for setting in (_SECURE_BOOT, _TPM):
@@ -48,6 +49,7 @@ def _unsupported_confidential_vm(rendered: Rendered) -> Iterator[Problem]:
         message = f"{pool.vm_size} cannot run a confidential VM."
         yield rendered.problem(_TYPE, message, "Choose a size such as Standard_DC4ads_v5, or use trustedLaunch.")
     image = pool.chosen_image
+    # Only an image of the catalogue can be judged. For Linux, the SKU of a confidential one ends in `cvm`.
     if image.known and not pool.is_windows and not (image.sku or "").endswith("cvm"):
         fix = f"Use `image: {_CONFIDENTIAL_UBUNTU}`."
         message = "This image is not made for confidential VMs."

@@ -31,12 +31,16 @@ def _pool_shape(_spec: StackSpec, nextflow: NextflowSpec, pool: PoolSpec) -> Ite
         yield Problem(f"{path}.vmSize", pool.vm_size, message, "Choose a smaller size.")
     elif pool.slots not in _core_counts(pool.size):
         listed = catalogue.nextflow_sizes().get(pool.vm_size.lower())
+        # `taskSlots: cores` gives the size's real number of cores, so it suits only if Nextflow's list agrees.
         wanted = listed.cores if listed and listed.cores != pool.size.cores else "cores"
         yield Problem(f"{path}.taskSlots", pool.slots, "Nextflow takes one slot for each CPU.", f"Set it to {wanted}.")
 
 
 def _core_counts(size: catalogue.VmSize) -> set[int]:
-    """Returns each number of cores that a release of Nextflow may give the size. A constrained size has several."""
+    """Returns each number of cores that a release of Nextflow may give the size.
+
+    A constrained size, which has some of its cores switched off, has several.
+    """
     counts = {size.cores, size.nominal_cores}
     listed = catalogue.nextflow_sizes().get(size.name.lower())
     if listed:
@@ -53,6 +57,7 @@ def _listed_size(location: str | None, _spec: StackSpec, nextflow: NextflowSpec,
         message = f"Nextflow knows neither the VM sizes of {location} nor the address of its storage."
         yield Problem("nextflow", None, message, "Use a region of Azure's public cloud.")
         return
+    # `_pool_shape` reports a size with too many cores.
     if pool.size is None or pool.size.cores > MAX_TASK_SLOTS:
         return
     path = f"pools.{nextflow.pool}"
@@ -69,6 +74,7 @@ def _listed_size(location: str | None, _spec: StackSpec, nextflow: NextflowSpec,
             "which makes Nextflow use that region's list, and ignore this."
         )
         yield Problem(f"{path}.vmSize", pool.vm_size, message, fix)
+    # `_pool_shape` reports a number of slots that is none of the core counts.
     if pool.slots != listed.cores and pool.slots in _core_counts(pool.size):
         message = f"Nextflow's list gives {pool.vm_size} {listed.cores} cores, and it refuses other numbers of slots."
         fix = f"Choose a size with no cores switched off, or set it to {listed.cores}."
@@ -90,12 +96,13 @@ def _no_submitter(spec: StackSpec, _nextflow: NextflowSpec, _pool: PoolSpec) -> 
 def _sign_in(spec: StackSpec, nextflow: NextflowSpec, _pool: PoolSpec) -> Iterator[Problem]:
     path = "nextflow.managedIdentity"
     identity = nextflow.managed_identity
-    pools = sorted(spec.account.submitting_pools.values())
+    submitting_pools = sorted(spec.account.submitting_pools.values())
     principal_ids = [submitter.principal_id for submitter in spec.account.outside_submitters.values()]
-    if identity in (None, SYSTEM_IDENTITY) and pools and not principal_ids:
+    if identity in (None, SYSTEM_IDENTITY) and submitting_pools and not principal_ids:
         message = "Every submitter is a pool's managed identity, which Nextflow uses only if its config names it."
-        yield Problem(path, identity, message, f"Write `managedIdentity: {{pool: {pools[0]}}}`.", "warning")
-    elif nextflow.head_pool and nextflow.head_pool not in pools:
+        fix = f"Write `managedIdentity: {{pool: {submitting_pools[0]}}}`."
+        yield Problem(path, identity, message, fix, "warning")
+    elif nextflow.head_pool and nextflow.head_pool not in submitting_pools:
         fix = f"Add `head: {{pool: {nextflow.head_pool}}}` to account.submitters."
         yield Problem(f"{path}.pool", nextflow.head_pool, "This pool's identity may not submit jobs.", fix)
     elif identity in principal_ids:
@@ -134,6 +141,7 @@ def _second_containers(_spec: StackSpec, nextflow: NextflowSpec, pool: PoolSpec)
 
 
 def _missing_azcopy(spec: StackSpec, nextflow: NextflowSpec, pool: PoolSpec) -> Iterator[Problem]:
+    # Fusion mounts the storage as a file system, so its tasks need no azcopy.
     if nextflow.fusion:
         return
     install = "Have the pool's start task put azcopy in $AZ_BATCH_NODE_SHARED_DIR/bin"

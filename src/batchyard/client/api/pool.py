@@ -14,10 +14,11 @@ from batchyard.dataplane.view_types import NodeView, PoolView
 from batchyard.errors import BatchyardError
 
 _MOST_NODES = 100_000
+"""`batchyard pool resize` has the same bound."""
 
 
 class Pool:
-    """The pool that has a name in the config. After a roll, the object stands for the new one."""
+    """A pool, known by its name in the config. After a roll, the same object stands for the new pool."""
 
     def __init__(self, current_workspace: Callable[[], Workspace], name: str) -> None:
         """Get a pool from `Client.pool` or `Client.pools`."""

@@ -16,6 +16,7 @@ from batchyard.dataplane.views import TASK_FIELDS, pool_of, task_view
 from batchyard.plan.wire import Body
 
 _FIELDS_FOR_ENDING = f"{OWED_FIELDS},multiInstanceSettings"
+"""These are the fields of a task that `Deletion` and `end_task` read."""
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,11 @@ class TaskEnding:
         # Queued tasks must end first, or they would start on the nodes that come free. Their state is `active`, which
         # sorts before every other.
         self._tasks = sorted(chosen, key=lambda task: task.body["state"].lower())
-        # A deploy knows only the first attempt.
-        self._name = job.name
-        noted = [task.body for task in self._tasks if delete and task.attempt_id == job.name]
-        self._deletion = Deletion(self._batch, job.name, noted)
+        # A deploy knows only the first attempt, whose id is the job's name, so only that one's tasks are noted.
+        self._first_attempt_id = job.name
+        noted = [task.body for task in self._tasks if delete and task.attempt_id == self._first_attempt_id]
+        # When the tasks are only terminated, this gets none of them, and so does nothing.
+        self._deletion = Deletion(self._batch, self._first_attempt_id, noted)
 
     @property
     def task_ids(self) -> list[str]:
@@ -106,14 +108,14 @@ class TaskEnding:
 
         Returns how many of the tasks the next deploy adds again. `on_ended` is called once for each task.
         """
-        ended = []
+        ended_in_first_attempt = []
 
         def end(task: FoundTask) -> None:
             last_seen = end_task(self._batch, task.attempt_id, task.body, delete=self._delete)
-            if task.attempt_id == self._name:
-                ended.append(last_seen)
+            if task.attempt_id == self._first_attempt_id:
+                ended_in_first_attempt.append(last_seen)
             on_ended()
 
         self._deletion.begin()
         concurrently(end, self._tasks)
-        return self._deletion.finish(ended)
+        return self._deletion.finish(ended_in_first_attempt)

@@ -39,8 +39,11 @@ def wait_for_jobs(
 ) -> None:
     """Waits for one job after another against a single deadline, and fails if a task has failed or cannot run.
 
+    An error in one job does not end the waits for the others. All the errors are raised together at the end.
+
     :param secrets: These are masked in the output of failed tasks, as the stack's own secrets are.
-    :param on_outcome: With this, each wait lasts to the job's end, and a failed task is no error.
+    :param on_outcome: This is called with each job and how it turned out. If it is given, each wait lasts until
+        nothing more can run, and a failed task is no error.
     :param on_done: This is called last for each job whose wait has ended without an error.
     """
     batch = workspace.batch
@@ -57,7 +60,8 @@ def wait_for_jobs(
                     wait_for_end(wait, time_left)
                 else:
                     wait.until_done(time_left)
-            # A submission may have begun or finished meanwhile. If the job lacks tasks, the wait covered only a part.
+            # Someone may have been adding tasks during the wait, so the job is read again. If it still lacks some of
+            # them, the wait covered only a part of the job, and that is an error.
             job = with_latest_read_again(batch, job)
             require_all_tasks(batch, job)
             if on_outcome:

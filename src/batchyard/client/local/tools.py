@@ -1,4 +1,7 @@
-"""Asks this machine's programs about themselves. The answer is None if the program is missing or fails."""
+"""Finds out which programs and Python packages this machine has, and which versions batchyard needs.
+
+A function that asks a program returns None if the program is missing or fails.
+"""
 
 import json
 import os

@@ -12,11 +12,13 @@ from batchyard.dataplane.transport.service import describe_error
 from batchyard.errors import BatchyardError
 from batchyard.plan.wire import Body
 
-_MAX_TASKS_A_REQUEST = 100
+_MAX_TASKS_PER_REQUEST = 100
 _MAX_REQUEST_BYTES = 990_000
+"""Batch takes 1 MB in a request. This leaves room for what surrounds the tasks."""
 _ATTEMPTS = 8
 _FEWEST_WORKERS = 2
-_THROTTLES_A_HALVING = 4
+_THROTTLES_PER_HALVING = 4
+"""The requests in flight are halved each time that Batch has given this many more answers that it is busy."""
 
 
 def submit(batch: Batch, job_id: str, tasks: Iterable[Body]) -> None:
@@ -24,8 +26,8 @@ def submit(batch: Batch, job_id: str, tasks: Iterable[Body]) -> None:
     earlier_throttles = batch.throttles
 
     def workers() -> int:
-        """Returns how many requests may be in flight. That is halved as Batch goes on saying that it is busy."""
-        halvings = (batch.throttles - earlier_throttles) // _THROTTLES_A_HALVING
+        """Returns how many requests may be in flight now."""
+        halvings = (batch.throttles - earlier_throttles) // _THROTTLES_PER_HALVING
         return max(_FEWEST_WORKERS, WORKERS >> halvings)
 
     concurrently(lambda collection: _add(batch, job_id, collection), _collections(tasks), workers)
@@ -40,17 +42,17 @@ def encoded(task: Body) -> bytes:
 
 
 def _collections(tasks: Iterable[Body]) -> Iterator[dict[str, bytes]]:
-    """Groups the encoded tasks, by id, into as many as one request may carry."""
+    """Splits the tasks into collections that each fit in one request. A collection maps task ids to their JSON."""
     collection: dict[str, bytes] = {}
     size = 0
     for task in tasks:
         content = encoded(task)
-        if len(collection) == _MAX_TASKS_A_REQUEST or size + len(content) > _MAX_REQUEST_BYTES:
+        if len(collection) == _MAX_TASKS_PER_REQUEST or size + len(content) > _MAX_REQUEST_BYTES:
             yield collection
             collection = {}
             size = 0
         collection[task["id"]] = content
-        size += len(content) + 1
+        size += len(content) + len(b",")
     if collection:
         yield collection
 
@@ -64,7 +66,7 @@ def _add(batch: Batch, job_id: str, unconfirmed: dict[str, bytes]) -> None:
         body = b'{"value":[' + b",".join(unconfirmed.values()) + b"]}"
         reply = json.loads(batch.send("POST", path("jobs", job_id, "addtaskcollection"), body).content)
         for result in reply.get("value", []):
-            # The service's casing differs from its specification.
+            # Batch writes a status in another letter case than its specification does.
             status = result["status"].lower()
             error = result.get("error") or {}
             if status == "success" or error.get("code") == "TaskExists":

@@ -12,6 +12,7 @@ from batchyard.plan.wire import Body
 from batchyard.spec import catalogue
 
 _PARKED_EMPTY = replace(EMPTY, duration=PARKED_TIMEOUT)
+"""A scale of zero nodes. Its odd timeout tells a later deploy that a deploy emptied the pool, and only for a while."""
 
 
 def size_name(vm_size: str, spellings: Sequence[str] = ()) -> str:
@@ -32,11 +33,12 @@ class Fallback:
     """
 
     name: str
+    """The pool's name in the config, for messages."""
     changer: SizeChanger
     sizes: Sequence[str]
     """The pool's `vmSize`, followed by its `fallbackSizes`."""
     probe: Body | None = None
-    """The task that proves the pool on another size."""
+    """The task that proves the pool on another size. The caller runs it after a move."""
     _nodes_by_size: dict[str, int] = field(default_factory=dict, init=False)
     _refused: set[str] = field(default_factory=set, init=False)
     _outcomes: list[str] = field(default_factory=list, init=False)
@@ -44,7 +46,10 @@ class Fallback:
     _was_kept_for_work: bool = field(default=False, init=False)
 
     def may_leave(self, pool: PoolState) -> bool:
-        """Tells whether the pool may be emptied for another size. One that has both nodes and work may not."""
+        """Tells whether the pool may be emptied for another size. One that has both nodes and work may not.
+
+        Nor may any once the search is over. If work is the reason, that is remembered for `notes`.
+        """
         if self._is_over:
             return False
         is_working = bool(pool.size) and (pool.count("running") > 0 or has_work(self.changer.batch, pool.id))
@@ -85,6 +90,7 @@ class Fallback:
                 self._outcomes.append(outcome)
                 continue
             if not has_changed:
+                # The pool is gone, or work has come to its nodes, or someone else has resized it.
                 self._is_over = True
             return has_changed
 

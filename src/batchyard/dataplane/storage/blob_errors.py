@@ -14,7 +14,8 @@ Verb = Literal["list", "read", "write"]
 AccessAdvice = Callable[[str, bool], str]
 """Given a container, and whether it was to be written, this says how to get the role."""
 
-_BY_NETWORK = "AuthorizationFailure"
+_REFUSED_BY_NETWORK = "AuthorizationFailure"
+"""Despite its name, this error code means that the network rules refused a request, and not that a role is missing."""
 _CHANGED = "it changed or was deleted meanwhile. Try again."
 _PROBLEMS_BY_CODE = {
     "BlobNotFound": _CHANGED,
@@ -61,7 +62,7 @@ def _explained(
         return BatchyardError(f"Could not reach {host}: {cause}. Check the connection, and try again.")
     status = error.status_code or 0
     code = getattr(error.response, "headers", {}).get("x-ms-error-code", "")
-    if code == _BY_NETWORK:
+    if code == _REFUSED_BY_NETWORK:
         return StorageFirewalled(
             f"The network rules of {host} keep this machine out, as `storage.publicAccess: false` does. "
             "No role helps: work from inside the stack's network."

@@ -40,10 +40,14 @@ class Batch(Service):
     content_type = "application/json; odata=minimalmetadata"
 
     def awaits_role(self, error: ServiceError) -> bool:
-        """Leaves out two refusals that no role mends: a disabled account, and a file that a node cannot open."""
+        """Tells whether a role could mend this refusal.
+
+        None mends a disabled account, or a file that a node cannot open.
+        """
         return super().awaits_role(error) and error.code not in ("AccountIsDisabled", "IOError")
 
     def missing_role(self, error: ServiceError, method: str) -> str:
+        """Returns advice on how to get the access that a refused request needs."""
         role = "Azure Batch Data Contributor"
         if method == "GET":
             role += " (or Azure Batch Account Reader, to read)"
@@ -77,7 +81,11 @@ class Batch(Service):
         page_size: int | None = None,
         recursive: bool = False,
     ) -> Iterator[Body]:
-        """Yields the items of a collection, and fetches a page only when it is needed."""
+        """Yields the items of a collection, and fetches a page only when it is needed.
+
+        :param where: This is an OData filter.
+        :param recursive: A listing of files then includes those in subfolders.
+        """
         if limit and not page_size:
             page_size = min(limit, _LARGEST_PAGE)
         query = {"$select": select, "$filter": where, "maxresults": page_size}
@@ -104,7 +112,10 @@ class Batch(Service):
             return b""
 
     def chunks(self, file: str, start: int, stop: int) -> Iterator[bytes]:
-        """Reads a file a range at a time, so that memory is constant and a retry repeats little."""
+        """Reads a file a range at a time, so that memory is constant and a retry repeats little.
+
+        It ends early, without an error, if the file has gone or has shrunk.
+        """
         while start < stop:
             chunk = self.read(file, start, min(stop, start + _CHUNK_BYTES))
             if not chunk:
@@ -113,6 +124,7 @@ class Batch(Service):
             start += len(chunk)
 
     def tail(self, file: str, size: int) -> str:
+        """Returns the last `size` bytes of a file as text, which is empty if Batch does not have the file."""
         length = self.size_of(file)
         if not length:
             return ""

@@ -42,7 +42,7 @@ _SINGLE_BLOCKS = (
 )
 """Terraform writes every block as a list, and Batch takes only one of each of these."""
 
-_MOVES = {
+_BATCH_PATHS = {
     "accelerated_networking_enabled": "enableAcceleratedNetworking",
     "automatic_upgrade_enabled": "enableAutomaticUpgrade",
     "azure_blob_file_system": "azureBlobFileSystemConfiguration",
@@ -92,6 +92,7 @@ _SCALE_SETTINGS = {
     ("auto_scale", "formula"): "autoScaleFormula",
     ("auto_scale", "evaluation_interval"): "autoScaleEvaluationInterval",
 }
+"""Terraform has these arguments in a block, given as (block, argument). Batch has them on the pool itself."""
 
 
 class _Resource(NamedTuple):
@@ -106,6 +107,7 @@ def is_terraform(document: Any) -> bool:
 
 
 def add_resources(inventory: Inventory, document: dict[str, Any], file: str) -> None:
+    """Adds the pools that Terraform manages, all Batch accounts, and the ids of resources that pools may name."""
     if "format_version" not in document:
         fix = "Run `terraform show -json` on it, and import what that prints."
         raise BatchyardError(f"{file} is Terraform's own state file. {fix}")
@@ -117,10 +119,11 @@ def add_resources(inventory: Inventory, document: dict[str, Any], file: str) -> 
         if resource.type == "azurerm_batch_pool" and resource.is_managed:
             pool = Node.of(resource.values, file, resource.address)
             _parse_json_texts(pool)
+            # The inventory lists the pool's values in the file's order, so it gets the pool before it is reshaped.
             inventory.add_pool(pool)
             _reshape_pool(pool)
         elif resource.type == "azurerm_batch_account":
-            # The rest is of no use to a stack that leaves the account as it is, and includes its keys.
+            # The other values include the account's keys, and a stack that leaves the account as it is needs none.
             needed = ("id", "location", "storage_account_id", "public_network_access_enabled")
             account = Node.of({key: resource.values.get(key) for key in needed}, file, resource.address)
             inventory.add_account(account)
@@ -143,7 +146,7 @@ def _resources(document: dict[str, Any]) -> Iterator[_Resource]:
 
 def _in_module(module: dict[str, Any]) -> Iterator[_Resource]:
     for resource in module.get("resources", []):
-        values = _marked(resource["values"], resource.get("sensitive_values"), None)
+        values = _marked(resource["values"], resource.get("sensitive_values"), unknown=None)
         yield _Resource(resource["address"], resource["type"], resource["mode"] == "managed", dict(values))
     for child in module.get("child_modules", []):
         yield from _in_module(child)
@@ -174,6 +177,7 @@ def _mark_at(marks: Any, step: str | int) -> Any:
 
 
 def _parse_json_texts(pool: Node) -> None:
+    """Replaces each extension's JSON texts with what they hold. One that the user must still fill in stays as it is."""
     for extension in pool["extensions"].items:
         for name in _JSON_TEXTS:
             source = extension[name]
@@ -184,7 +188,7 @@ def _parse_json_texts(pool: Node) -> None:
             except (ValueError, RecursionError):
                 source.fail("This must be JSON.")
             extension.take(name)
-            value = _marked(value, isinstance(source.value, Sensitive), None)
+            value = _marked(value, sensitive=isinstance(source.value, Sensitive), unknown=None)
             extension.put(name, Node.of(value, source.file, source.path))
 
 
@@ -198,7 +202,7 @@ def _reshape_pool(pool: Node) -> None:
     for user in pool["user_accounts"].items:
         for name in ("uid", "gid"):
             number = user["linux_user_configuration"][name]
-            # The provider stores 0 for a number that is not set.
+            # The provider stores 0 for a number that is not set. To a `Node`, an empty text means that.
             if number.value == 0:
                 number.value = ""
 
@@ -212,10 +216,10 @@ def _reshape(block: Node) -> None:
     for argument in list(block.children):
         name = argument.name
         if name in _SINGLE_BLOCKS and argument.kind == "list" and argument.children:
-            # Batch was never sent any further block. Its values get no verdict, and so are reported as left out.
+            # Terraform sent Batch only the first block. Any others are dropped, and the report lists them as left out.
             argument = block.take(name).children[0]
             block.put(name, argument)
         if name not in (*_MAPS_OF_THE_USER, *_JSON_TEXTS):
             _reshape(argument)
-        if name in _MOVES and argument:
-            block.put(_MOVES[name], block.take(name))
+        if name in _BATCH_PATHS and argument:
+            block.put(_BATCH_PATHS[name], block.take(name))

@@ -12,6 +12,7 @@ from batchyard.importers.shipyard.transfers import resource_files
 
 # In Shipyard, a command may give the number of processes on each node. batchyard has words for these two.
 _PROCESS_COUNTS = {"nproc": "cores", "nvidia-smi -L | wc -l": "gpus"}
+# In Shipyard's multi-instance tasks, the Docker containers reach each other through this SSH server.
 _SHIPYARDS_SSHD = ["/usr/sbin/sshd", "-p", "23"]
 
 
@@ -27,12 +28,11 @@ def mpi_settings(
     pre_execution = source["pre_execution_command"]
     nodes = _node_count(source["num_instances"], pool)
     coordination = _coordination(source["coordination_command"], is_windows)
-    first_command = literal(pre_execution.text)
 
     if mpi and not (in_docker and _needs_own_launch(task)):
         # batchyard starts the launcher.
         settings = {"runtime": mpi["runtime"].text.removesuffix("-ofa"), "nodes": nodes, **_launcher(draft, mpi)}
-        setup = [*steps, first_command]
+        setup = [*steps, literal(pre_execution.text)]
         script = None
     else:
         # The command runs once, on the first node, and starts any launcher itself.
@@ -61,7 +61,9 @@ def mpi_settings(
 def _node_count(source: Node, pool: Node) -> int | str:
     """Converts the number of nodes of a multi-instance task.
 
-    Shipyard may count one kind of the pool's nodes. batchyard's `pool` counts all, or the most that there can be.
+    Shipyard has words for the number of a pool's dedicated nodes, the default, and of its low-priority ones.
+    batchyard's word `pool` counts both kinds, and on an autoscaled pool the most that there can be. So where the two
+    would differ, the result is the number in the pool's `vm_count`.
     """
     pool_nodes = node_counts(pool["vm_count"])
     word = source.text.strip().lower()
@@ -102,6 +104,7 @@ def _needs_own_launch(task: Node) -> bool:
     pre_execution = task["multi_instance"]["pre_execution_command"].text
     uses_task_files = any(file["file_path"].text in pre_execution for file in task["resource_files"])
     has_variables = any("$" in text for text in [mpi["executable_path"].text, *mpi["options"].texts])
+    # Without a count that batchyard understands, it is a shell command or the options that place the processes.
     is_placed_by_hand = False
     if _processes_per_node(mpi["processes_per_node"]) is None:
         is_placed_by_hand = bool(mpi["processes_per_node"] or mpi["options"])
@@ -138,6 +141,7 @@ def _first_node_script(source: Node, command: str) -> str | None:
 
 
 def _launch_lines(mpi: Node, command: str) -> list[str]:
+    """Returns the shell lines that run the command under the MPI launcher."""
     is_open_mpi = mpi["runtime"].text == "openmpi"
     options = mpi["options"].texts
     words = [mpi["executable_path"].text or "mpirun"]
@@ -151,6 +155,7 @@ def _launch_lines(mpi: Node, command: str) -> list[str]:
     processes = mpi["processes_per_node"].text.strip()
     if not processes:
         return [" ".join([*words, command])]
+    # The shell variable `each` holds the processes per node, and -np is that times the number of hosts.
     set_processes = f"each={processes}" if processes.isdecimal() else f"each=$({literal(processes)})"
     words.append('-np $((each * $(echo "$AZ_BATCH_HOST_LIST" | tr , "\\n" | wc -l)))')
     if is_open_mpi:

@@ -111,9 +111,11 @@ class Provider:
         self._admit(request, "read", request["id"])
         resource = self._world.find(request["id"])
         if token == IDENTITY:
+            # A program may read an identity from outside the sandbox, which the world gets only at its first use.
             resource = find_identity(self._world, self._manager, request["id"])
         if resource is None:
             return {}
+        # Azure fills in some properties only after it has made a resource, so only a read shows them.
         outputs = {**self._outputs(request, resource), **later_properties(self._world, resource)}
         input_names = shape_of(args_class(token))["fields"].keys() - set(TYPES[token].path_inputs)
         old_outputs = plain(request.get("properties", {}))
@@ -143,6 +145,7 @@ class Provider:
         return {"return": functions.call(request["tok"])}
 
     def _admit(self, request: Json, action: str, resource_id: str, location: str | None = None) -> None:
+        """Raises if Azure would refuse this call, or does not serve its API version."""
         token = _token_of(request)
         admit(self._world, request["principal"], action, resource_id, location)
         # azure-native deletes a secret through the vault's data plane, which has API versions of its own.
@@ -199,7 +202,8 @@ def _api_version(request: Json) -> str:
 def _default_name(token: str, urn: str) -> tuple[str, bool]:
     """Returns the name of a resource that the program has not named, and whether that name is random.
 
-    azure-native adds a random suffix to the logical name, unless the resource is the child of another.
+    azure-native adds a random suffix to the logical name, unless the resource is the child of another. A role
+    assignment gets a GUID, since Azure takes no other name for one.
     """
     logical_name = urn.rpartition("::")[2]
     if token == "authorization:RoleAssignment":
@@ -213,6 +217,7 @@ def _problems_of(token: str, inputs: Json) -> list[str]:
     """Holds the inputs against the installed SDK's types, and the name against Azure's rule for it."""
     resource_type = TYPES[token]
     if token == "batch:Pool":
+        # API versions differ in where a data disk's type goes, so no one SDK could check both places.
         inputs = versions.without_disk_types(inputs)
     problems = []
     for path, message, fix in mismatches(inputs, input_shape(token), skip=UNKNOWN):

@@ -47,7 +47,7 @@ class ImageCache:
         return tempfile.TemporaryDirectory(prefix="unfinished-", dir=self.folder)
 
     def add(self, path: Path, name: str) -> Image:
-        """Returns a saved image, which is unpacked unless one with the same content is in the cache."""
+        """Unpacks the image that is saved at `path`, unless the cache has the same content, and returns it."""
         with open_saved(path, name) as saved:
             folder = self.folder / saved.key
             if not folder.exists():
@@ -134,13 +134,16 @@ def _write_files_for_apptainer(image: Image) -> None:
     """
     exports = []
     for name, value in image.env.items():
+        # A shell cannot export such a name.
         if not name.isidentifier():
             continue
         export = f"export {name}={shlex.quote(value)}"
         if name == "PATH":
+            # A shell always has a PATH, so the image's must replace it.
             exports.append(export)
         else:
-            # Apptainer runs this without the host's variables, except a few such as HOME, so the image's value wins.
+            # This sets the variable only if it is empty. It nearly always is, because Apptainer runs the script with
+            # only a few of the host's variables, such as HOME.
             exports.append(f'[ -n "${{{name}:-}}" ] || {export}')
     _write_script(image, "/.singularity.d/env/10-docker2singularity.sh", exports)
     # Apptainer applies `--env` and APPTAINERENV_NAME right after the script of this name, and never without it.

@@ -90,7 +90,7 @@ async def update_task(request: web.Request) -> web.Response:
 
 @routes.get(TASK + "/subtasksinfo")
 async def list_subtasks(request: web.Request) -> web.Response:
-    return list_reply(request, task_of(request).subtasks, dict, filterable=())
+    return list_reply(request, task_of(request).subtasks, view_of=dict, filterable=())
 
 
 @routes.delete(TASK)
@@ -114,6 +114,7 @@ async def reactivate_task(request: web.Request) -> web.Response:
     job_of(request).require_open()
     if task.state != "completed":
         raise BatchError(409, "TaskNotCompleted", "The task has not failed.")
+    # A task can exit with 0 and then fail in its upload. Under one reading, Batch takes that for a success here.
     goes_by_exit_code = account_of(request).world.reading(REACTIVATING_FAILED_UPLOAD) == "refused"
     if task.has_succeeded or (goes_by_exit_code and task.execution_info.get("exitCode") == 0):
         raise BatchError(409, "TaskSucceeded", "The task has not failed.")

@@ -47,6 +47,7 @@ _WHY_NOT_REPLACED = {
     "holdsData": "a new one would not have its data",
     "isInUse": "running nodes or VMs may be using it",
 }
+"""The reason that an error gives, for each value of a kind's `on_change` that refuses a new name."""
 
 
 def with_chosen_names(names: NamesSpec) -> pulumi.ResourceOptions:
@@ -57,6 +58,7 @@ def with_chosen_names(names: NamesSpec) -> pulumi.ResourceOptions:
         if args.type_ not in _TYPES or args.opts.id is not None:
             return None
         kind, name_input = _TYPES[args.type_]
+        # `names` has a kind for each of the stack's storage accounts, and only the logical name tells them apart.
         if args.type_ == _STORAGE_ACCOUNT:
             kind = STORAGE_KINDS.get(args.name, "")
         choice = chosen_name(names, kind, args.name) if kind else None
@@ -66,6 +68,7 @@ def with_chosen_names(names: NamesSpec) -> pulumi.ResourceOptions:
         if KINDS[kind].on_change == "replace":
             opts = _replacing_on_new_name(opts, name_input)
         elif args.type_ != _NETWORK_GUARD:
+            # The guard is left out because it is no Azure resource. The network itself refuses a new name.
             _refuse_new_name(args.resource, kind, args.name, choice)
         return pulumi.ResourceTransformationResult(_with_name(args.props, name_input, choice.name), opts)
 
@@ -73,10 +76,14 @@ def with_chosen_names(names: NamesSpec) -> pulumi.ResourceOptions:
 
 
 def _with_name(props: Any, name_input: str, name: str) -> Any:
-    """Returns a copy of a resource's inputs. Those of a dynamic resource are a map, and azure-native's an object."""
+    """Returns a copy of a resource's inputs, with the name in them.
+
+    The inputs of a dynamic resource are a map, and those of azure-native's are an object.
+    """
     if isinstance(props, dict):
         inputs = {**props, name_input: name}
         if name_input == "vaultName":
+            # If the name is taken, the provider must then fail, and neither adopt that vault nor try another name.
             inputs["isNameChosen"] = True
         return inputs
     named = copy.copy(props)
@@ -87,6 +94,7 @@ def _with_name(props: Any, name_input: str, name: str) -> Any:
 def _replacing_on_new_name(opts: pulumi.ResourceOptions, name_input: str) -> pulumi.ResourceOptions:
     """Returns a copy of the options under which a change of name replaces the resource."""
     replacing = copy.copy(opts)
+    # The components have a resource ignore changes to its generated name, but a chosen name must count.
     replacing.ignore_changes = [key for key in opts.ignore_changes or [] if key != name_input]
     if opts.delete_before_replace is None:
         # azure-native would delete the old one first, which Azure refuses while something refers to it.

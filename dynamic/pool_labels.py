@@ -30,7 +30,9 @@ class PoolLabelsProps(InAccountProps, DriftProps):
 class PoolLabels(dynamic.Resource, module="batchyard", name="PoolLabels"):
     """A resource that keeps a pool's metadata and tags as declared.
 
-    It keeps its name through a roll. It leaves the pool's size alone, and nothing waits for it.
+    It keeps its logical name through a roll. It leaves the pool's size alone, and nothing waits for it.
+
+    It has a second task, in a preview: to refuse a new pool whose id Azure already has.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class PoolLabels(dynamic.Resource, module="batchyard", name="PoolLabels"):
     ) -> None:
         """Declares a pool's metadata and tags.
 
-        :param token: The pool is looked at again when it changes.
+        :param token: Tells this pool from an earlier one with the same id. A new token has the labels set again.
         :param metadata: Pairs of `name` and `value`.
         :param is_sized_elsewhere: Whether Slurm sizes the pool. A resize is then never paused to change the labels.
         :param claim: The fields of `ClaimProps`, with which a preview refuses a new pool whose id is taken.
@@ -69,7 +71,8 @@ class PoolLabels(dynamic.Resource, module="batchyard", name="PoolLabels"):
 class _LabelsProvider(Provider, kind="poolLabels"):
     def check(self, olds: PoolLabelsProps, news: PoolLabelsProps) -> dynamic.CheckResult:
         claim = news.get("claim")
-        # Only a resource that comes after the pool can tell that the state lacks it: its id is then unknown.
+        # The pool's resource id is unknown if the preview is about to create it. Only a resource that depends on the
+        # pool sees that, which is why the check is here. An id that this resource already had is the stack's own.
         if claim and not is_known(claim["resourceId"]) and olds.get("poolId") != claim["poolId"]:
             require_free_id(self, claim)
         return dynamic.CheckResult({key: value for key, value in news.items() if key != "claim"}, [])
@@ -79,6 +82,7 @@ class _LabelsProvider(Provider, kind="poolLabels"):
         return dynamic.DiffResult(changes=bool(differs or is_another_account(olds, news) or olds.get("drift")))
 
     def create(self, props: PoolLabelsProps) -> dynamic.CreateResult:
+        # There is no earlier state, so the inputs stand in for it, and no tag counts as removed.
         return dynamic.CreateResult("labels", self._apply(props, props))
 
     def update(self, id_: str, olds: PoolLabelsProps, news: PoolLabelsProps) -> dynamic.UpdateResult:

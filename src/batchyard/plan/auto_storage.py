@@ -11,7 +11,7 @@ from batchyard.spec.storage import is_private_range
 
 EVERY_ADDRESS = "0.0.0.0/0"
 _LONGEST_RANGE_PREFIX = 30
-"""Storage's firewall takes a smaller range only as single addresses."""
+"""Storage's firewall refuses a /31 or /32 range, so such a range is given as its single addresses."""
 
 
 def file_uploads(spec: StackSpec) -> Iterator[str]:
@@ -34,13 +34,14 @@ def uploads_of_pool(spec: StackSpec, name: str) -> Iterator[str]:
 
 
 def has_auto_storage(spec: StackSpec) -> bool:
-    """Tells whether the stack makes auto-storage. Beside an existing Batch account, it makes one only for its files."""
+    """Tells whether the stack makes auto-storage. With an existing Batch account, it does so only to upload files."""
     if spec.account.existing:
         return any(file_uploads(spec))
     return spec.account.auto_storage
 
 
 def is_private(spec: StackSpec) -> bool:
+    """Tells whether the config asks for private storage. `is_closed` tells whether auto-storage really is private."""
     return spec.storage is not None and not spec.storage.public_access
 
 
@@ -57,8 +58,8 @@ def lacks_endpoint(spec: StackSpec) -> bool:
 def admitted_ranges(spec: StackSpec) -> tuple[str, ...]:
     """Returns the public address ranges that may reach auto-storage. With none, only its private endpoint does.
 
-    It is private only if the config's `storage` is. Even then it stays open if it holds packages, which Batch cannot
-    serve from behind a firewall, or if nodes would have no endpoint to fetch their files through.
+    Auto-storage is open to every address unless the config's `storage` is private. Even then it stays open if it holds
+    packages, which Batch cannot serve from behind a firewall, or if nodes would have no endpoint for their files.
     """
     if spec.storage is None or spec.storage.public_access or holds_packages(spec) or lacks_endpoint(spec):
         return (EVERY_ADDRESS,)
@@ -83,7 +84,7 @@ def firewall_inputs(ranges: Sequence[str]) -> Body:
     rules = [{"action": "Allow", "iPAddressOrRange": source} for source in sources]
     return {
         "publicNetworkAccess": "Enabled" if rules else "Disabled",
-        # The exception is for Azure's trusted services, which still need a role.
+        # `bypass` lets Azure's trusted services through the firewall. They still need a role.
         "networkRuleSet": {"defaultAction": "Deny", "bypass": "AzureServices", "ipRules": rules},
     }
 

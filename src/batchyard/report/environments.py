@@ -1,4 +1,6 @@
-"""The type of a named environment's component. The program and the report both import this module.
+"""Writes an environment's name into its Pulumi type for the program, and reads it back for the report.
+
+An environment is the `Environment` component, which declares a whole config. A name tells one from the others.
 
 A resource's URN holds the types of its parents, but not their names. So an environment's name goes into its type, and
 that keeps the URNs of two environments apart even where their pools and jobs have the same names.

@@ -1,4 +1,7 @@
-"""Says what happens to each pool."""
+"""Writes the report's items that say what a previewed deploy does to each pool.
+
+Throughout, `ready` is the change to the pool's `PoolReady` resource, if the preview has one.
+"""
 
 from collections.abc import Iterator
 
@@ -24,10 +27,11 @@ _CAUSES_OF_A_MOVE = (
     ("ResourceGroup", "resourceGroupName"),
     ("BatchAccount", "accountName"),
 )
+"""Each is a kind of resource and an input of it. A change to one replaces the Batch account, and so moves its pools."""
 
 
 def pool_items(preview: Preview) -> Iterator[Item]:
-    # These two resources have their pool's name.
+    # The logical name of a `PoolReady` or a `PoolLabels` is the name of its pool.
     readiness = {change.name: change for change in preview.of("PoolReady")}
     stack_tags = stack_tag_changes(preview)
     labels = {change.name: _label_lines(change, stack_tags) for change in preview.of("PoolLabels")}
@@ -35,19 +39,19 @@ def pool_items(preview: Preview) -> Iterator[Item]:
     made = pools_made_in_place(preview)
     for name in sorted({*pools, *labels, *made}):
         pool = pools.get(name, PoolChange(name))
-        item = _new_or_retired_item(pool, readiness.get(name), preview)
+        item = _added_deleted_or_replaced_item(pool, readiness.get(name), preview)
         if item is None and name in made:
             item = _made_item(pool, made[name])
         if item is None:
             item = _live_item(pool, readiness.get(name), labels.get(name, []))
         if item:
             yield item
-        stop = _stopped_tasks(pool, readiness.get(name))
-        if stop:
-            yield Item(bullet(stop), Concern.MAY_STOP_TASKS)
+        warning = _stopped_tasks_warning(pool, readiness.get(name))
+        if warning:
+            yield Item(bullet(warning), Concern.MAY_STOP_TASKS)
 
 
-def _stopped_tasks(pool: PoolChange, ready: Change | None) -> str | None:
+def _stopped_tasks_warning(pool: PoolChange, ready: Change | None) -> str | None:
     """Returns a sentence if the pool's config lets this deploy stop tasks that would otherwise finish."""
     if pool.old is None:
         return None
@@ -67,12 +71,13 @@ def _stopped_tasks(pool: PoolChange, ready: Change | None) -> str | None:
 
 
 def _title(pool: PoolChange) -> str:
+    """Returns the start of a sentence about the pool, which a verb such as "rolls" must follow."""
     if pool.previous_name:
         return f"{code(pool.name)} is **renamed** from {code(pool.previous_name)}, and"
     return code(pool.name)
 
 
-def _new_or_retired_item(pool: PoolChange, ready: Change | None, preview: Preview) -> Item | None:
+def _added_deleted_or_replaced_item(pool: PoolChange, ready: Change | None, preview: Preview) -> Item | None:
     """Returns the item for a pool that the config adds, deletes or replaces, and None for any other."""
     old = pool.old
     new = pool.new
@@ -83,6 +88,7 @@ def _new_or_retired_item(pool: PoolChange, ready: Change | None, preview: Previe
         if ready and ready.new is None:
             text = f"{title} is **deleted**, once its running tasks have finished."
             return Item(bullet(text), Concern.DELETES_POOL)
+        # The pool's `PoolReady` is not deleted, so this is only an old pool that an earlier deploy has left.
         return Item(bullet(f"{title}: a retired pool is drained and deleted."))
     if old is None:
         sizes = " or ".join(map(code, vm_sizes(new)))
@@ -124,7 +130,7 @@ def _move_lines(preview: Preview) -> Iterator[str]:
 
 
 def _arrival(pool: PoolChange, preview: Preview) -> str:
-    """Says what happens to a pool of which the preview shows no earlier form."""
+    """Says what happens to a pool whose old config is not in the preview: it is new, or the preview failed early."""
     if not pool.is_cut_short:
         return "is **new**"
     # A `PoolReady` fails a preview only when it refuses a roll.

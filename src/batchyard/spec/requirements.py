@@ -1,4 +1,7 @@
-"""Reads a requirements file, to find the local files that it names. Nodes get them together, and uv reads them."""
+"""Reads a requirements file, to find the local files that it names. Nodes get them together, and uv reads them.
+
+In this module, a place is the path or URL in a line of such a file.
+"""
 
 import codecs
 import os
@@ -25,7 +28,7 @@ _INDEX = re.compile(r"(?:^|\s)(?:--index-url|--extra-index-url|-i)[=\s]*(\S+)")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _EDITABLE = re.compile(r"--editable|-e")
 _NAME_BEFORE_PLACE = re.compile(r"^[\w.-]+\s*(\[[^]]*\])?\s*@\s*")
-"""A place is the path or URL in a line. This matches the `NAME[EXTRAS] @` that may come before it."""
+"""This matches the `NAME[EXTRAS] @` that may come before a place."""
 _AFTER_PLACE = re.compile(r"(\[[^]]*\])?(\s*;.*|\s+--.*)?$")
 """This matches the extras, the marker after `;` and the options that may follow a place."""
 _ON_THE_NODE = re.compile(r"/|\$\{|[a-z][a-z0-9+.-]+://", re.IGNORECASE)
@@ -38,6 +41,7 @@ def read_requirements(written: str, root: Path) -> Bundle:
 
     `written` is the file's path from `root`, as the config has it.
     """
+    # Unlike `Path.resolve`, this removes `..` without following symbolic links.
     file = Path(os.path.abspath(root / written))  # noqa: PTH100
     if file.name.endswith(_OTHER_FORMATS):
         fix = "Write one with `uv export --no-emit-project` or `pip freeze`, and give that."
@@ -53,6 +57,7 @@ def read_requirements(written: str, root: Path) -> Bundle:
 
 
 def _named_files(first: Path) -> set[Path]:
+    """Returns a requirements file, those that it includes at any depth, and the local packages that they name."""
     texts = {first}
     packages: set[Path] = set()
     pending = [first]
@@ -78,7 +83,7 @@ def _packages(line: str, where: str, beside: Path, working_directory: Path) -> l
     of a package starts at `working_directory`, the folder of the requirements file that the config names.
     """
     if _EDITABLE.match(line):
-        raise _source_tree(where)
+        raise _source_folder_error(where)
     if line.startswith("-"):
         if any(_local_path(index, beside, where) for index in _INDEX.findall(line)):
             raise Invalid(f"{where} names a local index, which nodes cannot reach.", "Use `--find-links FOLDER`.")
@@ -88,7 +93,7 @@ def _packages(line: str, where: str, beside: Path, working_directory: Path) -> l
     is_path = place.startswith((".", "file:")) or "/" in place or place.endswith(_PACKAGE_ENDINGS)
     package = _local_path(place, working_directory, where) if is_path else None
     if package and package.is_dir():
-        raise _source_tree(where)
+        raise _source_folder_error(where)
     return [package] if package else []
 
 
@@ -114,13 +119,13 @@ def _local_path(place: str, start: Path, where: str) -> Path | None:
     return path
 
 
-def _source_tree(where: str) -> Invalid:
+def _source_folder_error(where: str) -> Invalid:
     fix = "Remove the line, and send your code with `inputs: [{folder: PATH}]`. Or build a wheel, and name that."
     return Invalid(f"{where} installs a project from its source folder.", fix)
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
-    """Yields each line that is not blank, without its comment and together with the lines that continue it."""
+    """Yields the number and text of each line that is not blank, less its comment and joined to its continuations."""
     if size_of_regular_file(file) > _MAX_TEXT_BYTES:
         raise Invalid(f"{file.name} is over 5 MB.", "Give a requirements file.")
     content = file.read_bytes()

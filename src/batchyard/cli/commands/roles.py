@@ -22,6 +22,7 @@ def roles(
 
     if as_json and as_az:
         raise typer.BadParameter("Give --json or --az, not both.")
+    # A file and --stack may be given together. The roles then come from the file, and their ids from that stack.
     with usage_errors():
         listed = list_roles(file, stack)
     if as_az:

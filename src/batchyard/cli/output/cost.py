@@ -14,11 +14,13 @@ _UNIT_PRICE_DIGITS = 6
 _BY_USAGE = "These are billed by usage, on top:"
 
 _Row = tuple[str, str, str, str]
+"""The cells of one item: its config path, what it is, and the least and the most that it costs a month."""
 
 
 def estimate_json(estimate: Estimate) -> str:
     document = {
         "currency": estimate.prices.currency,
+        # Without prices for the stack's region, the list's date would be that of another region's prices.
         "pricesAsOf": estimate.prices.as_of.isoformat() if estimate.prices.is_of_region else None,
         "monthly": _monthly_json(estimate.floor, estimate.ceiling),
         "items": [_item_json(item) for item in estimate.items],
@@ -88,6 +90,7 @@ def _row(item: Item) -> _Row:
 
 
 def _totals(estimate: Estimate) -> tuple[str, str]:
+    """Words the floor and the ceiling. A floor that leaves out items of unknown cost is "at least" that much."""
     floor = _money(estimate.floor)
     if any(item.least is None for item in estimate.items):
         floor = f"at least {floor}" if estimate.floor else _UNKNOWN
@@ -98,6 +101,7 @@ def _usage_text(item: UsageItem) -> str:
     if item.price is None:
         return f"{item.what}, at an unknown price"
     price = f"{round(item.price, _UNIT_PRICE_DIGITS):g} per {item.unit}"
+    # The lowest tier is the price for the largest volumes, so a smaller volume costs more for each unit.
     return f"{item.what}, from {price}" if item.is_lowest_tier else f"{item.what}, {price}"
 
 

@@ -52,15 +52,16 @@ def _pool_problems(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
         *faults.failed_formula(survey, pool),
         *faults.failed_resize(survey, pool),
     ]
-    # The repair is no longer at work, so it was cut short before it put the pool's size or formula back.
+    # No repair is at work here, so one that still owes the pool its size or formula was cut short.
     if repairs.is_owed_its_scale(pool):
         yield from failures
         yield repairs.unfinished_repair(pool)
         return
-    # A roll holds queues back, and keeps nodes idle, on purpose.
+    # A roll holds queues back, and keeps nodes idle, on purpose. So only failures count while a deploy is at work.
     if deploys.is_being_deployed(survey, pool):
         yield from failures
         return
+    # A pool that is not in service is not worth repairing, so its failures become one problem about the deploy.
     if failures and deploys.is_extra(survey, pool):
         yield deploys.failed_deploy(pool, failures[0])
         return
@@ -75,6 +76,7 @@ def _pool_problems(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
 
 
 def _missing_pools(survey: Survey) -> Iterator[Problem]:
+    """Yields a problem for each pool of the stack's outputs that is gone, or one if there is no pool to check."""
     workspace = survey.workspace
     # A roll by `poolId` deletes its pool before it makes it again, and a removed pool goes before the outputs change.
     if deploys.is_stack_deploying(survey):
@@ -82,7 +84,8 @@ def _missing_pools(survey: Survey) -> Iterator[Problem]:
     present = {pool.id for pool in survey.pools}
     declared = workspace.outputs.pools if workspace.outputs else {}
     for name, pool in declared.items():
-        # Without a state that shows a running deploy, these are the only signs of a roll's last steps.
+        # In a roll's last steps the outputs still name the old pool. If the state does not show that deploy, the only
+        # signs of it are a successor that is being deployed, and an old pool that is being deleted.
         has_successor = any(other.name == name and deploys.is_being_deployed(survey, other) for other in survey.pools)
         if pool.id not in present and pool.id not in survey.deleting_ids and not has_successor:
             advice = "Declare a pool in its place." if pool.existing else "Run `pulumi up --refresh`."
@@ -96,6 +99,7 @@ def _missing_pools(survey: Survey) -> Iterator[Problem]:
 
 
 def _stranded_work(survey: Survey, *, whole_account: bool) -> Iterator[Problem]:
+    """Yields a problem for each open job or schedule whose pool is gone. `whole_account` adds only further jobs."""
     workspace = survey.workspace
     jobs = []
     for job in survey.open_jobs:
@@ -116,7 +120,7 @@ def _stranded_work(survey: Survey, *, whole_account: bool) -> Iterator[Problem]:
             continue
         pool = view["pool"]
         if pool == view["poolId"]:
-            # Only the pool's id is known, which is its name, a dash and a hash.
+            # Only the pool's id is known. A generated id is the pool's name, a dash and a hash.
             pool = pool.rpartition("-")[0] or pool
         yield Problem("stranded-job", view["kind"], view["id"], view["stranded"] or "", pool=pool, stranded=work)
 
@@ -141,7 +145,9 @@ def _notes(survey: Survey) -> Iterator[str]:
     if workspace.stack and not workspace.config:
         yield "The stack's config cannot be read here, so checks.ignore and checks.thresholds do not apply."
     names = {name.lower() for pool in survey.pools for name in (pool.name, pool.shown_name)}
+    # A selector is a `RULE/POOL` that the user has asked to ignore, or has given a threshold.
     for selector in survey.settings.pool_selectors:
-        if split_selector(selector)[1] not in names:
+        _, pool_name = split_selector(selector)
+        if pool_name not in names:
             yield f"{selector} has no effect, since there is no such pool."
     yield from endings.unknown_endings(workspace)

@@ -23,12 +23,14 @@ class Problem:
     """One thing that needs a person."""
 
     rule: str
+    """This is the rule of the health check that found the problem, such as `missing-pool`."""
     kind: str
-    """This is `pool`, `job`, `schedule`, `certificate` or `account`."""
+    """This is what has the problem: a `pool`, `job`, `schedule`, `certificate` or `account`."""
     name: str
+    """This says which one of that kind it is."""
     message: str
     advice: str = ""
-    """This is the part of the fix that depends on the cause. The command line adds what is the same for the rule."""
+    """This is the part of the fix that depends on the cause. The command line adds the rule's general advice."""
     pool: str | None = None
     """This is the config's name of the pool that the problem is about, or that the job runs on."""
     stranded: WorkSummary | None = None
@@ -44,6 +46,7 @@ class Health:
     pools_checked: int
     problems: Sequence[Problem]
     ignored: Sequence[Problem]
+    """The user has asked to ignore these, so they are not among `problems`."""
     notes: Sequence[str]
     """These say what the check could not see, and what it has left to a deploy that seems to be running."""
 

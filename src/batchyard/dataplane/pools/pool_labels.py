@@ -23,7 +23,7 @@ class Labels:
 
     metadata: Mapping[str, str]
     tags: Mapping[str, str] | None
-    """The tags, or None for a pool that shows no tags at all."""
+    """The tags. None means that the pool shows none at all or, in the wanted labels, that none are compared."""
 
     def has_metadata_of(self, actual: "Labels") -> bool:
         """Compares the metadata, apart from a note that a repair has left."""
@@ -73,6 +73,8 @@ class LabelledPool:
     def ensure(self, wanted: Labels, former_tags: Collection[str] = ()) -> bool:
         """Sets the labels, and returns whether Azure keeps tags on this pool at all.
 
+        If Azure takes the metadata and then shows no tag at all, that is not an error, and the result is False.
+
         :param former_tags: The names that the last deploy set. Those that are no longer wanted are removed.
         """
         try:
@@ -92,7 +94,7 @@ class LabelledPool:
         actual = self._require()
         left_over = [name for name in actual.tags or {} if name in removed]
         if left_over:
-            # This PATCH merged the tags, and so only null removes one.
+            # Azure has merged the new tags with the old ones instead of replacing them. A null value then removes one.
             self._patch(lambda: {"tags": {**tags, **dict.fromkeys(left_over)}})
         return self._read_back(wanted, removed)
 
@@ -102,6 +104,7 @@ class LabelledPool:
         return pairs({**wanted.metadata, **note})
 
     def _read_back(self, wanted: Labels, removed: Collection[str]) -> bool:
+        """Waits for the change to show and returns True, or returns False if only the metadata shows, and no tag."""
         for _ in polls(_READ_BACK_TIMEOUT):
             actual = self._require()
             if actual.tags is None and wanted.tags and wanted.has_metadata_of(actual):
@@ -133,6 +136,7 @@ class LabelledPool:
             )
 
     def _try_patch(self, body: Body) -> bool:
+        """Returns whether the patch was accepted. Any conflict but the pool's deletion is taken to be a resize."""
         try:
             self.resource_manager.send("PATCH", self._resource_id, body)
         except ServiceError as error:

@@ -14,6 +14,8 @@ from batchyard.spec.values import FILL_IN
 
 _REFERENCES = ({"secret"}, {"secure"}, {"stack", "output"})
 """In a stack file, a map with exactly such keys is a reference to a secret or to another stack's output."""
+_LONGEST_POOL_NAME_IN_SECRET = 20
+"""A secret's name starts with its pool's. `slug` cuts a long name at its end, so this leaves room for the label."""
 
 
 @dataclass
@@ -59,6 +61,7 @@ class Twin:
     overrides: Config = field(default_factory=dict)
     is_windows: bool = False
     identity: str | None = None
+    """The resource id of the old pool's identity that the twin signs in as, or None if the twin gets its own."""
     settled: set[Node] = field(default_factory=set)
     """These values are dealt with, so they get no general FILL IN mark even if they are open (see `Node.is_open`)."""
 
@@ -69,10 +72,12 @@ class Twin:
 
     @property
     def machine(self) -> Node:
+        """Returns the part of the old pool's definition that describes its virtual machines."""
         return self.pool["virtualMachineConfiguration"]
 
     @property
     def is_in_the_stacks_account(self) -> bool:
+        """Tells whether the stack uses the old pool's account. A pool that names none is taken to be in the stack's."""
         account_id = self.draft.account_id
         return account_id is not None and self.definition.account_name in ("", name_of(account_id).lower())
 
@@ -108,7 +113,7 @@ class Twin:
 
     def secret(self, source: Node, label: str) -> Config:
         """Returns a reference to a new secret of the stack, which stands for the property."""
-        name = unique(slug(f"{self.name[:20]}-{label}").lower(), self.draft.secrets)
+        name = unique(slug(f"{self.name[:_LONGEST_POOL_NAME_IN_SECRET]}-{label}").lower(), self.draft.secrets)
         if source:
             self.draft.secrets[name] = source.place
         else:
@@ -118,7 +123,7 @@ class Twin:
         return {"secret": name}
 
     def id_of(self, resource_type: str, name: str, source: Node) -> str:
-        """Returns the id of a resource of which the pool has only the name."""
+        """Returns the id of a resource that the pool only names, and asks the user for any part that is unknown."""
         resource_id = self.draft.inventory.id_of(resource_type, name)
         if FILL_IN in resource_id:
             self.ask(source, f"Fill in the subscription and resource group of {name}, which `az resource list` shows.")

@@ -1,4 +1,9 @@
-"""A pool's identities and users, how its machines boot and are encrypted, and how they are upgraded."""
+"""Imports a pool's identities and users, how its machines boot and are encrypted, and how they are upgraded.
+
+Each `add_` function reads the old pool's definition, and writes the config of its twin, which is the new pool. Reading
+a property with a `to_` method also reports it as mapped to the config key that is passed. `changed` reports it with a
+note instead.
+"""
 
 from batchyard.importers.config import Config, present
 from batchyard.importers.pools.draft import Twin
@@ -26,9 +31,11 @@ def add_identity(twin: Twin) -> None:
     """Gives the twin the old pool's identities, which already hold the roles that its tasks need."""
     identity = twin.pool["identity"]
     identities = identity["userAssignedIdentities"]
+    # In a map, each identity's resource id is a key, and its client and principal ids are the values under that key.
     identities.changed("These are the identity's own ids, which stay the same.")
     # This reports `UserAssigned` as mapped, and leaves any other type to be reported as left out.
     identity["type"].to_choice("identity", {"UserAssigned": True})
+    # Resource Manager gives a map. The data plane gives a list of objects, and Terraform a list of resource ids.
     if identities.kind == "map":
         ids = [entry.name for entry in identities.entries]
     else:
@@ -46,6 +53,7 @@ def add_identity(twin: Twin) -> None:
 
 
 def _identity_references(node: Node) -> list[Node]:
+    """Returns the resource ids in each `identityReference` at or below the node."""
     if folded(node.name) == "identityreference":
         return list(node.leaves())
     return [leaf for child in node.children for leaf in _identity_references(child)]
@@ -64,6 +72,7 @@ def add_security(twin: Twin) -> None:
         is_on = source.to_flag(f"security.{key}")
         if kind is None:
             source.changed("It has no effect without a security type.")
+        # Both are on by default, so the config needs a key only to turn one off.
         elif is_on is False:
             security[key] = False
         elif is_on is None:
@@ -92,6 +101,7 @@ def add_upgrades(twin: Twin) -> None:
     if not deferral.to_flag("osUpgrades"):
         deferral.changed("With `osUpgrades`, a node is upgraded only once its tasks have finished.")
 
+    # The config has no keys for the rest of the policy, so that goes into `overrides`.
     details: Config = {path: pool[path].to_flag("overrides") for path in _UPGRADE_FLAGS}
     details |= {path: pool[path].to_number("overrides") for path in _UPGRADE_PERCENTAGES}
     pause = pool[f"{_ROLLING}.pauseTimeBetweenBatches"].to_duration("overrides")
@@ -112,6 +122,7 @@ def add_users(twin: Twin) -> None:
         on_windows = user["windowsUserConfiguration"]
         if twin.is_windows:
             on_linux.changed("It has no effect on Windows.")
+            # An SSH key among these is dropped, so the user is not asked to fill it in.
             twin.settled.update(on_linux.leaves())
             modes = {"Batch": "batch", "Interactive": "interactive"}
             entry.update(present(loginMode=on_windows["loginMode"].to_choice("userAccounts", modes)))

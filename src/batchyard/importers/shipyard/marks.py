@@ -21,12 +21,16 @@ def marks(draft: Draft) -> dict[Place, list[str]]:
 
 
 def _is_written(draft: Draft, place: Place) -> bool:
-    """Tells whether a place is in the file that is written. An empty section is not."""
+    """Tells whether a place's top-level section, such as `pools`, is written to the file. An empty one is not."""
     return bool(draft.config.get(place[0]))
 
 
 def _locate(draft: Draft, file: str, path: str) -> tuple[list[Place], str]:
-    """Returns the entries that a key's pool, job, task or section became, and the key's path from that section."""
+    """Returns where the comments on one of Shipyard's keys go, and what they call that key.
+
+    They go above the entries that the pool, job, task or section around the key became, and give the key's path from
+    there. If it became no entry, they go at the top of the file and give the whole path.
+    """
     sections = [section for section in draft.places if section.file == file and _is_within(path, section.path)]
     if not sections:
         return [TOP], path
@@ -64,6 +68,7 @@ def _loss_comments(draft: Draft) -> Iterator[tuple[Place, str]]:
 
     Keys of one file that have the same note and belong to the same entry share a comment.
     """
+    # For each place, file and note, this has the names of the keys with their line numbers.
     groups: dict[tuple[Place, str, str], dict[str, int]] = {}
     for subject, text in _losses(draft):
         places, name = _locate(draft, subject.file, subject.path)
@@ -75,6 +80,7 @@ def _loss_comments(draft: Draft) -> Iterator[tuple[Place, str]]:
 
 
 def _comments_in(value: Any) -> Iterator[str]:
+    """Yields the comments that the importer has attached to keys of the config, at any depth."""
     if isinstance(value, dict):
         yield from (key.comment for key in value if isinstance(key, Commented))
         yield from _comments_in(list(value.values()))

@@ -1,4 +1,4 @@
-"""The content of the workbook, in the JSON format of the Azure portal."""
+"""The content of the stack's workbook, a page of charts and tables in the Azure portal, in the portal's JSON format."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,9 @@ from batchyard.plan.wire import Body
 VERSION = "Notebook/1.0"
 _RESOURCE_TYPE = METRIC_NAMESPACE.lower()
 _PERIOD = "Period"
+"""This names the workbook's one parameter: the time range that the reader picks, and that every panel shows."""
 _HOUR_MS = 3_600_000
-_PERIOD_HOURS = (1, 4, 24, 72, 168, 720)
+_PERIOD_HOURS = (1, 4, 24, 3 * 24, 7 * 24, 30 * 24)
 
 # The format gives each of these a number.
 _QUERY_ITEM = 3
@@ -20,18 +21,20 @@ _TIME_RANGE_PARAMETER = 4
 _LOGS_QUERY = 0
 _LINE_CHART = 2
 _AVERAGE = 4
+_MEDIUM_SIZE = 0
 
-_WORKING_STATES = ("Running", "Idle", "Creating", "Starting", "WaitingForStartTask", "Rebooting", "LeavingPool")
-_OTHER_STATES = ("Unusable", "StartTaskFailed", "Preempted", "Offline", "Reimaging", "UnknownState")
+# Batch has a metric for each state of a node. The first are those of a node's ordinary life.
+_ORDINARY_STATES = ("Running", "Idle", "Creating", "Starting", "WaitingForStartTask", "Rebooting", "LeavingPool")
+_CANNOT_WORK_STATES = ("Unusable", "StartTaskFailed", "Preempted", "Offline", "Reimaging", "UnknownState")
 
 
 def workbook_content(account_id: str) -> Body:
-    working = [f"{state}NodeCount" for state in _WORKING_STATES]
-    others = [f"{state}NodeCount" for state in _OTHER_STATES]
+    ordinary = [f"{state}NodeCount" for state in _ORDINARY_STATES]
+    cannot_work = [f"{state}NodeCount" for state in _CANNOT_WORK_STATES]
     items = [
         _period_picker(),
-        _metrics("Nodes by state", working, account_id),
-        _metrics("Nodes that cannot work", others, account_id),
+        _metrics("Nodes by state", ordinary, account_id),
+        _metrics("Nodes that cannot work", cannot_work, account_id),
         _metrics("Cores in use", ["CoreCount", "LowPriorityCoreCount"], account_id),
         _query("Tasks that ended", queries.tasks_over_time(), "barchart", account_id),
         _query("Failed tasks", queries.task_failures(), "table", account_id),
@@ -56,7 +59,7 @@ def _period_picker() -> Body:
 
 
 def _panel(item_type: int, title: str, content: Body) -> Body:
-    common = {"title": title, "size": 0, "resourceType": _RESOURCE_TYPE, "timeContextFromParameter": _PERIOD}
+    common = {"title": title, "size": _MEDIUM_SIZE, "resourceType": _RESOURCE_TYPE, "timeContextFromParameter": _PERIOD}
     return {"type": item_type, "name": title, "content": {**common, **content}}
 
 

@@ -19,7 +19,7 @@ def start_queued_tasks(job: Job, pool: Pool) -> None:
     unplaced = []
     while candidates and job.queue:
         task = job.queue.popleft()
-        # A task stays in the queue when it is terminated or deleted there.
+        # A task that is terminated or deleted while it is queued is not taken out of the queue, so it is dropped here.
         if task.state != "active":
             continue
         nodes = _nodes_for(task, pool, candidates)
@@ -39,7 +39,7 @@ def start_queued_tasks(job: Job, pool: Pool) -> None:
 
 
 def _nodes_for(task: Task, pool: Pool, candidates: deque[Node]) -> list[Node] | None:
-    """Returns the first of the candidates that have room for a task, or None if there are too few."""
+    """Returns as many nodes as the task needs, from the first candidates with room. With too few, it returns None."""
     # Batch accepts a multi-instance task for any pool, but leaves it queued on one that does not suit it.
     if task.is_multi_instance and (pool.settings.slots_per_node > 1 or not pool.settings.is_inter_node):
         return None

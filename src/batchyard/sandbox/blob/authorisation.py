@@ -16,13 +16,14 @@ from batchyard.sandbox.world import World
 
 _SCOPE_OF_ALL_ACCOUNTS = "https://storage.azure.com/.default"
 _FIRST_VERSION_TO_CREATE_BY_BLOCKS = "2026-04-06"
+"""From this version of Storage's API, a SAS that may only create blobs can also upload a new one in blocks."""
 
 
 @dataclass(frozen=True)
 class Action:
-    """An action of Resource Manager, which an operation on containers or keys needs.
+    """A right of Resource Manager, which an operation on containers or on user delegation keys needs.
 
-    So Owner and Contributor have it, and no SAS does.
+    Since it is not a right to data, Owner and Contributor have it, and no SAS does.
     """
 
     name: str
@@ -65,6 +66,7 @@ def authorise(call: Call, need: Need) -> None:
 
 
 def require_may_overwrite(call: Call) -> None:
+    """Refuses a SAS that may create blobs but not write them. A role that may create a blob may also replace it."""
     if isinstance(call.caller, Sas) and WRITE.sas_letter not in call.caller.permissions:
         raise StorageError(
             403, "UnauthorizedBlobOverwrite", "This request is not authorized to perform blob overwrites."
@@ -72,7 +74,11 @@ def require_may_overwrite(call: Call) -> None:
 
 
 def _use_by_sas(call: Call, sas: Sas, use: BlobUse) -> BlobUse:
-    """Returns the use that a SAS must permit for this call. The permission to write includes the one to create."""
+    """Returns the use that a SAS must permit for this call.
+
+    The permission to write includes the one to create. So where the SAS lacks the permission to create, or that is not
+    enough for this call, it is checked for the permission to write.
+    """
     if use == CREATE and (CREATE.sas_letter not in sas.permissions or _blocks_need_write(call)):
         return WRITE
     return use

@@ -22,6 +22,7 @@ _SETTINGS = (
     "Cache-Control",
     "Content-Disposition",
 )
+"""A blob's settings are the headers with which it is served. A request sets one with `x-ms-blob-` before its name."""
 _SETTING_BY_HEADER = {f"x-ms-blob-{setting.lower()}": setting for setting in _SETTINGS}
 SETTING_HEADERS = tuple(_SETTING_BY_HEADER)
 DEFAULT_SETTINGS = {"Content-Type": "application/octet-stream"}
@@ -31,7 +32,7 @@ _MD5_BYTES = 16
 _ETAG_BYTES = 8
 
 Stamp = tuple[int, int, int]
-"""A file's time, size and inode. The file has changed if one of them has."""
+"""A file's modification time, size and inode. The file has changed if one of them has."""
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -65,6 +66,7 @@ class Properties:
     def of_file(cls, status: os.stat_result) -> Self:
         """Returns the properties of a blob that a node has written. Like Batch's output files, it has no MD5."""
         stamp = stamp_of(status)
+        # The ETag comes from the stamp, so that it stays the same until the file changes.
         etag = _as_etag(hashlib.sha256(repr(stamp).encode()).digest()[:_ETAG_BYTES])
         return cls(stamp, status.st_size, etag, status.st_mtime, status.st_mtime, DEFAULT_SETTINGS)
 

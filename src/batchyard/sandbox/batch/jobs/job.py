@@ -25,6 +25,7 @@ _FIXED_FIELDS = (
     "jobManagerTask",
 )
 SPECIFICATION_FIELDS = (*CHANGEABLE_FIELDS, *_FIXED_FIELDS)
+"""These are all the fields of a new job but its id, and so also those of a schedule's `jobSpecification`."""
 _ERROR_BY_CLOSED_STATE = {
     "completed": "JobCompleted",
     "terminating": "JobBeingTerminated",
@@ -57,6 +58,7 @@ class Job(Stateful):
         """
         super().__init__("active")
         body = checked_fields(body, required=("id", "poolInfo"), optional=SPECIFICATION_FIELDS)
+        # This is the job's folder on a node. As in Batch, it ends in `job-1` for a job that has no schedule.
         folder = f"workitems/{checked_id(body['id'])}/job-{number_in_schedule or 1}"
         if number_in_schedule:
             body["id"] += f":job-{number_in_schedule}"
@@ -75,7 +77,7 @@ class Job(Stateful):
         self.settings = JobSettings(self.id, f"{account.url}/jobs/{self.id}", folder, initial_body)
         self.preparations = Preparations(self.settings)
 
-        # Batch compares task ids without regard to case, so the ids in these collections are in lower case.
+        # Batch compares task ids without regard to case, so every id that is a key or a member here is in lower case.
         self.tasks: dict[str, Task] = {}
         self.running: set[Task] = set()
         self.queue: deque[Task] = deque()
@@ -120,6 +122,7 @@ class Job(Stateful):
         self._apply(changes)
 
     def _apply(self, changes: Json) -> None:
+        """Checks and stores changed settings, and sets the timer of the time limit, which counts from the start."""
         self.settings.body = _checked_body({**self.settings.body, **changes})
         if self._time_limit:
             self._time_limit.cancel()
@@ -147,6 +150,7 @@ class Job(Stateful):
         task.leave_nodes()
         task.enter("deleted")
         del self.tasks[key]
+        # Azure does not document whether a deleted task's id is free at once, so the sandbox can act either way.
         if self._account.world.reading(DELETED_TASK_ID) == "taken":
             self._just_deleted_ids.add(key)
             asyncio.get_running_loop().call_later(_ID_RESERVED_SECONDS, self._just_deleted_ids.discard, key)
@@ -166,6 +170,7 @@ class Job(Stateful):
             action = task.exit_options.get("jobAction", "terminate")
             if action == "terminate":
                 self.terminate("TaskFailed")
+            # The only other action is `disable`.
             elif action != "none":
                 self.disable("requeue")
         self._react_to_change()

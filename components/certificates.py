@@ -1,4 +1,4 @@
-"""Certificates in a Key Vault, for the VM extension to deliver."""
+"""Certificates in a Key Vault, from which Azure's Key Vault extension delivers them to the nodes."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -26,6 +26,7 @@ class Certificates(pulumi.ComponentResource):
     """Makes a vault if any certificate comes from secrets. Those of other vaults are only referred to."""
 
     ids: dict[str, pulumi.Output[str]]
+    """The resource id of each certificate's secret. This, `urls` and `details` leave out those of other vaults."""
     urls: dict[str, pulumi.Output[str]]
     """The URL of each certificate's secret. It has no version, so that nodes follow renewals."""
     details: dict[str, pulumi.Output[dict[str, str]]]
@@ -59,6 +60,8 @@ class Certificates(pulumi.ComponentResource):
         self.register_outputs({})
 
     def _store(self, key: str, spec: CertificateSpec, secrets: Mapping[str, pulumi.Input[str]], vault: Vault) -> None:
+        """Puts a certificate into the vault as PEM, and adds it to `ids`, `urls` and `details`."""
+
         def read(values: Mapping[str, str]) -> Certificate:
             try:
                 return certificate_from(spec, values)

@@ -46,7 +46,9 @@ class Machines:
     ) -> None:
         """Declares the identity and the placement that the VMs of one kind share.
 
-        :param admin_key: Azure demands one, and it cannot change. People log in as the cluster's users.
+        :param kind: It is `controller` or `login`.
+        :param admin_key: The public SSH key of the VMs' admin. Azure demands one, and it cannot change. People log in
+            as the cluster's users instead.
         """
         self.kind = kind
         self._label = f"{name}.{kind}"
@@ -68,6 +70,7 @@ class Machines:
         self._availability = None if slurm.zones else self._availability_set()
         self.vms: list[compute.VirtualMachine] = []
         self.hosts: list[pulumi.Output[str]] = []
+        """Where each VM is reached: at its public DNS name if it has one, and otherwise at its private address."""
 
     def add(self, after: Sequence[pulumi.Resource] = (), address: str | None = None, *, protect: bool = False) -> None:
         """Declares the next VM.
@@ -107,7 +110,8 @@ class Machines:
         return [str(zones[(number - 1) % len(zones)])] if zones else None
 
     def _availability_set(self) -> compute.AvailabilitySet:
-        # Every region has at least two fault domains.
+        # Every region has at least two fault domains, and five update domains are Azure's default. Only a set with the
+        # SKU `Aligned` takes VMs that have managed disks.
         return compute.AvailabilitySet(
             self._label,
             availability_set_name=self._group.names.local(self._label),
@@ -129,10 +133,12 @@ class Machines:
             sku=compute.DiskSkuArgs(name="StandardSSD_LRS"),
             zones=self._zones(1),
             **self._group.placement,
+            # With `protect=None` and not False, a parent's protection still applies.
             opts=keeping_name(self._parent, "diskName", protect=protect or None),
         )
 
     def _interface(self, number: int, address: str | None) -> network.NetworkInterface:
+        """Declares a VM's network interface, with a public address if `allowFrom` is set, and adds to `hosts`."""
         name = f"{self._label}{number}"
         group = self._group
         public = self._public_address(number) if self._spec.allow_from else None
@@ -160,7 +166,7 @@ class Machines:
     def _public_address(self, number: int) -> network.PublicIPAddress:
         name = f"{self._label}{number}"
         group = self._group
-        # Azure keeps the word login out of public names.
+        # Azure refuses a public DNS name that has the word "login" in it.
         generated = group.names.local(f"{self.kind.replace('login', 'ssh')}{number}")
         dns_label = f"{self._spec.dns_name}-{number}" if self._spec.dns_name else generated
         return network.PublicIPAddress(
@@ -215,18 +221,20 @@ class Machines:
             self._parent,
             "vmName",
             depends_on=list(after),
-            # Azure changes none of these on a VM that exists. A VM that is replaced is deleted first, so that its
-            # network interface and its disk can pass to the next one.
+            # Azure cannot change these on a VM that exists, so a change reaches only the VMs that are made later.
             ignore_changes=["osProfile.customData", "storageProfile.imageReference"],
             replace_on_changes=["zones", "availabilitySet", f"tags.{_REVISION_TAG}"],
+            # The old VM must let go of its network interface and its disk before they can pass to the new one.
             delete_before_replace=True,
         )
         return compute.VirtualMachine(name, **arguments(compute.VirtualMachineArgs, inputs), opts=options)
 
 
 def _dns_name(settings: network.outputs.PublicIPAddressDnsSettingsResponse | None) -> str:
+    """Returns a public address's DNS name. None is only in the SDK's type, as every address here has DNS settings."""
     return str(settings.fqdn if settings else None)
 
 
 def _private_address(configurations: Sequence[network.outputs.NetworkInterfaceIPConfigurationResponse] | None) -> str:
+    """Returns an interface's address. None is only in the SDK's type, as every interface here has a configuration."""
     return str(configurations[0].private_ip_address if configurations else None)

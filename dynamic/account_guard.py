@@ -14,7 +14,7 @@ from batchyard.errors import BatchyardError
 from batchyard.plan.wire import Body
 
 _PACKAGE_CONTAINER_PREFIX = "app-"
-"""Batch makes a container for each application, which may outlive it."""
+"""Batch makes such a container for each application. It may outlive its application, so it is not counted as in use."""
 
 
 class AccountGuardProps(TypedDict):
@@ -63,6 +63,10 @@ class _AccountProvider(Provider, kind="accountGuard"):
     """The provider of `AccountGuard`. It compares in `check`, so it shows no change but a corrected name."""
 
     def check(self, olds: AccountGuardProps, news: AccountGuardProps) -> dynamic.CheckResult:
+        """Refuses an impossible change, and puts the name that the account has in Azure into the inputs.
+
+        Nothing is compared if the resource group is yet to be made, or is another one than in the last deploy.
+        """
         name = olds.get("accountName", news["accountName"])
         is_another_account = bool(olds and changed(olds, news, ["groupId"]))
         if is_known(news["groupId"]) and not is_another_account:
@@ -118,16 +122,21 @@ class _AccountProvider(Provider, kind="accountGuard"):
             )
 
     def _names(self, collection: str, api_version: str, location: str) -> list[str]:
-        """Returns the names on the first page of a collection."""
+        """Returns the names on the first page of a collection.
+
+        If Azure does not answer, there are none, so that a caller who may not read the collection can still deploy.
+        """
         page = look_up(self, location, collection, api_version).resource or {}
         return sorted(item["name"] for item in page.get("value", []))
 
 
 def _accounts(props: AccountGuardProps) -> str:
+    """Returns the path of the resource group's collection of Batch accounts."""
     return f"{props['groupId']}/providers/Microsoft.Batch/batchAccounts"
 
 
 def _require_customer_key(account: Body) -> None:
+    """Raises unless the account in Azure already has a customer-managed key."""
     key_source = (account["properties"].get("encryption") or {}).get("keySource")
     if key_source != "Microsoft.KeyVault":
         raise BatchyardError(

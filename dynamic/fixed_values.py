@@ -39,9 +39,11 @@ class _FixedProvider(Provider, kind="fixedValues"):
         if differing:
             refusals = [f"{key} cannot change from {old[key]} to {new[key]}." for key in differing]
             raise BatchyardError(f"{' '.join(refusals)} {news['wayOut']}")
+        # The update only stores the values that have come or gone, so that the next deploy compares with those.
         return dynamic.DiffResult(changes=old.keys() != new.keys())
 
     def create(self, props: FixedValuesProps) -> dynamic.CreateResult:
+        # Pulumi needs an id, but the resource exists only in the state, so any will do.
         return dynamic.CreateResult("fixed", dict(props))
 
     def update(self, _id: str, _olds: FixedValuesProps, news: FixedValuesProps) -> dynamic.UpdateResult:

@@ -29,9 +29,10 @@ def paused_collection() -> Iterator[None]:
 
 @contextlib.contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Pauses the garbage collector while a process's own entry point imports.
+    """Pauses the garbage collector during imports, and then freezes all objects, so that it never walks them again.
 
-    No object that exists by the end of it is ever collected.
+    No object that exists by the end of it is ever collected. So this is for a process of batchyard's own, while code
+    that other programs import uses `paused_collection`.
     """
     with paused_collection():
         yield

@@ -52,6 +52,7 @@ def read_task_log(workspace: Workspace, job: Attempts, task_id: str, file: str |
     for name, reader in readers.items():
         for text in reader.read_new_text(is_last=True):
             yield LogText(text, is_stderr=not file and name == TASK_STDERR)
+        # `names` are then the places where that one file may be, so the first that exists is enough.
         if file and reader.exists:
             return
     if any(reader.exists for reader in readers.values()):
@@ -126,4 +127,5 @@ def _task_log_names(file: str | None) -> list[str]:
 
 
 def _readers(workspace: Workspace, owner_path: str, names: Sequence[str]) -> dict[str, LogReader]:
+    """Returns a reader for each of these files of the task or node at `owner_path`."""
     return {name: LogReader(workspace.batch, owner_path + path("files", name)) for name in names}

@@ -30,7 +30,7 @@ class TaskCounts:
 
 
 class StoredTasks:
-    """These are a job's tasks and sweeps, read from its inputs."""
+    """A job's tasks and sweeps, read from the inputs that Pulumi has for the job."""
 
     def __init__(self, inputs: Inputs) -> None:
         self._files: dict[str, tuple[str, int]] = json.loads(inputs.get("contents") or "{}")
@@ -38,10 +38,12 @@ class StoredTasks:
         self._settings: dict[str, dict[str, Any]] = stored_spec(inputs).get("tasks", {})
         tasks = {key: self._parsed(settings) for key, settings in self._settings.items()}
         python = self._python(stored_spec(inputs).get("python"))
+        # This job is only for counting and hashing its tasks, which needs no pool.
         self.job = JobSpec.model_construct(pool="", tasks=tasks, python=python)
 
     @property
     def lists_blobs(self) -> bool:
+        """Tells whether the job has a sweep over blobs. Its tasks are not counted, since only a deploy lists them."""
         return any(task.sweep and task.sweep.blobs for task in self.job.tasks.values())
 
     def csv_file(self, key: str) -> tuple[str, int] | None:
@@ -77,6 +79,7 @@ class StoredTasks:
         return {**settings, "inputs": [self._input(source) for source in settings["inputs"]]}
 
     def _input(self, source: Mapping[str, Any]) -> InputSpec:
+        """Parses an input. A local one skips validation, which would read the file or folder."""
         if "folder" in source:
             digest, _ = self._files[source["folder"]]
             return InputSpec.model_construct(**{**source, "folder": Bundle(source["folder"], digest, is_folder=True)})
@@ -113,9 +116,11 @@ def count_tasks(before: StoredTasks, after: StoredTasks, renewed_secrets: Collec
 
 
 def _tasks_in_both(key: str, before: StoredTasks, after: StoredTasks) -> int:
+    """Counts the tasks of an entry that it has both before and after the change."""
     old = before.job.tasks[key]
     new = after.job.tasks[key]
     has_csv = before.csv_file(key) or after.csv_file(key)
+    # Tasks that get their ids in another way are taken to be all new.
     if has_csv and before.naming(key) != after.naming(key):
         return 0
     # The rows of a CSV file are not known, so they are taken to be added or removed at its end.

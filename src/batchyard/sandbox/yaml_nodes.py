@@ -11,7 +11,8 @@ import yaml
 NodePath = tuple[str | int, ...]
 Entry = tuple[yaml.Node, yaml.Node]
 
-_NO_LINE_BREAKS = 2**20
+_UNLIMITED_WIDTH = 2**20
+"""No line is this long, so PyYAML wraps none."""
 
 
 def text_node(value: str) -> yaml.ScalarNode:
@@ -69,5 +70,5 @@ class _Dumper(yaml.SafeDumper):
 
 
 def text_of(root: yaml.Node) -> str:
-    text: str = yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=_NO_LINE_BREAKS)
+    text: str = yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=_UNLIMITED_WIDTH)
     return text

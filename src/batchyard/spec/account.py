@@ -15,6 +15,9 @@ from batchyard.spec.times import Timeout
 from batchyard.spec.values import Addresses, Guid, Name, any_case, matching
 
 _BATCH_APPLICATION_ID = "ddbf3205-c6bd-46ae-8127-60eb93363864"
+"""The application id of the service principal Microsoft Azure Batch, which is the same in every tenant."""
+_MOST_ALLOWED_ADDRESSES = 199
+"""Azure takes 200 rules for an account's endpoint, and one is kept for the stack's own address."""
 Allocation = Annotated[Literal["batchService", "userSubscription"], any_case("batchService", "userSubscription")]
 ResourceGroupName = Annotated[
     str,
@@ -51,6 +54,7 @@ class PoolIdentitySpec(Model):
 
 
 def _principal_or_pool(value: object) -> str:
+    """Returns the tag of the member of `Submitter` that reads this value. `values.by_shape` explains such tags."""
     names_a_pool = isinstance(value, PoolIdentitySpec) or (isinstance(value, dict) and "pool" in value)
     return "<pool>" if names_a_pool else "<map>"
 
@@ -83,7 +87,7 @@ class AccountSpec(Model):
     whose tasks submit work of their own."""
     access_timeout: Timeout = timedelta(minutes=10)
     """A role that was just assigned takes minutes to work. A deploy waits this long for it before it fails."""
-    allow_from: Annotated[Addresses, Field(max_length=199)] = ()
+    allow_from: Annotated[Addresses, Field(max_length=_MOST_ALLOWED_ADDRESSES)] = ()
     """If you list public addresses or ranges here, only they and the stack's own address may reach the account. Include
     every place where Pulumi runs."""
     public_access: bool = True
@@ -118,12 +122,13 @@ class AccountSpec(Model):
         if not self.auto_storage and "autoStorage" in self.overrides:
             message = "`autoStorage: false` leaves the account without storage, and this would link some."
             raise Invalid(message, "Keep one of them.", at=("overrides", "autoStorage"), rule="conflicting-keys")
-        self._require_batch_principal()
+        self._require_keys_fit_allocation()
         if not self.public_access:
             self.forbid(["allow_from"], "without publicAccess")
         return self
 
-    def _require_batch_principal(self) -> None:
+    def _require_keys_fit_allocation(self) -> None:
+        """Raises unless `batchServiceObjectId` and `overrides` agree with `allocation`."""
         if self.allocation != "userSubscription":
             self.forbid(["batch_service_object_id"], "without `allocation: userSubscription`")
             return
@@ -141,7 +146,10 @@ class AccountSpec(Model):
 
     @property
     def allocation_mode(self) -> str:
-        """Returns the mode of an account that the stack makes, as Resource Manager spells it."""
+        """Returns the mode of an account that the stack makes, as Resource Manager spells it.
+
+        An override may set the mode in place of `allocation`, and then it is returned as the user typed it.
+        """
         mode = "UserSubscription" if self.allocation == "userSubscription" else "BatchService"
         return str(self.overrides.get("poolAllocationMode") or mode)
 

@@ -29,6 +29,7 @@ _PRIVATE_KEY_BLOCK = re.compile(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END 
 _ASSIGNMENT = re.compile(r"""(?i)([\w-]{0,60}=|--pass(?:word|wd) +|(?<=;)pwd=)('[^']+'|"[^"]+"|[^\s,;|&)'"]+)""")
 """This matches `NAME=value` or `--password value`. The second group is the value, and the first is what precedes it."""
 _REST_OF_VALUE = re.compile(r"""^[^\s,;|)'"]*""")
+"""This matches the start of a text, up to the first character that would end a value in a command."""
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "_"
 
 _PASSWORD_NAME = re.compile(r"(?i)(pass(word|wd|phrase)|.(?<!\bold)_pwd)$")
@@ -39,6 +40,8 @@ _AMBIGUOUS_NAME = re.compile(r"(?i)(_pass|secret|token|(api|access|account|priva
 Such names are also given to render passes, a model's tokens and a vault's secrets, so they prove nothing alone.
 """
 _LOOKS_RANDOM = re.compile(r"(?=.*\d.*\d|.*[a-z][A-Z].*[a-z][A-Z]|.*\d[A-Za-z]).{8}")
+"""This matches eight or more characters that have two digits, or a capital after a small letter twice, or a letter
+after a digit."""
 _RANDOMNESS_SAMPLE = 200
 """Only this many characters are tested for randomness, because that pattern is slow on long text."""
 _HARMLESS = re.compile(
@@ -76,6 +79,7 @@ def _masked_by_name(assignment: re.Match[str], stand_in: str) -> str:
     A value in a known form is left as it is here, because the search for those forms follows.
     """
     name = assignment[1].strip("-= ").replace("-", "_")
+    # A connection string calls its password `Pwd`, and `_PASSWORD_NAME` does not match that alone.
     if name.lower() == "pwd":
         name = "password"
     value = assignment[2].strip("'\"")

@@ -16,6 +16,7 @@ from batchyard.spec.table import CsvFile, columns_called
 from batchyard.spec.values import ExactText, Integer, Many, Text, VariableName, by_shape, matching, require_declared
 
 Bound = Annotated[Integer, Field(ge=-(10**15), le=10**15)]
+"""A whole number that is small enough for a float to hold exactly, and for `len` to count a range of."""
 
 
 class RangeSpec(Model):
@@ -106,6 +107,7 @@ class SweepSpec(Model):
     blobs: BlobsSpec | None = None
     """The sweep makes one task for each blob in a container. `{{blob.path}}` is the blob's whole name, `{{blob.name}}`
     is the part after the last `/`, and `{{blob.stem}}` is that part up to its first dot."""
+    # Ids that start with `batchyard-` are batchyard's own. 57 of an id's 64 characters leave the number room to grow.
     first_id: (
         Annotated[ExactText, matching(r"(?i)(?!batchyard-)(?=.{1,57}$)[a-z0-9_-]*[0-9]", "an id that ends in a number")]
         | None
@@ -129,6 +131,7 @@ class SweepSpec(Model):
             raise Invalid("These do not all have the same keys.", "Give each item every parameter.", at=("items",))
         if self.id_from:
             self._require_distinct_ids()
+        # With `firstId` the tasks are numbered, so their values may repeat.
         if self.name_by is not None:
             self._require_naming_parameter(self.name_by)
         elif not self.first_id:
@@ -144,6 +147,7 @@ class SweepSpec(Model):
         if len(self.parameters_called(name)) != 1:
             raise Invalid(f"{name} is not the name of one parameter.", suggest(name, self.names), at=("nameBy",))
         for other, values in self.product.items():
+            # `name` may be `frames.from` or `frames.to`, which belong to the parameter `frames`.
             if other != name.partition(".")[0] and len(values) > 1:
                 message = f"Each value of {name} makes a task for every {other}, so those would have the same id."
                 raise Invalid(message, "Remove it, and each id holds all its task's values.", at=("nameBy",))

@@ -20,6 +20,7 @@ _TIME_FOR_SAMPLES = timedelta(hours=1)
 
 
 def failed_nodes(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
+    """Finds the nodes whose failure will not pass by itself. They make one problem, with the commonest cause."""
     counted = pool.state.count(*FAULTY)
     if not counted:
         return
@@ -34,7 +35,9 @@ def failed_nodes(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
     causes = Counter((node.state, node.code) for node in failed)
     commonest, count = causes.most_common(1)[0]
     example = next(node for node in failed if (node.state, node.code) == commonest)
+    # The survey lists no more than `NODES_READ` nodes, while Batch's count has them all.
     at_least = "At least " if len(listed) == NODES_READ and counted > NODES_READ else ""
+    # The counts and the list come from separate requests, so the list may have more nodes.
     total = max(pool.state.nodes.total(), len(listed))
     message = f"{at_least}{count:,} of {total:,} node(s) {_STATES_IN_WORDS[example.state]} ({_cause(example)})"
     if len(failed) > count:
@@ -83,13 +86,16 @@ def failed_formula(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
 
 
 def failed_resize(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
-    """Finds a pool that lacks nodes which nothing will bring. Batch shows an error until the next resize."""
+    """Finds a pool that lacks nodes which nothing will bring.
+
+    Batch goes on showing a resize error until the next resize, so an error counts only while nodes are lacking.
+    """
     state = pool.state
     lacks_dedicated = pool.body.get("currentDedicatedNodes", 0) < state.target.dedicated
     lacks_spot = pool.body.get("currentLowPriorityNodes", 0) < state.target.spot
     if not state.steady or not state.resize_errors or not (lacks_dedicated or lacks_spot):
         return
-    # An error that has a remedy does not pass by itself, as a shortage or a timeout may.
+    # `remedy` has advice only for the errors that need a person. A shortage or a timeout may pass by itself.
     lasting = [error for error in state.resize_errors if remedy(error.code)]
     # A formula and Slurm's controller ask again, and Azure goes on looking for Spot nodes.
     is_asked_again = state.autoscale or pool.is_slurm_pool or not lacks_dedicated
@@ -102,6 +108,7 @@ def failed_resize(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
     cause = error.description.rstrip(".")
     message = f"It has {state.size:,} of {sum(state.target):,} node(s), since its resize failed ({cause})."
     advice = remedy(error.code) or ""
+    # Azure changes the size only of an empty pool, so a pool that has nodes must first be free of work.
     if could_get_other_size(survey, pool) and state.size:
         advice += " When it has no work, `pulumi up` moves it to another of its sizes."
     yield pool.problem("failed-resize", message, advice, remedy=remedy_for_resize(survey, pool))

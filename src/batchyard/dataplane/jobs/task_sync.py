@@ -44,6 +44,7 @@ from batchyard.spec import JobSpec
 
 HOLD_TASK = f"{GATE_PREFIX}hold"
 _TASKS_A_REQUEST = 100
+"""Batch adds at most this many tasks in one request."""
 
 
 class Synced(NamedTuple):
@@ -108,7 +109,12 @@ def _ended_meanwhile(job: ManagedJob, context: JobContext) -> BatchyardError:
 
 @dataclass(frozen=True)
 class _Sync:
-    """One update of one job. In its methods, `found` is the job as Batch last showed it."""
+    """One update of one job.
+
+    In its methods, `found` is the job as Batch last showed it, and `present` has its tasks by their ids in lower case.
+    `deleted` has the ids of the tasks that someone else has deleted, which are not to be added again. Where it is a
+    map, it gives the entry of each.
+    """
 
     job: ManagedJob
     spec: JobSpec
@@ -126,6 +132,7 @@ class _Sync:
             return self._fill_new_job()
         found = self._ensure()
         present = self._present()
+        # Such a copy is left when the replacement of a task by itself was interrupted, and its task may be missing.
         if found["state"] not in ENDED and any(task_id.startswith(COPY_PREFIX) for task_id in present):
             finish_replacements(job.batch, job.id)
             present = self._present()
@@ -177,27 +184,30 @@ class _Sync:
         """Exchanges the tasks of an open job, without killing one that Batch starts meanwhile."""
         job = self.job
         require_enabled_for_reruns(found, self.spec, self.records, self.history, present)
+        # This update adds the owed tasks again, and takes them off the job's note at its end.
         owed = spans_of(found)
         removal = TaskRemoval(job.batch, job.id, datetime.fromisoformat(found["lastModified"]))
         already_spent = changed_after_deletion(found, self.records, self.history, present)
         plan = compare(self.spec, self.context, present, deleted)
+        # A stale task that was listed as queued may have started since.
         if _queued(plan.stale) and _record_started_tasks(present, removal):
             plan = compare(self.spec, self.context, present, deleted)
         self._refuse_or_confirm(plan.stale)
         # This comes after the refusals, since a job whose change was refused is still whole.
         if not job.in_deploy and (plan.wanting or plan.stale):
             job.note(lambda _: {EXPECTED_KEY: str(self.spec.size)})
-        # A disabled job starts nothing. But Batch enables it again only when its running tasks have finished.
+        # A paused job starts none of the tasks that are being deleted. But Batch enables it again only when its running
+        # tasks have finished, so a job that has any is first tried without a pause.
         must_pause = bool(_queued(plan.stale)) and not any(task.state in STARTED for task in present.values())
         needs_hold = self.spec.auto_complete and bool(present and plan.wanting)
-        is_outdated = False
+        must_list_again = False
         while True:
             if must_pause and found["state"] in ("active", "enabling"):
                 found = job.pause(self.policy, "to exchange its queued tasks")
                 if found["state"] in ENDED:
                     # The job has ended while it was being paused, and `run` deals with a job that has ended.
                     return self.run()
-                if is_outdated or _record_started_tasks(present, removal):
+                if must_list_again or _record_started_tasks(present, removal):
                     removal.await_deletion()
                     present = self._present()
                     plan = compare(self.spec, self.context, present, deleted)
@@ -212,9 +222,9 @@ class _Sync:
                 plan.stale.pop(HOLD_TASK, None)
             if self._delete_stale(plan, removal, can_start=found["state"] in ("active", "enabling")):
                 break
-            # Batch is serving this very queue. Nothing starts in the next round, so that is the last.
+            # Batch has started a stale task. The next round pauses the job, so nothing starts and it is the last.
             must_pause = True
-            is_outdated = True
+            must_list_again = True
         job.resume(found, self.policy)
         self._report_deleted(deleted, plan.wanting | queued_entries(present))
         self._add(plan.wanting, plan.kept, spent)
@@ -245,6 +255,7 @@ class _Sync:
         # The priority differs only if someone has set it by hand, and `keeps_settings` has left it so.
         if found.get("priority", 0) != self.spec.priority:
             return False
+        # Only batchyard's own tasks that have never run can be added again without loss.
         if not all(task.mark and task.state == "active" and not task.has_been_tried for task in present.values()):
             return False
         # Each stale task takes a request to delete. The kept ones would be added again in bulk, and the first term
@@ -268,6 +279,7 @@ class _Sync:
         emptied = {task.mark.key for task in stale.values() if task.mark}
         spent = {task.mark.key for task in stale.values() if task.mark and task.state in (*STARTED, "completed")}
         absent = []
+        # An update that resumes refills the emptied entries, and must know which of their tasks to leave out.
         if emptied and deleted:
             gone = [(key, task_id) for task_id, key in deleted.items()]
             others = [(task.mark.key, task_id) for task_id, task in present.items() if task.mark]
@@ -292,13 +304,17 @@ class _Sync:
             "id": HOLD_TASK,
             # This marks the task as batchyard's own, with a version that no declared task has.
             "displayName": "[batchyard 0]",
+            # No task ever has this id, which is why the placeholder never starts.
             "dependsOn": {"taskIds": [f"{HOLD_TASK}-open"]},
             **idle,
         }
         submit_over_deleted(self.job.batch, self.job.id, lambda: [hold])
 
     def _delete_stale(self, plan: Comparison, removal: TaskRemoval, *, can_start: bool) -> bool:
-        """Deletes the stale tasks. It stops, and returns False, if Batch has started one that must not be killed."""
+        """Deletes the stale tasks. It stops, and returns False, if Batch has started one that must not be killed.
+
+        :param can_start: The job is not disabled, so Batch may start a queued task at any moment.
+        """
         queued = sorted(_queued(plan.stale), key=lambda task_id: plan.stale[task_id].created)
         watched = set(queued) if can_start else set()
         if self.spec.recreate:
@@ -313,6 +329,7 @@ class _Sync:
     def _report_deleted(self, deleted: Mapping[str, str], unfinished: Collection[str]) -> None:
         """Reports the tasks that someone else has deleted, and warns of unfinished entries that wait for them."""
         job = self.job
+        # The history has the number that the last update found, so the same deletions are not reported twice.
         if len(deleted) > self.history.deleted:
             job.batch.progress(
                 f"job {job.id}: {len(deleted):,} task(s) such as {min(deleted)} have been deleted since they were "
@@ -343,6 +360,7 @@ class _Sync:
             ready = {key for key, awaited in held.items() if not awaited}
             submit_over_deleted(job.batch, job.id, functools.partial(self._missing_tasks, ready, kept))
             held = {key: awaited for key, awaited in held.items() if awaited}
+            # These awaited entries are not held themselves, so their tasks are in the job and can be waited for.
             rerunning = set().union(*held.values()) - held.keys()
             if rerunning:
                 self._await_reruns(rerunning, sorted(held))

@@ -13,8 +13,10 @@ __all__ = ["READ_BYTES", "log_tail", "mask", "masked_end", "masked_tail", "maski
 _SHOWN_CHARACTERS = 2000
 _SHOWN_LINES = 20
 READ_BYTES = 16_000
-# Where a read starts inside a secret, what is left of it may be too little to recognise.
+"""This much of a log's end is read. It is more than is shown, so that a secret at the edge is still recognised."""
 _UNSURE_CHARACTERS = 1000
+"""This much is dropped from the start of a read that began in the middle of a file. The read may have begun inside a
+secret, and what is left of that may be too little to recognise."""
 
 
 @contextlib.contextmanager
@@ -28,11 +30,12 @@ def masking(secrets: Iterable[str]) -> Iterator[None]:
 
 
 def log_tail(batch: Batch, file: str, secrets: Iterable[str] = ()) -> str:
+    """Reads a log from its node, and returns its last few lines without secrets."""
     return masked_tail(batch.tail(file, READ_BYTES), [*secrets, *batch.secrets])
 
 
 def masked_end(batch: Batch, file: str, size: int, secrets: Iterable[str]) -> str:
-    """Returns the last `size` bytes of a file as text, without secrets."""
+    """Returns up to the last `size` bytes of a file as text, without secrets. Unlike `log_tail`, it keeps all lines."""
     text = batch.tail(file, size)
     start = _UNSURE_CHARACTERS if len(text.encode()) >= size else 0
     return mask(text, [*secrets, *batch.secrets], start=start)
@@ -73,4 +76,5 @@ def quoted_output(batch: Batch, files: str, secrets: Sequence[str], folder: str 
 
 
 def _quoted(stream: str, text: str) -> str:
+    # Without the predicate, blank lines would get no bar.
     return f"    End of {stream}:\n" + textwrap.indent(text, "      | ", predicate=lambda line: True)

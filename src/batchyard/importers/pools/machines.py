@@ -1,4 +1,9 @@
-"""A pool's VM size, image and disks. A size or image that Azure has retired gets a successor."""
+"""A pool's VM size, image and disks. A size or image that Azure has retired gets a successor.
+
+A `Twin` has the old pool's definition, in `pool` and `machine`, and the new pool's `config`. Each property that is read
+also gets a verdict for the import's report: `changed(note)` gives one, and so does each `to_…(key)`, whose argument is
+the key of the config that the value goes to.
+"""
 
 import contextlib
 from datetime import date
@@ -18,7 +23,7 @@ _STAND_IN_AGENT = "batch.node.ubuntu 24.04"
 _STAND_IN_GROUP = f"/subscriptions/{FILL_IN}/resourceGroups/{FILL_IN}"
 _STAND_IN_GALLERY = f"{_STAND_IN_GROUP}/providers/Microsoft.Compute/galleries/{FILL_IN}/images/{FILL_IN}"
 _RETIRED_PUBLISHERS = ("batch", "microsoft-azure-batch")
-"""These published Batch's own images for rendering and for containers."""
+"""`batch` published Batch's own images for rendering, and `microsoft-azure-batch` those for containers."""
 _GALLERY_IDS = ("id", "virtualMachineImageId", "sharedGalleryImageId", "communityGalleryImageId")
 _DISK_TYPES = {"Standard_LRS": "hdd", "StandardSSD_LRS": "ssd", "Premium_LRS": "premium"}
 _CACHING = {"None": "none", "ReadOnly": "readOnly", "ReadWrite": "readWrite"}
@@ -34,6 +39,7 @@ def add_machine(twin: Twin) -> None:
     twin.is_windows = "windows" in image.agent
     _add_system_disk(twin)
     _add_data_disks(twin)
+    # This comes after the disks, since the successor of an image must fit them.
     _replace_retired_image(twin, image)
     _add_windows_settings(twin)
     zones = twin.machine["nodePlacementConfiguration.policy"].to_choice("zones", {"Zonal": True, "Regional": False})
@@ -44,6 +50,7 @@ def add_machine(twin: Twin) -> None:
 
 
 def _size_name(source: Node) -> str | None:
+    """Returns the size's name as the config spells it, or None if the config would refuse it."""
     try:
         return TypeAdapter(VmSizeName).validate_python(source.text)
     except ValidationError:
@@ -51,6 +58,7 @@ def _size_name(source: Node) -> str | None:
 
 
 def _sizes(twin: Twin) -> list[str]:
+    """Returns the pool's `vmSize`, followed by its `fallbackSizes`."""
     source = twin.pool["vmSize"]
     if source.text.lower() == "mix":
         return _sizes_of_mix(twin)
@@ -126,6 +134,7 @@ def _stand_in_image(twin: Twin, alias: str) -> ImageSpec:
 
 
 def _gallery_image(twin: Twin, image_id: str, agent: str) -> ImageSpec:
+    """Returns the pool's custom image. If Batch would not take it, this returns a stand-in for the user to fill in."""
     reference = twin.machine["imageReference"]
     for name in ("publisher", "offer", "sku", "version"):
         reference[name].changed("A gallery image is named by its id alone.")
@@ -190,7 +199,7 @@ def _replace_retired_image(twin: Twin, image: ImageSpec) -> None:
 def _pool_on_successor_image(twin: Twin, image: ImageSpec) -> PoolSpec:
     """Returns a pool on the usual successor of a retired image. It has only the settings that an image must fit."""
     has_containers = twin.machine["containerConfiguration"].kind == "map"
-    # The checks judge these settings later, where they can name the key.
+    # The size and the disk are not validated here. The checks do that later, where they can name the key.
     pool = PoolSpec.model_construct(vm_size=twin.config["vmSize"], os_disk_gib=twin.config.get("osDiskGiB"))
     if twin.is_windows:
         alias = "windows-containers-2019" if has_containers else "windows-2022"
@@ -239,6 +248,7 @@ def _add_data_disks(twin: Twin) -> None:
         kind = disk.either("storageAccountType", "managedDisk.storageAccountType").to_choice("dataDisks", _DISK_TYPES)
         size = disk["diskSizeGB"].to_number("dataDisks")
         caching = disk["caching"].to_choice("dataDisks", _CACHING)
+        # Batch's default type for a data disk is Standard_LRS, which the config calls `hdd`.
         disks[unique(f"lun{lun}", disks)] = present(lun=lun, sizeGiB=size, type=kind or "hdd", caching=caching)
     twin.config.update(present(dataDisks=disks))
 

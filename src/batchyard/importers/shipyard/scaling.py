@@ -21,7 +21,11 @@ def node_counts(section: Node) -> Nodes:
 
 
 def scale_entries(draft: Draft, pool: Node, *, only_for_work: bool) -> Config:
-    """Returns `nodes` or `autoscale`. With `only_for_work`, a pool of a fixed size instead scales from zero to that."""
+    """Returns the pool's `nodes` or `autoscale`.
+
+    :param only_for_work: The pool takes the place of an auto pool, which exists only while its job runs. So a fixed
+        size becomes a policy that scales from zero to that size.
+    """
     nodes = node_counts(pool["vm_count"])
     total = nodes.dedicated + nodes.spot
     autoscale = pool["autoscale"]
@@ -60,6 +64,7 @@ def _spot_percent(nodes: Nodes) -> int:
 
 
 def _policy(draft: Draft, scenario: Node, least: Nodes) -> Config:
+    """Returns the keys of `autoscale` for a scenario. `least` is the pool's `vm_count`, which is its smallest size."""
     name = scenario["name"].text
     limits = scenario["maximum_vm_count"]
     most = node_counts(limits)
@@ -82,6 +87,7 @@ def _policy(draft: Draft, scenario: Node, least: Nodes) -> Config:
     policy |= present(minNodes=least.dedicated + least.spot or None)
     policy[max_nodes_key] = most.dedicated + most.spot
     policy |= present(spotPercent=_spot_percent(most) or None)
+    # With this key Shipyard replaces evicted nodes with dedicated ones. A policy has no percentage at which to start.
     if most.spot and most.dedicated and scenario["rebalance_preemption_percentage"].text:
         policy["dedicatedFallback"] = most.dedicated
     if name not in _POLICIES_BY_TASKS:
@@ -117,6 +123,7 @@ def _note_what_a_policy_lacks(scenario: Node, most: Nodes) -> None:
 
 
 def _span(source: Node, default: tuple[int, int], highest: int) -> tuple[int, int]:
+    """Reads a section that has a `start` and an `end`."""
     if not source:
         return default
     start = source["start"].number or 0
@@ -142,6 +149,7 @@ def _working_hours(scenario: Node) -> Config:
     days = [day for number, day in enumerate(_DAYS) if first_day <= number <= last_day]
     if name == "weekend":
         days = [day for day in _DAYS if day not in days]
+    # The scenarios `weekday` and `weekend` take whole days.
     first_hour, last_hour = _work_hours(scenario) if name == "workday" else (0, _LAST_HOUR)
     return {"days": days, "hours": f"{first_hour:02}:00-{last_hour + 1:02}:00"}
 

@@ -1,4 +1,4 @@
-"""A job's request body, apart from its tasks, and the containers and roles that the job needs of its pool."""
+"""A job's request body, apart from its tasks, and the blob containers and roles that the job needs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -66,6 +66,7 @@ def fixed_version(job: WorkSpec, secret_revisions: Mapping[str, int], identity: 
     """
     inputs = [source for command in _prepare_and_release(job) for source in command.inputs]
     files = [source.local.digest for source in inputs if source.local]
+    # Setting an inert field does not change how the command runs, so it must not change the hash.
     left_out = {key: command.inert_fields for key, command in job.commands.items() if key in _FIXED_FIELDS}
     settings = job.model_dump(
         mode="json", by_alias=True, exclude_defaults=True, include=_FIXED_FIELDS, exclude=left_out
@@ -99,6 +100,7 @@ def _preparation_task(job: WorkSpec, context: JobContext) -> Body | None:
 def _release_task(spec: CommandSpec, context: JobContext) -> Body:
     body = {"id": "batchyard-release", **_command_body(spec, context)}
     if spec.timeout:
+        # Unlike a preparation task, a release task has no `constraints` in Batch's API.
         body["maxWallClockTime"] = iso_duration(spec.timeout)
     return body
 

@@ -15,6 +15,8 @@ from batchyard.spec.task import CommandSpec
 
 MISSING_FILE = "batchyard: an expected file is missing:"
 MISSING_FILE_STATUS = 86
+"""A task that lacks an expected file prints `MISSING_FILE` and exits with this code. The two together identify that
+failure, since a user's command may exit with the same code."""
 
 VOLUMES_KEY = "batchyard.volumes"
 APPTAINER_KEY = "batchyard.apptainer"
@@ -74,6 +76,7 @@ class TaskHost:
     def own_task(self, script: str, image: str | None) -> Body:
         """Returns the body for one of batchyard's own scripts, which must run even if the image has an entrypoint."""
         if image and not self.windows:
+            # The shell takes the place of the image's entrypoint, so the command line is only its arguments.
             return {"commandLine": shlex.join(["-c", script]), **self.container(image, ["--entrypoint=/bin/sh"])}
         return {"commandLine": self.command_line(script, in_container=bool(image)), **self.container(image)}
 
@@ -100,7 +103,10 @@ class TaskHost:
         return lambda values: (shell.under_shell(script.render(values), program), {})
 
     def runs_cmd_script(self, spec: CommandSpec) -> bool:
-        """Says whether a command of the spec runs from a .cmd file. Release 1 joined such a command's lines instead."""
+        """Says whether a command of the spec runs from a .cmd file, as one of several lines does on Windows.
+
+        This counts in the hash of what a task takes from its pool, because release 1 joined such a command's lines.
+        """
         if not self.windows:
             return False
         if isinstance(spec, TaskSpec) and spec.mpi and cmd.is_script(spec.mpi.coordination):
@@ -113,6 +119,7 @@ class TaskHost:
             return self._join(command)
         if not self.windows:
             return shell.under_shell(command, _shell_program(in_container=in_container))
+        # The variables that this also returns only carry parameters, so here there are none.
         command_line, _ = cmd_script(Template(literals=(command,), names=()), {})
         return command_line
 
@@ -169,6 +176,7 @@ def _expecting_on_windows(command_line: str, files: Sequence[list[str]]) -> str:
 
 def _expecting_on_linux(command_line: str, files: Sequence[list[str]]) -> str:
     """Wraps a command line in the shell's check for the expected files."""
+    # `"$@"` is the wrapped command. If it fails, the task exits with its code, and no file is checked.
     steps = ['"$@" || exit']
     for parts in files:
         pattern = "*".join(shlex.quote(part) if part else "" for part in parts)

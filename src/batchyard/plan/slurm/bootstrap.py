@@ -26,10 +26,13 @@ from batchyard.spec.slurm import SlurmSpec
 T = TypeVar("T")
 
 TOKEN_URL = "http://169.254.169.254/metadata/identity/oauth2/token"
+"""An Azure VM gets the tokens of its managed identity from this address."""
 _CONTROLLER_PORT = 6817
-# Azure gives a deployment 90 minutes. A change must end within them, after the packages and the trial job.
+# A controller's script waits at most this long for the jobs that are in the way of a change. Azure gives the script 90
+# minutes, in which it must also install packages and run a trial job.
 _LONGEST_CHANGE_SECONDS = 40 * 60
 _ZIP_MADE_ON_UNIX = 3
+"""A zip entry records the system that made it, and Python would write another number on Windows."""
 
 
 def cloud_init() -> str:
@@ -60,11 +63,14 @@ class DeployedValues:
 
     account_url: str
     munge_url: str
+    """The vault has the munge key, with which Slurm's daemons authenticate each other, at this URL."""
     database_url: str
+    """The vault has the password of Slurm's accounting database at this URL."""
     client_ids: Mapping[str, str]
     """The machines' identities have these client ids, under the keys `controller` and `login`."""
     pool_client_ids: Mapping[str, str]
     job_ids: Mapping[str, str]
+    """Each pool's name gives the id of the Batch job whose tasks make its nodes Slurm nodes."""
     exports: Mapping[str, str]
     """Each share's name gives its NFS address, as `host:/path`."""
     node_stems: Mapping[str, str] = field(default_factory=dict)
@@ -79,8 +85,10 @@ class Bootstrap:
     pools: Mapping[str, PoolSpec]
     users: Mapping[str, UserSpec]
     addresses: Sequence[str]
+    """The controllers' private addresses, with the first controller's first."""
     cloud: Cloud
     owner: str
+    """The mark that the stack puts on its pools and jobs."""
     deployed: DeployedValues
 
     def by_node_stems(self) -> "Bootstrap":
@@ -138,12 +146,14 @@ class Bootstrap:
                 host_name(slurm, "controller", number): address for number, address in enumerate(self.addresses, 1)
             },
             "partitions": sorted(slurm.partitions),
+            # These are the machines that Slurm uses and Batch does not supply.
             "own_nodes": {names: json.dumps(options, sort_keys=True) for names, options in slurm.nodes.items()},
             "change_seconds": min([*drain_seconds, _LONGEST_CHANGE_SECONDS]),
             "pools": {name: self._pool_settings(name) for name in slurm.pools},
         }
 
     def _files(self, kind: str) -> dict[str, str]:
+        """Returns the text of each file that a machine's script carries, by its name."""
         files = conf_files(self.slurm, self.pools, self.addresses)
         files.update(self._user_files(kind))
         files["fstab"] = self._fstab(kind)

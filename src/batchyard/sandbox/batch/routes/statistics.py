@@ -29,6 +29,7 @@ _UNMEASURED = {
 
 
 def check_expansion(request: web.Request) -> None:
+    """Refuses `$expand` in a request that has no statistics to give, and any value of it but `stats`."""
     expansion = request.query.get("$expand")
     if not expansion:
         return
@@ -40,6 +41,7 @@ def check_expansion(request: web.Request) -> None:
 
 
 def task_view(request: web.Request, task: Task) -> Json:
+    """Returns a task, with its statistics if asked. `check_expansion` has made sure that `$expand` means those."""
     view = task.view()
     if request.query.get("$expand") and "startTime" in task.execution_info:
         view["stats"] = _statistics_of(task)
@@ -51,6 +53,7 @@ def _statistics_of(task: Task) -> Json:
     updated = task.execution_info.get("endTime") or timestamp()
     return {
         "url": f"{task.url}/stats",
+        # This is the start of the period that the statistics cover, which includes the wait in the queue.
         "startTime": task.created,
         "lastUpdateTime": updated,
         "waitTime": _duration(task.created, started),

@@ -14,7 +14,7 @@ from batchyard.spec.resource_ids import name_of
 
 
 class BatchVault:
-    """Declares the vault in which Batch keeps its nodes' secrets. What it declares are children of `parent`."""
+    """Declares the vault in which Batch keeps its nodes' secrets. Its resources are children of `parent`."""
 
     reference: Body
     """The account's `keyVaultReference`."""
@@ -51,6 +51,7 @@ class BatchVault:
             is_needed_to_create=True,
         )
         self.prerequisites = [assignment]
+        # With `external`, the assignment's own resource assigns nothing and checks the role, so it needs no second.
         if group.roles.mode != "external":
             # Batch tries the vault when the account is made, and azure-native does not wait for a role.
             self.prerequisites.append(self._check_role(f"{name}.vault", grant, vault.id, after=assignment))
@@ -68,6 +69,7 @@ class BatchVault:
             [role],
             location=self._group.location,
             access_timeout=self._spec.access_timeout,
+            # The subscription's role can be assigned before the first deploy. The vault's must wait for the vault.
             fails_preview=grant == stack_grants.BATCH_ON_SUBSCRIPTION,
             opts=pulumi.ResourceOptions(parent=self._parent, depends_on=[after]),
         )

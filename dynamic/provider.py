@@ -45,10 +45,13 @@ UPDATE_FAILED = "an update failed"
 WAIT_FAILED = "the wait for it failed"
 
 IN_ANOTHER_ACCOUNT = dynamic.DiffResult(changes=True, replaces=["account"], delete_before_replace=True)
+"""A provider's `diff` returns this when its resource moves to another Batch account. Pulumi then deletes the resource
+in the old account before it creates the one in the new account, so the stack never has both."""
 _LONGEST_WAIT_TO_READ = timedelta(minutes=2)
+"""A refresh waits at most this long for the caller's role to start working."""
 _MOST_TRACEBACK_FRAMES = 50
 _OPTION_NAMES = OptionNames(retry="`batchyard job retry {job}`", repair="`batchyard pool repair {pool}`")
-"""The options' names for errors, in the command line's words, since whoever reads a deploy's error has it at hand."""
+"""A deploy's errors advise these commands, since whoever runs a deploy also has the `batchyard` command at hand."""
 _kinds: dict[str, type["Provider"]] = {}
 
 
@@ -90,6 +93,7 @@ class Provider(_ResourceProvider):  # type: ignore[misc]
         return load_provider, (self.kind,)
 
     def configure(self, req: dynamic.ConfigureRequest) -> None:
+        """Prepares the host, and keeps the stack's `azure-native:` settings for signing in. Pulumi calls this."""
         _prepare_host()
         settings = []
         for key in VARIABLES:
@@ -115,7 +119,7 @@ class Provider(_ResourceProvider):  # type: ignore[misc]
         A refresh passes `to_read`, so that it gives up sooner if the caller has no role.
         """
         url = props["account"]["url"]
-        timeout = _wait_for_role(props, to_read=to_read)
+        timeout = _role_timeout(props, to_read=to_read)
         batch = Batch(url, _client(url, self._settings), timeout, logged_progress(), option_names=_OPTION_NAMES)
         return batch.hiding(_secrets_in(props))
 
@@ -124,7 +128,7 @@ class Provider(_ResourceProvider):  # type: ignore[misc]
 
         sign_in = self.sign_in()
         cloud = sign_in.cloud(props["account"]["url"])
-        timeout = _wait_for_role(props, to_read=to_read)
+        timeout = _role_timeout(props, to_read=to_read)
         service = resource_manager(sign_in, cloud, self.credential(cloud), timeout, logged_progress())
         return service.hiding(_secrets_in(props))
 
@@ -156,7 +160,7 @@ def _secrets_in(props: Mapping[str, object]) -> list[str]:
     return [value for value in values if isinstance(value, str)]
 
 
-def _wait_for_role(props: InAccountProps, *, to_read: bool) -> timedelta:
+def _role_timeout(props: InAccountProps, *, to_read: bool) -> timedelta:
     if to_read:
         return min(access_timeout(props), _LONGEST_WAIT_TO_READ)
     return access_timeout(props)
@@ -229,7 +233,10 @@ def _message_for(error: Exception, arguments: tuple[object, ...]) -> str:
 
 @contextlib.contextmanager
 def saved_on_failure(resource_id: str, outputs: Mapping[str, object]) -> Iterator[None]:
-    """Wraps work that may have changed Azure by the time it fails. The state then gets these outputs all the same."""
+    """Wraps work that may have changed Azure by the time it fails. The state then gets these outputs all the same.
+
+    That holds only for a `BatchyardError`. Any other exception saves nothing.
+    """
     try:
         yield
     except BatchyardError as error:

@@ -5,7 +5,8 @@ for samples that are missing fails the whole run. So a preset asks only for thos
 it holds the pool as it is.
 
 Each formula first sets `$demand`, the nodes that the policy would like. `$wanted` is that within the pool's limits, and
-the targets for dedicated and Spot nodes follow from it. Changing this text changes deployed pools.
+the targets for dedicated and Spot nodes follow from it. If you change how a formula is written, the next deploy
+changes every pool that uses it.
 """
 
 import math
@@ -15,6 +16,7 @@ from batchyard.spec.autoscale import WEEKDAYS, AutoscaleSpec, WorkingHoursSpec
 
 _RECENT_MINUTES = 3
 _FALLBACK_MINUTES = 30
+"""Dedicated nodes stand in for evicted Spot nodes, up to `dedicatedFallback`, for this long after an eviction."""
 _MINUTES_A_DAY = 24 * 60
 
 _HELD_NODES = [
@@ -51,6 +53,7 @@ def _percent_sampled(metric: str, minutes: int) -> str:
 
 
 def _has_samples(metric: str, minutes: int) -> str:
+    """Writes the condition that Batch has at least 1% of the samples of these minutes, as `_peak` demands."""
     return f"{_percent_sampled(metric, minutes)} >= 1"
 
 
@@ -125,13 +128,14 @@ def _targets_with_spot(spec: AutoscaleSpec) -> list[str]:
     most_dedicated = math.ceil(spec.max_nodes * dedicated_percent / 100) + spec.dedicated_fallback
     return [
         f"$dedicated = ceil($wanted * {dedicated_percent} / 100)",
-        # Evicted nodes still count towards the target, so ask for as many more. The fallback looks further back,
-        # so that it does not let go as soon as they have left the pool.
+        # Evicted nodes still count towards the target, so the formula asks for `$evicted` more. `$scarce` looks
+        # further back, so that the dedicated nodes that stand in do not go as soon as the evicted ones have left.
         f"$evicted = {_peak('PreemptedNodeCount', _RECENT_MINUTES)}",
         f"$scarce = {_peak('PreemptedNodeCount', _FALLBACK_MINUTES)}",
         f"$dedicated = $dedicated + min({spec.dedicated_fallback}, $scarce, $wanted - $dedicated)",
         f"$spot = $wanted > $dedicated ? min({spec.max_nodes}, $wanted + $evicted) - $dedicated : 0",
-        # A pool that is held keeps its fallback nodes too, as far as today's settings allow that mix.
+        # A pool that keeps its size for lack of samples also keeps its number of dedicated nodes, including those
+        # that stand in, as far as today's settings allow that mix.
         "$holds = !$sampled && $wanted == $held",
         f"$kept = max({fewest_dedicated}, min({most_dedicated}, $heldDedicated))",
         "$TargetDedicatedNodes = $holds ? $kept : $dedicated",

@@ -45,8 +45,10 @@ def check_found_pool(name: str, declared: ExistingPoolSpec, found: FoundPool) ->
 def check_work_on(pool: PoolSpec, name: str, work: WorkSpec) -> list[Finding]:
     """Applies the rules about jobs to one job or schedule on this pool."""
     section = "jobs" if isinstance(work, JobSpec) else "schedules"
-    findings = check_jobs(StackSpec().model_copy(update={"pools": {work.pool: pool}, section: {name: work}}))
-    # A program that declares its work itself has no config in which this would have been found.
+    stack_of_this_work = StackSpec().model_copy(update={"pools": {work.pool: pool}, section: {name: work}})
+    findings = check_jobs(stack_of_this_work)
+    # Work on an existing pool cannot have local files. A config's own rules find that too, but they do not run for a
+    # program that declares its work in Python.
     problem = local_file_problem(f"{section}.{name}", work)
     if problem:
         findings.append(Finding(_RULE, problem.path, problem.message, problem.fix, problem.value))

@@ -10,7 +10,9 @@ from batchyard.client.node_metrics import NodeLoad, PoolLoad
 _SHORTEST_HISTORY = timedelta(minutes=10)
 """A node with less history may only be waiting for its first task, or for that task's input."""
 _IDLE_PERCENT = 5
+"""A CPU or GPU whose busy level is under this counts as idle."""
 _IDLE_SHARE_OF_NODES = 0.25
+"""A pool is called too large once this share of its judged nodes is idle."""
 # Work that stays under both of these would also fit on a node of half the size.
 _LOW_CPU_PERCENT = 40
 _LOW_MEMORY_PERCENT = 40
@@ -77,7 +79,9 @@ def _gpu_levels(load: NodeLoad) -> list[float | None]:
     """Returns the busy level of each GPU, or None for one that does not report its load."""
     gpu_count = max(len(sample.gpu) for sample in load.samples)
     if load.has_gpus and not gpu_count:
+        # The samples do not even say how many GPUs there are, so one unknown level stands for them all.
         return [None]
+    # A sample that lacks some GPUs is left out, since it does not say which of them its figures belong to.
     complete = [sample.gpu for sample in load.samples if len(sample.gpu) == gpu_count]
     return [_busy_level(of_one_gpu) for of_one_gpu in zip(*complete, strict=True)]
 
@@ -87,6 +91,7 @@ def _cpu_level(load: NodeLoad) -> float | None:
 
 
 def _has_no_gpu_work(load: NodeLoad) -> bool:
+    """Tells whether every GPU is known to be idle. That is so on a node without GPUs too."""
     return all(_is_below(level, _IDLE_PERCENT) for level in _gpu_levels(load))
 
 

@@ -21,9 +21,10 @@ from batchyard.dataplane.views import labels_of, pool_of
 from batchyard.plan.wire import OWNER_KEY, Body, iso_time
 
 _BY_LABEL = "label:"
-_DIGITS = 6
+_DECIMAL_PLACES = 6
 _MOST_NAMES_IN_A_NOTE = 5
 _BEFORE_BATCH = datetime(2000, 1, 1, tzinfo=UTC)
+"""No task is older than this. A window starts here at the earliest, so a huge `since` cannot overflow a date."""
 _UNSEEN = (
     "This is not the bill. It cannot see idle nodes and slots, the start of nodes, jobs' prepare and release, deleted "
     "jobs and tasks, a task's runs before its last, storage or the network."
@@ -42,6 +43,7 @@ class UsageFigures(TypedDict):
     knownCost: float
     """This and `knownNodeHours` leave out the tasks for which they are not known."""
     earlierRuns: int
+    """Batch has retried or requeued the tasks this often. It keeps no times of those runs, so no figure counts them."""
 
 
 class UsageRow(UsageFigures):
@@ -83,6 +85,7 @@ class UsageReport:
 
     @property
     def caveats(self) -> list[str]:
+        """These sentences are the `gaps`, together with what any such report assumes and cannot see."""
         return [*self.pricing.assumptions, *self.gaps, _UNSEEN]
 
     @property
@@ -91,9 +94,12 @@ class UsageReport:
         total = self.total
         gaps = []
         if total.unknown_pools:
-            gaps.append(f"Some tasks ran on pools that are gone, and of unknown size: {_few(total.unknown_pools)}.")
+            gaps.append(
+                f"Some tasks ran on pools that are gone, and of unknown size: {_name_a_few(total.unknown_pools)}."
+            )
+        # Without any prices, `pricing.basis` already says that none are known.
         if total.unpriced_sizes and self.pricing.prices:
-            gaps.append(f"The price of these nodes or their disks is not known: {_few(total.unpriced_sizes)}.")
+            gaps.append(f"The price of these nodes or their disks is not known: {_name_a_few(total.unpriced_sizes)}.")
         if total.tasks_taken_as_dedicated or total.tasks_taken_as_spot:
             gaps.append(
                 "Some nodes are gone, so their kind is guessed from their ids: "
@@ -175,13 +181,13 @@ def _group_name(workspace: Workspace, by: str, job: Attempts, pool_id: str) -> s
 
 
 def _figures(usage: Usage) -> UsageFigures:
-    node_hours = round(usage.node_hours, _DIGITS)
-    cost = round(usage.cost, _DIGITS)
+    node_hours = round(usage.node_hours, _DECIMAL_PLACES)
+    cost = round(usage.cost, _DECIMAL_PLACES)
     return {
         "tasks": usage.tasks,
-        "taskHours": round(usage.task_hours, _DIGITS),
+        "taskHours": round(usage.task_hours, _DECIMAL_PLACES),
         "nodeHours": None if usage.unknown_pools else node_hours,
-        "spotNodeHours": None if usage.unknown_pools else round(usage.spot_node_hours, _DIGITS),
+        "spotNodeHours": None if usage.unknown_pools else round(usage.spot_node_hours, _DECIMAL_PLACES),
         "cost": cost if usage.has_whole_cost else None,
         "knownNodeHours": node_hours,
         "knownCost": cost,
@@ -189,7 +195,7 @@ def _figures(usage: Usage) -> UsageFigures:
     }
 
 
-def _few(names: set[str]) -> str:
+def _name_a_few(names: set[str]) -> str:
     text = ", ".join(sorted(names)[:_MOST_NAMES_IN_A_NOTE])
     if len(names) > _MOST_NAMES_IN_A_NOTE:
         text += f" and {len(names) - _MOST_NAMES_IN_A_NOTE:,} more"

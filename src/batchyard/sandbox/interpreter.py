@@ -35,11 +35,14 @@ def lend_interpreter(project: Path) -> None:
     venv.create(directory, symlinks=True, with_pip=importlib.util.find_spec("pip") is None)
     (directory / _MARK).touch()
     site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(directory)}))
+    # Python runs these lines when it starts. Unlike a plain path, `addsitedir` also follows the .pth files in the
+    # folder, which is how an editable install is found.
     lines = [f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()]
     (site_packages / "lent.pth").write_text("".join(lines), encoding="utf-8")
 
 
 def take_back_interpreter(project: Path) -> None:
+    """Removes the project's virtualenv if `lend_interpreter` made it."""
     directory = _virtualenv_of(project)
     if directory and (directory / _MARK).exists():
         shutil.rmtree(directory)

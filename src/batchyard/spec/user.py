@@ -10,8 +10,11 @@ from batchyard.spec.secret_refs import SecretRef
 from batchyard.spec.times import Moment
 from batchyard.spec.values import Integer, Many, Text
 
+_BYTE_ORDER_MARK = "\ufeff"
+
 
 def _public_key(text: str) -> str:
+    """Returns the key as one line with single spaces. Raises `Invalid` unless it is one OpenSSH public key."""
     # cryptography is imported here because it is slow to load, and most configs have no users.
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_ssh_public_key
@@ -19,7 +22,7 @@ def _public_key(text: str) -> str:
     fix = "Give the one line of your .pub file, such as `ssh-ed25519 AAAA… you@host`."
     if "PRIVATE KEY" in text or text.lstrip().startswith("PuTTY-User-Key-File"):
         raise Invalid("This is a private key. Replace it, if others have seen this file.", fix, hide=True)
-    line = text.removeprefix("\ufeff").strip()
+    line = text.removeprefix(_BYTE_ORDER_MARK).strip()
     if len(line.splitlines()) > 1:
         raise Invalid("This has several lines, and a user has one key.", fix)
     line = " ".join(line.split())

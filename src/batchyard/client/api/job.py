@@ -74,6 +74,8 @@ class Job:
         """Get a job from `Client.submit`, `Client.job` or `Client.jobs`."""
         self._workspace = workspace
         self._renewed = renewed
+        """This returns the workspace with today's pools, which a deploy may have replaced since. Only `status` and
+        `retry` need that, to tell whether the job is stranded and where a retry can run."""
         self.id: str = id
         self.warnings: Sequence[str] = ()
         """`Client.submit` puts here what the command would warn of."""
@@ -95,7 +97,7 @@ class Job:
         def keep(job: Attempts, outcome: Outcome) -> None:
             results.append(JobResult(self._workspace, job, outcome))
 
-        wait_for_jobs(self._workspace, [self.id], duration(timeout), _without_bar, on_outcome=keep)
+        wait_for_jobs(self._workspace, [self.id], duration(timeout), _without_progress_bar, on_outcome=keep)
         return results[0]
 
     def usage(self) -> UsageView:
@@ -129,6 +131,7 @@ class Job:
         node: str | None = None,
     ) -> Iterator[Task]:
         """Yields the tasks that match, each as it last ran. A page of them is fetched only when it is needed."""
+        # The range admits a 32-bit exit code whether it is written with a sign or without.
         require_number("exit_code", exit_code, -(2**31), 2**32)
         node = optional_text("node", node)
         job = self._attempts()
@@ -209,10 +212,11 @@ class Job:
         self, ids: str | Sequence[str] | None, state: TaskState | None, prefix: str | None, *, delete: bool
     ) -> list[str]:
         has_filter = bool(state or prefix)
-        if (ids is not None) == has_filter:
+        has_ids = ids is not None
+        if has_ids == has_filter:
             raise InvalidArgument("Give either `ids`, or `state` or `prefix`.")
         task_ids = [] if ids is None else texts("ids", ids)
-        if ids is not None and not task_ids:
+        if has_ids and not task_ids:
             # A selection that has come out empty must not stand for every task.
             return []
         ending = tasks.TaskEnding(
@@ -234,5 +238,6 @@ def _task_filter(state: TaskState | None, prefix: str | None) -> tasks.TaskFilte
     return tasks.TaskFilter(state, optional_text("prefix", prefix))
 
 
-def _without_bar(_: str) -> contextlib.nullcontext[None]:
+def _without_progress_bar(_job_name: str) -> contextlib.nullcontext[None]:
+    """Stands in for the watcher with which a command draws a job's progress."""
     return contextlib.nullcontext()

@@ -13,12 +13,17 @@ from batchyard.dataplane.transport.waiting import polls
 from batchyard.plan.job.dependencies import waits_for_number
 from batchyard.plan.wire import Body
 
-_PAUSE_OVER_LOOK = 10
-"""A look at a long queue takes many requests, so the pause before the next is this many times as long."""
+_INTERVAL_IN_LOOK_DURATIONS = 10
+"""A look for a task that can run takes many requests in a long queue. So the time from the start of one look to the
+start of the next is at least this many times as long as the look took."""
 
 
 def wait_for_end(wait: JobWait, timeout: timedelta) -> None:
-    """Returns when the job has ended, or when each task has ended or is blocked by one that failed."""
+    """Returns when the job has ended, or when each task has ended or is blocked by one that failed.
+
+    It first lets the tasks that have started finish. It raises at the timeout, and if a queued task can never start for
+    another reason than a failed task, as when its pool is gone.
+    """
     batch = wait.batch
     next_look = 0.0
     for _ in polls(timeout):
@@ -34,9 +39,9 @@ def wait_for_end(wait: JobWait, timeout: timedelta) -> None:
         task = _task_that_can_run(batch, wait.job_id)
         if task is None:
             return
-        next_look = look_began + _PAUSE_OVER_LOOK * (time.monotonic() - look_began)
+        next_look = look_began + _INTERVAL_IN_LOOK_DURATIONS * (time.monotonic() - look_began)
         if task["state"].lower() == "active":
-            # A task may have failed since the look.
+            # A dependency may have failed since the look. That is no error here, and the next look will see it.
             with contextlib.suppress(BlockedByFailure):
                 wait.require_startable(task)
     raise wait.timed_out(timeout, counts)
@@ -63,6 +68,7 @@ def _task_that_can_run(batch: Batch, job_id: str) -> Body | None:
         queued.append(task)
     if not queued:
         return None
+    # Outside a deploy, a wait lists the failures of all tasks, and not only of those that batchyard added.
     failed = JobWait(batch, job_id, in_deploy=False).failures(page_size=1000)
     blocked = blocked_ids(queued, (task["id"] for task in failed))
     return next((task for task in queued if task["id"].lower() not in blocked), None)

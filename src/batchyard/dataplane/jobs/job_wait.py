@@ -33,12 +33,14 @@ from batchyard.spec.times import format_duration
 
 _FAILURES_SHOWN = 3
 _FEW_TASKS = 20
+"""This is the size of a page for callers that need only the first few tasks."""
 _JOB_FIELDS = "state,executionInfo,jobPreparationTask,onAllTasksComplete"
 _DEPENDENCIES_FOLLOWED = 25
 _SECONDS_BETWEEN_LOOKS = 15
 _FAILED_DEPENDENCIES_READ = 100
 _BLOCKED_TASKS_NAMED = 5
 _QUEUED_TASKS_READ = 1000
+_LARGE_PAGE = 1000
 
 
 class BlockedByFailure(BatchyardError):
@@ -76,13 +78,14 @@ class JobWait:
     held: Sequence[str] = ()
     """The entries that depend on `keys`, and so have not been added to the job yet. An error names them as blocked."""
     retry_of: str | None = None
-    """If the job is a retry, this is the name by which the user knows it."""
+    """The name by which the user knows the job, for messages. It differs from `job_id` if the job is a retry."""
     earlier_successes: int = 0
     """This many tasks had succeeded before the retry."""
     _stall: _Stall = field(default_factory=_Stall, init=False)
     _formula: FormulaWatch = field(default_factory=FormulaWatch, init=False)
 
     def __post_init__(self) -> None:
+        # This changes the client itself, which masks these secrets from now on.
         self.batch.hiding(self.secrets)
 
     @classmethod
@@ -144,6 +147,7 @@ class JobWait:
             failed: Iterable[Body] = self.failures()
             if roles_settle_at and datetime.now(UTC) < roles_settle_at:
                 failed, retried = self._retry_refused(failed)
+                # A task that has just been queued again is unfinished, though it was not when the list was read.
                 if retried and unfinished is None:
                     unfinished = retried[0]
             failures = list(itertools.islice(failed, _FAILURES_SHOWN))
@@ -154,6 +158,7 @@ class JobWait:
                 return
             self._require_progress(job, unfinished["id"])
             if counts.running:
+                # The job is not stalled, so a later look must not count as the second in a row.
                 self._stall.missing_dependency = None
             else:
                 self._require_dependencies(job, unfinished["id"])
@@ -200,7 +205,8 @@ class JobWait:
         # An update's hold task waits on purpose for an id that no task has, and that id has the prefix of a gate.
         if missing is None or missing != missing_before or missing.startswith(GATE_PREFIX):
             return
-        # A task that succeeded before it was deleted blocks nothing. Its dependent would start on any free node.
+        # A task that succeeded before it was deleted is missing too, but blocks nothing: its dependent would start on
+        # any free node. So this raises only if a node is idle, or if the pool asks for no nodes at all.
         pool = observe(self.batch, job["executionInfo"].get("poolId", ""))
         if pool and pool.steady and (pool.count("idle") or not sum(pool.target)):
             raise BatchyardError(
@@ -248,9 +254,9 @@ class JobWait:
 
     def _tasks(self, where: str, page_size: int = _FEW_TASKS) -> Iterator[Body]:
         fields = "id,displayName,executionInfo,nodeInfo,exitConditions"
-        # Callers mostly need the first few tasks. But those of certain entries may come late in the list.
+        # The tasks of the entries in `keys` may come late in the list, and small pages would take many requests.
         if self.keys is not None:
-            page_size = _QUEUED_TASKS_READ
+            page_size = _LARGE_PAGE
         tasks = self.batch.list(path("jobs", self.job_id, "tasks"), select=fields, where=where, page_size=page_size)
         return filter(self._is_awaited, tasks)
 
@@ -281,7 +287,7 @@ class JobWait:
             more = " and more" if len(blocked) > _BLOCKED_TASKS_NAMED else ""
             lines.append(f"  Blocked by a failed dependency: {', '.join(blocked[:_BLOCKED_TASKS_NAMED])}{more}.")
         retry = self.batch.option_names.retry.format(job=self.name)
-        # A task that is blocked keeps the job open.
+        # A change reruns a task only in an open job. One that ends with its tasks stays open if a task is blocked.
         if ends_with_its_tasks(job) and not blocked:
             lines.append(f"A failed task runs again with {retry}.")
         else:
@@ -329,6 +335,7 @@ class JobWait:
         if not pool.autoscale and not sum(pool.target):
             raise BatchyardError(f"The tasks of {name} cannot be scheduled: its pool {pool_id} is fixed at zero nodes.")
         working_nodes = pool.nodes.total() - broken
+        # A resize error has a remedy only if the user must act. A shortage or a timeout may pass by itself.
         if not working_nodes and (broken or any(remedy(error.code) for error in pool.resize_errors)):
             repair = self.batch.option_names.repair.format(pool=pool_id)
             causes = {node.description for node in pool.faulty} | {error.description for error in pool.resize_errors}

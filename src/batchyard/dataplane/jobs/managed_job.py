@@ -45,6 +45,7 @@ from batchyard.spec import JobSpec
 from batchyard.spec.times import format_duration
 
 INTERRUPTED_UPDATE = "an update was interrupted"
+"""This is the fault of a job or schedule whose stamp differs from the one in the state."""
 
 
 def cannot_change(job_id: str, how_to_recreate: str = "") -> BatchyardError:
@@ -79,7 +80,10 @@ def taken(kind: str, resource_id: str, existing: Body) -> BatchyardError:
 
 @dataclass(frozen=True)
 class ManagedJob(PausableJob):
-    """A job that batchyard has made or is to make. One with the same id and another owner's mark is never changed."""
+    """A job that batchyard has made or is to make. One with the same id and another owner's mark is never changed.
+
+    `follow` and `note` do not look at the owner, and rely on their callers for that.
+    """
 
     owner: str
     former_owners: Collection[str] = ()
@@ -130,6 +134,7 @@ class ManagedJob(PausableJob):
         if revisions:
             first_marks[REVISIONS_KEY] = revisions_text(revisions)
         if not self.in_deploy:
+            # With the number of its tasks on record, a submission that is cut short is never taken for a success.
             first_marks[EXPECTED_KEY] = str(spec.size)
         settings = changeable_settings(spec)
         body = {
@@ -204,7 +209,10 @@ class ManagedJob(PausableJob):
             handover.end_wait()
 
     def note(self, marks: Callable[[Body], Mapping[str, str]]) -> Body:
-        """Sets the marks that a function makes from the job as it is now. Returns the job with them."""
+        """Sets the marks that a function makes from the job as it is now. Returns the job with them.
+
+        An empty value is skipped, so this never removes a mark.
+        """
         job = self._require()
         before = metadata_of(job)
         changes = {key: value for key, value in marks(job).items() if value and value != before.get(key)}
@@ -220,7 +228,10 @@ class ManagedJob(PausableJob):
     def drift(
         self, priority: int, pool_id: str, known_stamp: str | None, *, must_be_open: bool = False
     ) -> list[str] | None:
-        """Says how the job differs from its declaration, for a refresh. Returns None if it is gone."""
+        """Says how the job differs from its declaration, for a refresh. Returns None if it is gone.
+
+        :param must_be_open: The job is a queue that a deploy makes anew if it has ended, so its end is a difference.
+        """
         job = self.find()
         if job is None:
             return None
@@ -239,7 +250,11 @@ class ManagedJob(PausableJob):
         return _faults(job, pool_id, known_stamp)
 
     def remove(self, how: str, policy: DrainPolicy) -> None:
-        """Lets go of a job that has left the config. `how` is its `onDelete`."""
+        """Lets go of a job that has left the config.
+
+        :param how: The job's `onDelete`. `delete` deletes it, and `terminate` ends it at once. `drain` ends it when
+            its running tasks have finished. `retain` leaves it running, and undoes a pause of batchyard's.
+        """
         job = self._read()
         if job is None or not self._is_ours(job):
             return
@@ -272,13 +287,17 @@ class ManagedJob(PausableJob):
         """Enables the job again if batchyard has paused it, and the pause has taken effect."""
         job = self._read()
         if job and self._is_ours(job) and job["state"] == "disabled":
+            # The policy is needed only for a job that is still being disabled, so this one allows no wait.
             self.resume(job, DrainPolicy(timedelta(0), requeue=False))
 
     def _is_ours(self, job: Body) -> bool:
         return metadata_of(job).get(OWNER_KEY) in (self.owner, *self.former_owners)
 
     def _find_or_create(self, body: Body) -> Body:
-        """Returns the job, which is created if it is missing or was removed. Raises if it is someone else's."""
+        """Returns the job, which is created if it is missing. Raises if it is someone else's.
+
+        A job that left the config and has ended starts afresh: it is deleted and made anew. So is one being deleted.
+        """
         job = self._read()
         if job and self._is_ours(job):
             was_removed = job["state"] in ENDED and RELEASED_KEY in metadata_of(job)
@@ -316,7 +335,7 @@ def _faults(job: Body, pool_id: str, known_stamp: str | None) -> list[str]:
         INTERRUPTED_UPDATE: stamp_of(job) != known_stamp,
         "tasks were deleted before they had succeeded": is_open and OWED_KEY in marks,
     }
-    return [text for text, holds in faults.items() if holds]
+    return [text for text, applies in faults.items() if applies]
 
 
 def _has_unappliable_change(job: Body, spec: JobSpec, declared_version: str) -> bool:

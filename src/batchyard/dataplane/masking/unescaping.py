@@ -8,13 +8,16 @@ from typing import Self
 
 # Text that one tool has escaped may be escaped again by the next. This many layers are undone.
 _MAX_LAYERS = 3
+# These letters stand for control characters after a backslash, and after PowerShell's backtick.
 _CONTROLS = dict(zip("abeEfnrtv0", "\a\b\x1b\x1b\f\n\r\t\v\0", strict=True))
 _BYTE = r"\\x[0-9a-fA-F]{2}|\\[0-3][0-7]{2}"
+# A run of bytes or of UTF-16 units is matched as a whole, since one character may take several of them.
 _BACKSLASHED = re.compile(rf"(?:{_BYTE})+|(?:\\u[0-9a-fA-F]{{4}})+|\\U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{{4}}|\\.")
 _PERCENT_ENCODED = re.compile(r"(?:%[0-9a-fA-F]{2})+")
 # PowerShell escapes with a backtick, and writes a character as `_x000A_` in its XML output.
 _BACKTICKED = re.compile(r"`u\{[0-9a-fA-F]{1,5}\}|`.|_x[0-9A-F]{4}_")
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|amp|lt|gt|quot|apos);")
+# A terminal's codes, line breaks and NULs are no escapes, but they too can stand between the letters of a secret.
 _COLOUR_OR_BREAK = re.compile(r"\x1b\[[0-9;]*[mK]|[\r\n\0]+")
 
 
@@ -26,12 +29,14 @@ class View:
     starts: Sequence[int]
     """Where each character starts in the original text."""
     ends: Sequence[int]
+    """Where each character ends in the original text, as the end of a slice."""
 
     @classmethod
     def of(cls, text: str) -> Self:
         return cls(text, range(len(text)), range(1, len(text) + 1))
 
     def origin(self, start: int, end: int) -> tuple[int, int]:
+        """Returns the bounds of the part of the original text that `text[start:end]` came from."""
         return self.starts[start], self.ends[end - 1]
 
     def replacing(self, pattern: re.Pattern[str], replace: Callable[[str], str]) -> "View":
@@ -74,7 +79,7 @@ def _from_bytes(content: bytes) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError:
-        # Python writes the characters below 256 as it writes bytes.
+        # Then these are no UTF-8 bytes but whole characters, since Python writes those below 256 as `\xNN` too.
         return content.decode("latin-1")
 
 
@@ -106,3 +111,4 @@ _LAYERS: tuple[tuple[re.Pattern[str], Callable[[str], str]], ...] = (
     (_ENTITY, html.unescape),
     (_COLOUR_OR_BREAK, lambda _: ""),
 )
+"""Each kind of escape has a pattern that finds it, and a function that undoes it."""

@@ -13,14 +13,15 @@ FORMULA_FIX = "Correct the pool's `autoscale.formula`. `batchyard check` says wh
 
 # Batch's error says which share of the wanted samples a formula got.
 _RECEIVED = re.compile(r"received (\d+(?:\.\d+)?)%")
-_RUNS_WITHOUT_GAIN = 2
+_STUCK_AFTER_RUNS_WITHOUT_GAIN = 2
+"""A run is without gain if it fails, and had no more samples than the best of the failed runs just before it."""
 
 
 @dataclass
 class FormulaWatch:
     """Follows the runs of one pool's formula during one wait."""
 
-    _last_run: str = field(default="", init=False)
+    _last_run_time: str = field(default="", init=False)
     _most_received: float | None = field(default=None, init=False)
     _runs_without_gain: int = field(default=0, init=False)
     _reported: set[str] = field(default_factory=set, init=False)
@@ -28,7 +29,7 @@ class FormulaWatch:
     @property
     def is_stuck(self) -> bool:
         """Tells whether several runs in a row have failed, and the later ones had no more samples than the first."""
-        return self._runs_without_gain >= _RUNS_WITHOUT_GAIN
+        return self._runs_without_gain >= _STUCK_AFTER_RUNS_WITHOUT_GAIN
 
     def note(self, pool: PoolState, name: str, progress: Progress) -> None:
         """Takes note of the formula's latest run, and reports each cause of failure once."""
@@ -36,12 +37,13 @@ class FormulaWatch:
             self._most_received = None
             self._runs_without_gain = 0
             return
+        # The share changes from run to run, and must not make the same cause look new.
         cause = _RECEIVED.sub("", pool.formula_error)
         if cause not in self._reported:
             self._reported.add(cause)
             progress(f"warning: {name} keeps its size while its autoscale formula fails. {pool.formula_error}")
-        if pool.formula_run_time != self._last_run:
-            self._last_run = pool.formula_run_time
+        if pool.formula_run_time != self._last_run_time:
+            self._last_run_time = pool.formula_run_time
             self._count_failed_run(pool.formula_error)
 
     def _count_failed_run(self, error: str) -> None:

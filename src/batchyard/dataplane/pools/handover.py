@@ -30,14 +30,18 @@ class Handover:
     wait: ReadinessWait
     """The wait for the new pool's nodes."""
     owner: str
+    """The stack that the pools belong to, as their metadata names it."""
     idle_limit: timedelta
+    """How long a pool may be without work before it gives nodes back."""
     may_park: bool = True
+    """This is False for a pool that has a node user, since the nodes that it got back would lack that user."""
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
     _idle_since: dict[str, float] = field(default_factory=dict, init=False)
     _size_before_parking: Scale | None = field(default=None, init=False)
     _sizes_before_trimming: dict[str, Scale] = field(default_factory=dict, init=False)
-    _awaiting_jobs: int = field(default=0, init=False)
+    _jobs_awaiting_nodes: int = field(default=0, init=False)
     _readiness_lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+    """This is held for the whole wait for the nodes. `_lock` is not, so that other jobs can go on meanwhile."""
     _is_ready: bool = field(default=False, init=False)
     _failure: BatchyardError | None = field(default=None, init=False)
 
@@ -60,13 +64,13 @@ class Handover:
         """
         with self._lock:
             self._unpark()
-            self._awaiting_jobs += 1
+            self._jobs_awaiting_nodes += 1
         try:
             with self._readiness_lock:
                 self._await_readiness()
         finally:
             with self._lock:
-                self._awaiting_jobs -= 1
+                self._jobs_awaiting_nodes -= 1
 
     def _await_readiness(self) -> None:
         if self._failure:
@@ -74,8 +78,9 @@ class Handover:
         if self._is_ready:
             return
         size = actual_scale(self.wait.batch, self.wait.pool_id)
-        # A pool with a formula is never parked.
+        # A pool with a formula has no `target`. It is never parked, so there is nothing to wait for.
         if size and size.target:
+            # `keeps_nodes=False` only keeps an error from saying that a fixed or reverted config removes the nodes.
             try:
                 replace(self.wait, goal=replace(self.wait.goal, scale=size), keeps_nodes=False).run()
             except BatchyardError as error:
@@ -90,6 +95,7 @@ class Handover:
         return marks.get(OWNER_KEY) == self.owner and marks.get(POOL_KEY) == self.wait.name
 
     def _has_idled_too_long(self, pool_id: str) -> bool:
+        """Tells whether the pool has had no work for `idle_limit`, counted from the first call that found none."""
         if has_work(self.wait.batch, pool_id):
             self._idle_since.pop(pool_id, None)
             return False
@@ -97,7 +103,10 @@ class Handover:
         return monotonic() - since >= self.idle_limit.total_seconds()
 
     def _trim_old_pool(self, old_id: str) -> None:
-        """Removes the old pool's idle nodes. It gets them again if work arrives there, or from a revert."""
+        """Removes the old pool's idle nodes, but never its last node.
+
+        The pool gets them again if work arrives there, or from a revert.
+        """
         batch = self.wait.batch
         if not self._has_idled_too_long(old_id):
             size = self._sizes_before_trimming.pop(old_id, None)
@@ -118,10 +127,11 @@ class Handover:
             batch.progress(f"{self.wait.name}: releasing {len(idle)} idle node(s) of {old_id}")
 
     def _tend_new_pool(self) -> None:
+        """Parks the new pool once it has idled too long, and gives it its nodes back if work arrives there."""
         if not self._has_idled_too_long(self.wait.pool_id):
             if self._size_before_parking:
                 self._unpark()
-        elif self.may_park and self._size_before_parking is None and not self._awaiting_jobs:
+        elif self.may_park and self._size_before_parking is None and not self._jobs_awaiting_nodes:
             self._park()
 
     def _park(self) -> None:
@@ -143,6 +153,7 @@ class Handover:
             batch.progress(f"{self.wait.name}: keeping {pool.id} at one node until a job can move there")
 
     def _unpark(self) -> None:
+        """Gives the new pool its size back if it is parked. Either way, its idle time starts afresh."""
         self._idle_since.pop(self.wait.pool_id, None)
         size = self._size_before_parking
         if size:

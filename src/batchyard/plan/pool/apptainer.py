@@ -10,10 +10,14 @@ from batchyard.plan.names import digest
 from batchyard.plan.script_files import load_script
 
 _BATCH_DIRECTORY = re.compile(r"\$\{?(?P<variable>AZ_BATCH_\w+)\}?(?=/)")
+"""This matches the variable at the start of a path such as `$AZ_BATCH_NODE_SHARED_DIR/tool.sif`."""
 
 
 def installation(node_agent: str) -> str:
-    """Returns a step for a start task, which must have defined `persevere` before it."""
+    """Returns the step of a start task that installs Apptainer.
+
+    An earlier step must have defined `persevere`, the shell function that retries a command.
+    """
     if "ubuntu" in node_agent:
         return load_script("apptainer/install_with_apt.sh")
     return load_script("apptainer/install_with_dnf.sh")
@@ -34,7 +38,8 @@ def _find_image(image: str, values: Mapping[str, str]) -> str:
         return f'image="${directory["variable"]}"{shlex.quote(path)}'
     location = Template.parse(image).render(values)
     if "://" in location:
-        return load_script("apptainer/pull.sh", name=digest(location, 16), uri=shlex.quote(location))
+        local_copy_name = digest(location, 16)
+        return load_script("apptainer/pull.sh", name=local_copy_name, uri=shlex.quote(location))
     if location.startswith("/"):
         return f"image={shlex.quote(location)}"
     return f"image=./{shlex.quote(location)}"

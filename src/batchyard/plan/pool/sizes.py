@@ -18,7 +18,10 @@ def on_each_size(pool: PoolSpec) -> list[PoolSpec]:
 
 
 def family_cores(vm_size: str, nodes: Nodes) -> dict[str, int]:
-    """Returns the cores that the nodes take of their VM family's quota. A fallback cannot escape the other quotas."""
+    """Returns the cores that the nodes take of their VM family's quota.
+
+    The quotas of all dedicated and all Spot cores are left out, since they apply to whichever size the pool has.
+    """
     return {quota: count for quota, count in cores(vm_size, nodes).items() if quota not in (DEDICATED, SPOT)}
 
 
@@ -29,7 +32,7 @@ def family_has_room(vm_size: str, nodes: Nodes, free: Mapping[str, int]) -> bool
 
 
 def can_avoid(quota: str, sizes: Sequence[str], nodes: Nodes, free: Mapping[str, int]) -> bool:
-    """Tells whether a fallback gets around this quota: a size takes nothing of it, and its own family has room.
+    """Tells whether a fallback gets around this quota: some size takes none of it, and that size's family has room.
 
     `sizes` are the pool's `vmSize` and then its `fallbackSizes`, so with fewer than two there is no fallback.
     """

@@ -1,4 +1,7 @@
-"""Checks a request's conditions, by which it takes effect only if the blob is, or is not, as last seen."""
+"""Checks a request's conditions, by which it takes effect only if the blob is, or is not, as last seen.
+
+The `headers` here are aiohttp's, which find a name in any letter case.
+"""
 
 import email.utils
 from collections.abc import Mapping
@@ -7,6 +10,7 @@ from batchyard.sandbox.blob.properties import Properties
 from batchyard.sandbox.storage.errors import StorageError
 
 CONDITION_HEADERS = ("if-match", "if-none-match", "if-modified-since", "if-unmodified-since")
+"""An operation that checks conditions lists these among its headers, or the sandbox would refuse them."""
 
 
 def check_for_read(headers: Mapping[str, str], blob: Properties) -> None:

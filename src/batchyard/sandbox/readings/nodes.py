@@ -1,4 +1,7 @@
-"""These are the open questions about mounts, packages and commands on a node."""
+"""These are the open questions about mounts, packages and commands on a node.
+
+The first of a question's readings is the one that the sandbox acts out by default. `Question` explains the fields.
+"""
 
 from batchyard.sandbox.readings.question import Question
 

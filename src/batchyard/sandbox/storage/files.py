@@ -63,7 +63,8 @@ class BlobFiles:
 
     def __init__(self, world: World, account: str, container: str) -> None:
         self._directory = world.storage_directory(account, container)
-        self._is_outside = world.storage_account(account) is None
+        self._is_outside_account = world.storage_account(account) is None
+        """An account that was not created in the sandbox is taken to have every container."""
 
     def open(self, name: str) -> BinaryIO | None:
         """Opens a blob for reading, or returns None if there is no such blob.
@@ -95,7 +96,7 @@ class BlobFiles:
     def install(self, draft: Path, name: str) -> None:
         """Makes a draft the blob of this name in one step, so that nobody sees a part of it."""
         require_storable_name(name)
-        if self._is_outside:
+        if self._is_outside_account:
             self._directory.mkdir(parents=True, exist_ok=True)
         try:
             with self._folder_of(name, creates=True) as (folder, last_step):
@@ -110,7 +111,7 @@ class BlobFiles:
             raise container_not_found() from None
 
     def delete(self, name: str) -> None:
-        """Deletes a blob.
+        """Deletes a blob, if it exists.
 
         The blob's folders stay, since a task that mounts the container may be about to write in them.
         """
@@ -162,6 +163,9 @@ def _walk(folder: int, path: str, prefix: str, first_name: str) -> Iterator[tupl
     """Yields the name and status of each blob in a folder, in the order of their names.
 
     A folder sorts with a slash at its end, which puts its blobs in their place among their neighbours.
+
+    :param path: What the names of the folder's blobs start with, such as `a/b/`. It is empty for the container itself.
+    :param first_name: Names that sort before it are skipped. It must not itself sort before `prefix`.
     """
     entries = {}
     with os.scandir(folder) as listing:
@@ -178,5 +182,6 @@ def _walk(folder: int, path: str, prefix: str, first_name: str) -> Iterator[tupl
                 if is_wanted:
                     yield name, entries[name].stat(follow_symlinks=False)
             elif is_wanted or first_name.startswith(name):
+                # A folder that sorts before `first_name` is entered all the same if that name lies inside it.
                 with _opened_folder(entries[name].name, folder) as child:
                     yield from _walk(child, name, prefix, first_name)

@@ -27,19 +27,24 @@ class DirectCalls:
         :param failure: The sentence that starts the error if a call fails.
         """
         config = pulumi.Config("azure-native")
+        # The keys of `VARIABLES` are azure-native's settings for signing in. One that is not set becomes empty.
         settings = {key: pulumi.runtime.get_config(config.full_key(key)) or "" for key in VARIABLES}
         self._sign_in = SignIn(settings, os.environ)
         self._cloud = cloud
         self._error_prefix = failure
 
     async def run(self, operation: Callable[..., T], *arguments: Any) -> T:
-        """Calls `operation` with Resource Manager and the arguments."""
+        """Calls `operation` in a thread, with a client of Resource Manager followed by the arguments.
+
+        A `BatchyardError` becomes a `RunError`, which Pulumi shows without a traceback.
+        """
         try:
             return await asyncio.to_thread(operation, self.resource_manager(), *arguments)
         except BatchyardError as error:
             raise pulumi.RunError(f"{self._error_prefix} {error}") from None
 
     def resource_manager(self) -> Service:
+        """Returns a client that fails at once if it is refused, and does not wait for a new role to work."""
         credential = self._sign_in.credential(self._cloud)
         return resource_manager(
             self._sign_in, self._cloud, credential, access_timeout=timedelta(0), progress=pulumi.log.info

@@ -23,6 +23,10 @@ class Answer:
 
 
 def look_up(provider: Provider, location: str, resource_id: str, api_version: str) -> Answer:
+    """Reads a resource in the cloud that has the region `location`.
+
+    It does not wait for a missing role to start working. Any failure but "not found" gives an empty `Answer`.
+    """
     # This import loads Azure's SDKs, and most previews have nothing to look up.
     from batchyard.dataplane.transport.management import resource_manager
 
@@ -40,10 +44,12 @@ def look_up(provider: Provider, location: str, resource_id: str, api_version: st
 
 
 def name_in_azure(provider: Provider, location: str, collection: str, api_version: str, last: str, today: str) -> str:
-    """Returns the name that a resource of this collection has or will get: the last deploy's, or today's.
+    """Returns the name that a resource has or will get: `last`, which a guard saved, or `today`, which is planned now.
+
+    `collection` is the resource's id without the name at its end.
 
     A resource keeps its name when its stack is renamed. But a guard is saved before its resource is made, so the last
-    name may be one that Azure refused, or that something else has.
+    name may be one that Azure refused, or that something else has. If Azure does not say, the last name stands.
     """
     if last == today or look_up(provider, location, f"{collection}/{today}", api_version).resource:
         return today

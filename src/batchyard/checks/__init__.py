@@ -1,8 +1,8 @@
 """Finds what is wrong with a config, or with the subscription that it is about to be deployed to.
 
 The models in `batchyard.spec` validate each value by itself. The rules in `rules/` look at several together.
-Each is a pure function from the spec to problems, and each module of rules lists its own in `RULES`. `catalogue.py`
-describes them all for users.
+Each is a pure function from the spec to problems. A module lists its rules in `RULES`, or returns them from `rules()`
+if they depend on the region or the day. `catalogue.py` describes them all for users.
 
 The modules in `doctor/` are of another kind: they judge what Azure said, for `batchyard doctor`.
 """
@@ -87,7 +87,10 @@ _SIZE_RULES = (
     *container_pools.RULES,
     *mpi.RULES,
 )
-"""What these rules find depends on a pool's size, so they are applied to its `fallbackSizes` too."""
+"""What these rules find depends on a pool's VM size, so they are applied to its `fallbackSizes` too.
+
+The rules about quotas are not here, since they look at the fallback sizes themselves.
+"""
 
 
 def check_config(
@@ -108,9 +111,11 @@ def check_config(
     findings = [*parsed.findings, *_bad_ignores(ignored)]
     rules_of_place_and_day = (*nextflow.rules(location), *dates.rules(today or dates.today()))
     for rule in (*_RULES, *rules_of_place_and_day, *cost.rules(root, location)):
+        # A rule is skipped if a section that it needs did not parse, since it would judge that section's defaults.
         if any(section in parsed.broken_sections for section in rule.needs):
             continue
         findings += without_ignored(rule.apply(parsed.spec), ignored)
+    # Some rules of place and day depend on the VM size too, such as that about retired sizes.
     size_rules = [rule for rule in (*_SIZE_RULES, *rules_of_place_and_day) if not set(rule.needs) & broken_sections]
     findings += without_ignored(fallback.findings_on_other_sizes(parsed.spec, size_rules), ignored)
     return parsed.spec, findings
@@ -156,6 +161,10 @@ def without_ignored(findings: Iterable[Finding], ignored: Collection[str]) -> li
 
 
 def _bad_ignores(ignored: Iterable[str]) -> Iterator[Finding]:
+    """Finds the entries of `checks.ignore` that name no rule, or one that cannot be ignored.
+
+    An entry may also name one of the `HEALTH_RULES`, which judge a deployed stack and are not in the catalogue.
+    """
     for rule in ignored:
         if split_selector(rule)[0] in HEALTH_RULES:
             try:

@@ -63,7 +63,8 @@ def check_file(
 ) -> Checked:
     """Checks a stack file or a job file. The spec is empty for a job file, and for a file that cannot be read.
 
-    :param shows_unread: The findings of `not-checked` are returned even if the config ignores that rule.
+    :param shows_unread: The warnings about parts that only Pulumi can read are returned even if their rule,
+        `not-checked`, is ignored. They tell a caller that the spec is incomplete.
     """
     if is_job_file(file):
         return Checked(StackSpec(), check_job_file(file, root, ignored))
@@ -90,6 +91,7 @@ def check_file(
         ignored_rules.discard("not-checked")
     findings = raw.finish(findings, ignored_rules)
     findings = [_as_check_sees_it(finding) for finding in findings]
+    # Some errors have just become warnings, so the errors are put first again.
     return Checked(spec, sorted(findings, key=lambda finding: finding.severity))
 
 
@@ -99,10 +101,11 @@ def _not_checked(path: str, message: str) -> Finding:
 
 def _without_guesses(findings: list[Finding], stand_in_fits: dict[str, bool]) -> list[Finding]:
     """Drops the findings that may be due to a stand-in, and adds a warning for each part that went unchecked."""
-    # This has each path whose true value is unknown, and whether what it is part of could be checked all the same.
-    # A finding elsewhere that quotes a stand-in shows that its own path depends on the other stack too.
+    # The keys are the paths whose true value is unknown. A value is True if a stand-in fitted there, so that the part
+    # of the config around that path could still be checked.
     unknown_paths = dict(stand_in_fits)
     for finding in findings:
+        # A finding elsewhere that quotes the first of `_STAND_INS` has a path that depends on the other stack too.
         quotes_stand_in = re.search(r"(?i)standin\d", finding.message)
         if quotes_stand_in and not _is_under(finding.path, stand_in_fits):
             unknown_paths[finding.path] = False
@@ -117,6 +120,7 @@ def _without_guesses(findings: list[Finding], stand_in_fits: dict[str, bool]) ->
 
 
 def _unset_secrets(raw: RawConfig, sections: dict[str, Any], root: Path) -> list[Finding]:
+    """Parses the config again, with only the secrets that are really set, to find those that it lacks."""
     if "secure" in raw.secrets:
         # The whole map is encrypted as one value, so the names in it cannot be read.
         return []

@@ -37,7 +37,11 @@ def usage_errors() -> Iterator[None]:
 
 
 def with_advice(error: BatchyardError) -> str:
-    """Returns the error's message, followed by what to do about it on the command line."""
+    """Returns the error's message, followed by what to do about it on the command line.
+
+    An error that matches no case gets no advice. That includes a `NoSuchJob` whose message suggests another name, and
+    a `NoTaskLog` whose message has the task's failure.
+    """
     match error:
         case errors.NoProject():
             return f"{error} Make a project with `batchyard new DIR`."
@@ -99,6 +103,7 @@ def with_advice(error: BatchyardError) -> str:
         case errors.NoUserChosen():
             return f"{error} {_how_to_choose_a_user(error)}"
         case errors.NoSshOnWindows():
+            # For a Windows pool, that command prints what a remote desktop needs.
             return f"{error} See `batchyard ssh {error.pool}`."
     return str(error)
 
@@ -107,6 +112,7 @@ def _how_to_reach(error: errors.NoPublicEndpoint) -> str:
     privately = f"Reach {error.private_address} from inside its network with --private"
     if not error.is_windows:
         privately += " or through a host there with --jump USER@HOST"
+    # This is an example for the user to paste. Each node takes one of the frontend ports, so it fits 100 nodes.
     nat_rule = f"{{login: {{backendPort: {error.port}, frontendPorts: 15000-15099, allowFrom: [YOUR-RANGE]}}}}"
     return f"{privately}. Or set `publicIps: true` and `inboundNat: {nat_rule}` on the pool, which rolls it."
 

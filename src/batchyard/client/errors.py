@@ -1,7 +1,8 @@
 """The errors of the client whose fix depends on who calls it.
 
 Each message states the cause, and the attributes hold the facts. `batchyard.cli.advice` adds the command or flag that
-helps. An error whose fix is the same for every caller, such as a change of the config, is a plain `BatchyardError`.
+helps. An error whose fix is the same for every caller, such as a change of the config, has the fix in its message. Most
+of those are a plain `BatchyardError`. The ones here are about files that were not kept, and end in `HOW_TO_KEEP_FILES`.
 """
 
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ Argument = Literal[
     "thresholds",
     "user",
 ]
+"""These name the arguments that the client may refuse. `batchyard.cli.advice` has the flag for each."""
 
 
 class InvalidArgument(BatchyardError):
@@ -80,6 +82,8 @@ class OutputIsAnInput(BatchyardError):
 
 
 class OutputOwnsImport(BatchyardError):
+    """An import would overwrite the config of the stack that made `what`, which is an imported pool or account."""
+
     def __init__(self, output: Path, what: str) -> None:
         super().__init__(f"{output} is the config of the stack that made {what}, which its next deploy would delete.")
 
@@ -106,7 +110,7 @@ class PoolHasNoNodes(BatchyardError):
 
 
 class NoSingleNode(BatchyardError):
-    """An index or the start of an id stands for no node of the pool, or for several."""
+    """`wanted` is an index or the start of an id, and `matches`, the number of nodes that it fits, is not one."""
 
     def __init__(self, pool: str, wanted: str, matches: int, pool_size: int) -> None:
         if matches:
@@ -121,6 +125,8 @@ class NoSingleNode(BatchyardError):
 
 
 class NoSuchJob(BatchyardError):
+    """No job has this name. `suggestion` is a sentence that offers a similar one, if there is any."""
+
     def __init__(self, name: str, suggestion: str | None) -> None:
         message = f"There is no job {name}."
         if suggestion:

@@ -32,6 +32,7 @@ class Target:
 
     @property
     def subscription(self) -> str:
+        """Returns the subscription's resource id, which is also the scope of roles on it."""
         return f"/subscriptions/{self.subscription_id}"
 
     @property
@@ -52,6 +53,7 @@ class Target:
         if self.spec.account.existing:
             return self.spec.account.existing
         deployed_id = self.deployed.account_id
+        # The deployed account counts only if it is in the group that the deploy will use. A new group has none.
         if deployed_id and deployed_id.lower().startswith(f"{self.group_id}/".lower()):
             return deployed_id
         return None
@@ -81,6 +83,7 @@ class Unread:
     status: int | None = None
     """The HTTP status is None if Azure did not answer at all."""
     code: str = ""
+    """This is Azure's error code, if it gave one."""
 
 
 NOT_ASKED = Unread("It was not asked for.")
@@ -105,25 +108,33 @@ class Survey:
     providers: Mapping[str, Body | Unread] = field(default_factory=dict)
     """The resource providers are listed by namespace."""
     policies: list[Body] | Unread = NOT_ASKED
+    """These are the policy assignments on the resource group, or on the subscription while there is no group."""
     locks: list[Body] | Unread = NOT_ASKED
     account: Body | Unread = NOT_ASKED
     accounts: list[Body] | Unread = NOT_ASKED
     """These are all Batch accounts that the caller can see in the subscription."""
     account_quota: Body | Unread = NOT_ASKED
+    """This says how many Batch accounts the subscription may have in the region."""
     batch_sizes: list[Body] | Unread = NOT_ASKED
     batch_images: list[Body] | Unread = NOT_ASKED
     """The images that Batch supports. Only an account can list them, so they are unread before there is one."""
     image_versions: Mapping[MarketplaceImage, list[Body] | Unread] = field(default_factory=dict)
     compute_sizes: list[Body] | Unread = NOT_ASKED
+    """These are the VM sizes that Azure Compute offers. They are asked for only if the stack has Slurm."""
     compute_usages: list[Body] | Unread = NOT_ASKED
+    """These are Compute's quotas and their use. They matter for Slurm's own VMs, and in user-subscription mode."""
     account_pools: list[Body] | Unread = NOT_ASKED
     """This and the two that follow are asked for only in user-subscription mode."""
     batch_has_role: bool | Unread = NOT_ASKED
+    """This says whether Batch's own principal has the role with which it makes VMs in the subscription."""
     image_terms: Mapping[MarketplaceImage, ImageTerms | Unread] = field(default_factory=dict)
 
 
 def is_user_subscription(spec: StackSpec, account: Body | Unread) -> bool:
-    """Tells the mode of the account that a deploy would use. Only Azure knows that of an existing one."""
+    """Tells whether the account that a deploy would use is in user-subscription mode.
+
+    Only Azure knows the mode of an existing account. If Azure did not say, the config decides.
+    """
     if spec.account.existing and not isinstance(account, Unread):
         return bool(account["properties"].get("poolAllocationMode") == "UserSubscription")
     return spec.account.is_user_subscription

@@ -28,6 +28,7 @@ _FINAL_STATES = ("succeeded", "failed", "canceled")
 
 class _ResourceManager(Service):
     api_version = "2021-04-01"
+    """This is the API version for resource groups. A request about one resource names the version of its own type."""
 
     def missing_role(self, error: ServiceError, method: str) -> str:
         """Returns no advice, since `MayNotDeploy` takes its place."""
@@ -44,7 +45,7 @@ class Remote:
         self._progress = progress
         url = sign_in.resource_manager(cloud)
         pipeline = signed_pipeline(url, sign_in.credential(cloud), cloud.resource_manager)
-        self._arm = _ResourceManager(url, pipeline, timedelta(0), progress)
+        self._arm = _ResourceManager(url, pipeline, access_timeout=timedelta(0), progress=progress)
         self._landing_deadline = time.monotonic() + _LANDING_SECONDS
 
     def look(self, state: State, default_subscription: Callable[[], str]) -> dict[str, Sighting]:
@@ -75,6 +76,7 @@ class Remote:
 
     def remove(self, entry: Entry) -> None:
         """Deletes an azure-native resource, a package or an uploaded file. One that is already gone is no error."""
+        # Only an azure-native resource has a token.
         if entry.token:
             self._send("DELETE", entry.id, {"api-version": _api_version(entry)})
             return
@@ -105,6 +107,7 @@ class Remote:
             if status.lower() not in _FINAL_STATES:
                 self._progress(f"{entry.label}: waiting for Azure, where it is {status}")
             elif request_has_landed or is_create:
+                # A create has had its effect once the resource exists. An update or delete may still be on its way.
                 return sighting
         raise AzureHasNotFinished(
             f"Azure has not finished {operation.verb} {possible_ids[0]} after {format_duration(self._timeout)}. "
@@ -112,11 +115,13 @@ class Remote:
         )
 
     def _find(self, entry: Entry, possible_ids: list[str]) -> Sighting:
+        """Returns the resource under the first id that Azure has. If it has none, the sighting has only an id."""
         for resource_id in possible_ids:
             resource = self._send("GET", resource_id, {"api-version": _api_version(entry)})
             if not resource:
                 continue
             if entry.token == "resources:ResourceGroup":
+                # A recovery reads when a resource was made, and a group shows that only if it is asked to.
                 resource["createdTime"] = self._creation_time_of_group(resource_id)
             return Sighting(resource_id, resource)
         return Sighting(possible_ids[0])
@@ -137,6 +142,7 @@ class Remote:
         try:
             response = self._arm.send(method, resource, query=query)
         except Refused as refusal:
+            # The message ends in an empty line, where the advice of `missing_role` would be.
             raise MayNotDeploy(str(refusal).removesuffix("\n")) from None
         except ServiceError as error:
             # A subscription in which a service is not registered yet has none of its resources.
@@ -147,7 +153,9 @@ class Remote:
 
 
 def _api_version(entry: Entry) -> str:
-    """Returns the version that the deploy itself would have used. The only dynamic resource here is a vault."""
+    """Returns the API version that a deploy would use for a resource."""
+    # An entry without a token is a dynamic resource, which here can only be a vault. An older state has azure-native's
+    # vaults and secrets, whose own API version Azure is retiring.
     if entry.token is None or entry.token.startswith("keyvault:"):
         return VAULT_MANAGEMENT
     version = entry.inputs.get("azureApiVersion") or azure_native_version(entry.token)

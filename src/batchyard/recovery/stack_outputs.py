@@ -2,6 +2,8 @@
 
 Pulumi stores outputs only at the end of a deploy that succeeds. After a failed first deploy there are none, and
 after a later one they describe the deploy before it.
+
+Each resource is an `Entry`. Only batchyard's dynamic resources have a `kind`, so `entry.kind` is the test for one.
 """
 
 import re
@@ -75,7 +77,10 @@ def _stored_outputs(state: State) -> Body:
 
 
 def _live_entries(state: State) -> list[Entry]:
-    """Returns batchyard's resources, with the dynamic ones that a deploy is making now, or was when it was killed."""
+    """Returns batchyard's resources, apart from those that have been replaced, with their secrets masked.
+
+    A dynamic resource counts as soon as a deploy has begun to create it, even if that deploy was then killed.
+    """
     entries = state.entries
     for operation in state.operations:
         if operation.verb == "creating" and operation.entry.kind:
@@ -140,24 +145,25 @@ def _pools(entries: list[Entry], account_id: str) -> Body:
 
 
 def _sizes_and_readiness(entries: list[Entry], pool_id: str) -> Body:
-    """Returns what the pool's `PoolReady` knows. A pool that never became ready has no other size to move to."""
+    """Returns the pool's readiness, its fallback and the VM size in use, as far as its `PoolReady` knows them."""
     for entry in _of_type(entries, "PoolReady"):
         ready = entry.outputs
         if ready.get("poolId") != pool_id:
             continue
         known = {"readiness": ready.get("readiness"), "fallback": ready.get("fallback")}
-        # The inputs of the Batch pool have the first size, or whichever the last refresh saw.
+        # This corrects the size from the Batch pool's inputs, which is the first, or whichever the last refresh saw.
         if ready.get("otherSize"):
             known["vmSize"] = ready["otherSize"]
         elif ready.get("fallback"):
             known["vmSize"] = ready["fallback"]["sizes"][0]
         return known
-    # This is merged over the stored outputs, where None removes the fallback that they may have.
+    # The pool never became ready. In the merge, None removes the fallback that the stored outputs may have.
     return {"fallback": None}
 
 
 def _identity_of(entries: list[Entry], pool: str) -> Entry | None:
     """Returns the identity that the latest deploy declared for a pool, which the state lists first."""
+    # These are the logical names of an identity that the stack makes, and of one that existed before it.
     names = (f"pool.{pool}", f"pool.{pool}.existing")
     return next((entry for entry in _of_type(entries, "UserAssignedIdentity") if entry.name in names), None)
 
@@ -211,8 +217,9 @@ def _users(entries: list[Entry]) -> Body:
 def _job_access(entries: list[Entry], pool: str) -> Body:
     """Rebuilds a pool's entry in the output `jobAccess`.
 
-    The logical name of a pool's role assignment is POOL.ROLE.container.NAME, or POOL.ROLE.files for the uploads. Those
-    of an existing identity have `pools` for POOL, and end in the identity's mark.
+    The access is read from the logical names of the pool's role assignments. Such a name is POOL.ROLE.container.NAME,
+    or POOL.ROLE.files for the uploads. The assignments of an existing identity belong to no one pool. Their names have
+    `pools` in place of POOL and end in the identity's mark, so they are first rewritten into the usual form.
     """
     assignments = sorted(entry.name for entry in _of_type(entries, "RoleAssignment", inside="Pool"))
     identity = _identity_of(entries, pool)
@@ -247,7 +254,7 @@ def _network(entries: list[Entry]) -> Body:
 
 
 def _storage(entries: list[Entry]) -> Body | None:
-    """Returns the storage account that holds the containers. Those that hold file shares are named by protocol."""
+    """Returns the storage account that holds the containers. One for file shares has a name that ends in a protocol."""
     for account in _of_type(entries, "StorageAccount", inside="Storage"):
         if not account.name.endswith((".smb", ".nfs")):
             return {"id": account.id, "name": name_of(account.id), "blobEndpoint": _blob_endpoint(account)}
@@ -261,6 +268,7 @@ def _slurm(entries: list[Entry], owners: set[str]) -> Body | None:
     return {
         "loginHosts": _slurm_hosts(entries, "login"),
         "controllerHosts": controller_hosts,
+        # There is one owner unless the stack was renamed. A prefix in the stored outputs wins over this one.
         "jobPrefix": job_prefix(min(owners, default="")),
     }
 

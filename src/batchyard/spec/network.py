@@ -10,12 +10,15 @@ from batchyard.spec.resource_ids import DnsZoneId, RouteTableId, SubnetId
 from batchyard.spec.values import Cidr, Many, Name, Text, any_case, declared_in, matching
 
 DEFAULT_SUBNET = "nodes"
-_DEFAULT_SUBNET_PREFIX = 20
+_DEFAULT_PREFIX_LENGTH = 20
+_MOST_DNS_SERVERS = 20
+"""Azure allows a virtual network no more than this."""
 SubnetName = Annotated[Name, matching(r".*\w", "a name that does not end in -")]
 Endpoint = Annotated[
     Literal["blob", "file", "vault", "registry", "batchAccount", "nodeManagement"],
     any_case("blob", "file", "vault", "registry", "batchAccount", "nodeManagement"),
 ]
+"""These are the services that can have a private endpoint."""
 
 
 def _server_address(text: str) -> str:
@@ -33,7 +36,9 @@ def _without_repeats(addresses: tuple[str, ...]) -> tuple[str, ...]:
 
 
 DnsServers = Annotated[
-    Many[Annotated[Text, AfterValidator(_server_address)]], Field(max_length=20), AfterValidator(_without_repeats)
+    Many[Annotated[Text, AfterValidator(_server_address)]],
+    Field(max_length=_MOST_DNS_SERVERS),
+    AfterValidator(_without_repeats),
 ]
 
 
@@ -93,8 +98,8 @@ class NetworkSpec(Model):
         if self.subnets or self.existing:
             return {name: subnet.cidr for name, subnet in sorted(self.subnets.items())}
         space = ipaddress.IPv4Network(self.address_space)
-        prefix = max(space.prefixlen, _DEFAULT_SUBNET_PREFIX)
-        return {DEFAULT_SUBNET: f"{space.network_address}/{prefix}"}
+        prefix_length = max(space.prefixlen, _DEFAULT_PREFIX_LENGTH)
+        return {DEFAULT_SUBNET: f"{space.network_address}/{prefix_length}"}
 
     @property
     def subnet_names(self) -> list[str]:

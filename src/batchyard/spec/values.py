@@ -39,7 +39,12 @@ def any_case(*options: str) -> BeforeValidator:
 
 
 def require_declared(name: str | None, section: str, info: ValidationInfo, at: tuple[str, ...] = ()) -> None:
-    """Refuses a name that is no entry of that section of the config. A model that is built in Python is not checked."""
+    """Refuses a name that is no entry of that section of the config.
+
+    A model that is built in Python is not checked, since it has no `Source` that lists the config's entries.
+
+    :param at: The keys that lead from the value being validated to the name, for the error's path.
+    """
     if name is None or not isinstance(info.context, Source):
         return
     names = info.context.names[section]
@@ -85,6 +90,7 @@ def _text(value: Any) -> Any:
 
 
 def _not_boolean(value: Any) -> Any:
+    """Refuses true and false, which pydantic would read as 1 and 0."""
     if isinstance(value, bool):
         raise Invalid("This must be a whole number.", "Write a number, such as 2.")
     return value
@@ -128,11 +134,13 @@ ExactText = Annotated[str, BeforeValidator(_exact_text)]
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Integer, Field(ge=0)]
 Retries = Annotated[Integer, Field(ge=-1, le=2**31 - 1)]
+"""Batch keeps this as a 32-bit integer, in which -1 means that there is no limit."""
 Guid = Annotated[str, AfterValidator(_guid)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """This is a list in whose place the user may write a single value."""
 Addresses = Annotated[Many[Annotated[Cidr, BeforeValidator(_star_as_range)]], AfterValidator(_merged_ranges)]
+"""These are IPv4 ranges, among which `*` stands for every address."""
 Name = Annotated[
     Text,
     matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}", "1 to 48 letters, digits, - and _, starting with a letter or digit"),
@@ -155,6 +163,7 @@ def by_shape(value: Any) -> str:
     return "<list>" if isinstance(value, list | tuple) else "<scalar>"
 
 
+# These three choose a tag as `by_shape` does, each for a union that has only the two members in its name.
 def scalar_or_map(value: Any) -> str:
     return "<map>" if by_shape(value) == "<map>" else "<scalar>"
 

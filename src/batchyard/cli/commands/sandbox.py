@@ -71,7 +71,7 @@ def up(
     # All files are read before the sandbox starts, so that an unreadable one leaves no server running.
     stack_file = file or sandbox.project / _DEFAULT_STACK_FILE
     fault_script = _read_faults(faults) if faults else Faults()
-    config = for_sandbox(stack_file, None, sandbox.project)
+    config = for_sandbox(stack_file, previous=None, project=sandbox.project)
     if config.needs_ssh and not no_isolation:
         _install_if_possible(tools.ensure_node_programs)
     if config.needs_apptainer and not no_isolation:
@@ -143,7 +143,8 @@ def down() -> None:
     """Destroy the stack, storage included, and stop the sandbox."""
     sandbox = _open_sandbox()
     try:
-        # Pulumi could write the sandbox's key into a real stack's file. The resources end with the server anyway.
+        # A foreign stack file belongs to a real stack with the sandbox's name, and Pulumi could write the sandbox's key
+        # into it. So the destroy is then skipped. The resources end with the server anyway.
         if sandbox.is_running and sandbox.has_stack and not sandbox.has_foreign_stack_file:
             sandbox.release()
             status = _run_pulumi(sandbox, "destroy", "--suppress-outputs")
@@ -180,6 +181,7 @@ def _open_sandbox() -> "Sandbox":
 
 
 def _start(sandbox: "Sandbox", *, no_isolation: bool) -> None:
+    """Starts the sandbox's server, unless it is running already."""
     from batchyard.sandbox import tools
 
     sandbox.refuse_foreign_stack_file()
@@ -201,6 +203,7 @@ def _run_pulumi(sandbox: "Sandbox", *arguments: str, shows_pulls: bool = False) 
     """
     from batchyard.sandbox.project import STACK
 
+    # `--parallel 32` lets Pulumi wait for all of a stack's pools at once.
     command = ["pulumi", *arguments, "--stack", STACK, "--yes", "--skip-preview", "--parallel", "32"]
     if shows_pulls:
         # Pulumi's interactive display would draw over those lines.
@@ -217,7 +220,7 @@ def _run_pulumi(sandbox: "Sandbox", *arguments: str, shows_pulls: bool = False) 
 
 
 def _unpack_image(mapping: str) -> tuple[str, Path]:
-    """Returns the name of `NAME=PATH`, and the folder in the cache that has the image."""
+    """Unpacks the image of `--image NAME=PATH` into the cache. Returns NAME, and the image's folder there."""
     from batchyard.sandbox.images.cache import ImageCache, cache_folder
     from batchyard.sandbox.images.image import ImageError
 

@@ -16,6 +16,7 @@ class RemoteFile:
     name: str
     """The file's path, with forward slashes on Windows too."""
     resource: str
+    """The path at which Batch's API serves the file."""
     size: int | None
     """The size in bytes, or None for a folder."""
     modified: str | None = None
@@ -24,7 +25,7 @@ class RemoteFile:
 
 
 def list_files(batch: Batch, owner: str, *, recursive: bool = True, prefix: str = "") -> Iterator[RemoteFile]:
-    """Lists the files of the task or node whose path is `owner`."""
+    """Lists the files of a task or node. `owner` is its path in Batch's API, such as `/jobs/JOB/tasks/TASK`."""
     where = f"startswith(name,{literal(prefix)})" if prefix else None
     for entry in batch.list(f"{owner}/files", where=where, recursive=recursive):
         properties = entry.get("properties") or {}
@@ -34,7 +35,7 @@ def list_files(batch: Batch, owner: str, *, recursive: bool = True, prefix: str 
 
 
 def fixed_start(pattern: str) -> str:
-    """Returns the folders before the pattern's first wildcard, which every matching name starts with."""
+    """Returns what every matching name starts with: the folders before the first wildcard, or else the whole path."""
     return "/".join(itertools.takewhile(lambda step: not re.search(r"[*?\[]", step), _steps(pattern)))
 
 
@@ -47,16 +48,18 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def _steps(pattern: str) -> list[str]:
+    """Splits a pattern into the parts between its slashes or backslashes."""
     return [step for step in re.split(r"[/\\]", pattern) if step not in ("", ".")]
 
 
 def _match(names: Sequence[str], steps: Sequence[str]) -> bool:
     if not steps:
+        # Any names that are left lie inside the folder that the pattern has matched.
         return True
     if not names:
         return False
     if steps[0] == "**":
         return any(_match(names[skipped:], steps[1:]) for skipped in range(len(names) + 1))
-    # A name with brackets in it does not match itself as a pattern.
+    # Equal text matches too, since fnmatch would read the brackets of a name such as `a[1].txt` as a wildcard.
     first_matches = names[0] == steps[0] or fnmatch.fnmatchcase(names[0], steps[0])
     return first_matches and _match(names[1:], steps[1:])

@@ -14,6 +14,7 @@ from batchyard.plan.wire import Body
 
 DELETION_TIMEOUT = timedelta(minutes=15)
 COPY_PREFIX = f"{GATE_PREFIX}copy-"
+"""The id of a task's copy starts like that of a gate task, so what leaves out batchyard's own tasks leaves it out."""
 
 # A display name that ends like this marks a task as batchyard's own. No declared task has the version 0.
 _COPY_MARK = " [batchyard 0]"
@@ -35,16 +36,20 @@ _REQUEST_FIELDS = (
     "dependsOn",
     "exitConditions",
 )
+"""These fields of a task are sent when it is added again. Batch also shows others, such as its state."""
 
 
 def submit_over_deleted(batch: Batch, job_id: str, tasks: Callable[[], Iterable[Body]]) -> None:
     """Adds tasks whose ids may be those of tasks that Batch is still deleting.
 
     Batch may answer TaskExists for an id that it no longer lists, so what it lacks afterwards is sent again.
+
+    :param tasks: It is called anew for each attempt, and must give the same tasks each time.
     """
     sent: set[str] = set()
 
-    def unlisted(listed: Collection[str]) -> Iterable[Body]:
+    def tasks_to_send(listed: Collection[str]) -> Iterable[Body]:
+        """Yields the tasks that Batch does not list, and notes their ids in `sent`."""
         for task in tasks():
             if task["id"].lower() not in listed:
                 sent.add(task["id"].lower())
@@ -52,7 +57,8 @@ def submit_over_deleted(batch: Batch, job_id: str, tasks: Callable[[], Iterable[
 
     listed: set[str] = set()
     for _ in polls(DELETION_TIMEOUT):
-        submit(batch, job_id, unlisted(listed))
+        submit(batch, job_id, tasks_to_send(listed))
+        # If there was no task to send, the job's tasks need not be listed.
         if sent:
             listed = {task["id"].lower() for task in batch.list(path("jobs", job_id, "tasks"), select="id")}
         if sent.issubset(listed):
@@ -99,7 +105,7 @@ def finish_replacements(batch: Batch, job_id: str) -> int:
 
 
 def _restore(batch: Batch, job_id: str, copy: Body) -> None:
-    """Adds the task that a copy was made from, and then deletes the copy."""
+    """Adds the task that a copy was made from, unless the job has it already, and then deletes the copy."""
     _add(batch, job_id, _original(copy))
     with ignoring("TaskNotFound"):
         batch.send("DELETE", path("jobs", job_id, "tasks", copy["id"]))
@@ -115,7 +121,7 @@ def _add(batch: Batch, job_id: str, task: Body) -> None:
 
 
 def request_for(task: Body) -> Body:
-    """Returns what Batch needs in order to add a task again that it has shown."""
+    """Turns a task, as Batch shows it, into the request that would add it again."""
     return {field: task[field] for field in _REQUEST_FIELDS if task.get(field) is not None}
 
 

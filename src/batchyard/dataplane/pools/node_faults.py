@@ -4,7 +4,8 @@ import re
 
 from batchyard.plan.pool.linux_setup import MISSING_PACKAGE_STATUS
 
-# Batch reports these errors when a role is missing, and does not always say that access was refused.
+# When a role is missing, Batch does not always say that access was refused. So the first line has the errors that a
+# missing role can cause, and the second has the words and HTTP statuses of an outright refusal.
 _MAYBE_REFUSED = re.compile(
     r"MountConfiguration|ApplicationPackage|ContainerInvalidImage|VMExtension"
     r"|AccessDenied|Authoriz|Forbidden|denied|\b40[13]\b",
@@ -25,6 +26,7 @@ _PACKAGE_ADVICE = (
 def may_await_role(description: str, exit_code: int | None) -> bool:
     """Tells whether a role that does not work yet could explain the fault. `exit_code` is the start task's."""
     if exit_code is not None:
+        # The start task has run. It exits with this status if Batch could not download an application package.
         return exit_code == MISSING_PACKAGE_STATUS
     return bool(_MAYBE_REFUSED.search(description))
 

@@ -1,4 +1,8 @@
-"""A pool's mounts. Each names its storage account by id, so that the stack neither makes nor deletes any storage."""
+"""A pool's mounts. Each names its storage account by id, so that the stack neither makes nor deletes any storage.
+
+`to_text("mounts")` returns a property's value, and reports that it went to the config's key `mounts`. `changed` reports
+a note instead, and the later of the two reports is the one that stays.
+"""
 
 import re
 
@@ -12,6 +16,7 @@ _SMB_OPTIONS_NOTE = "batchyard puts options before these, which open the files t
 
 
 def add_mounts(twin: Twin) -> None:
+    # Each takes the mount's new name, after which it names the mount's secret, if there is one.
     converters = {
         "azureBlobFileSystemConfiguration": _blob_container,
         "azureFileShareConfiguration": _file_share,
@@ -57,7 +62,7 @@ def _blob_container(twin: Twin, source: Node, name: str) -> Config:
 
     options = source["blobfuseOptions"]
     options.changed("batchyard puts options before these, which let tasks in and let the mount survive a reboot.")
-    # blobfuse caches by default, and batchyard's mounts do so only if they are read-only.
+    # The old mount has blobfuse's default, which is to cache. Without `cache`, batchyard caches only read-only mounts.
     return {**entry, "cache": True, **present(options=options.text.strip())}
 
 

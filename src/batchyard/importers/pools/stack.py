@@ -1,4 +1,8 @@
-"""Puts the whole config together: the account, a twin of each pool, and a mark on all that is left open."""
+"""Puts the whole config together: the account, a twin of each pool, and a mark on all that is left open.
+
+A twin is the config of a new pool that is made from the definition of an old one. A mark is a FILL IN comment in the
+stack file, with a line in the import's report.
+"""
 
 from datetime import date
 from pathlib import Path
@@ -44,7 +48,10 @@ _STATE = (
     "type",
     "url",
 )
-"""These properties describe a pool as it is now, or the resource that declares it. None is a setting to carry over."""
+"""These properties describe a pool as it is now, or the resource that declares it. None is a setting to carry over.
+
+Those with underscores are Terraform's.
+"""
 _FOLDED_STATE = frozenset(map(folded, _STATE))
 _RETIRED_CERTIFICATES = "Batch has retired account certificates. Use `certificates`, which takes them from Key Vault."
 _RETIRED = {
@@ -74,6 +81,7 @@ def draft_of(inventory: Inventory, root: Path, today: date) -> Draft:
 
 def _add_twin(draft: Draft, definition: Definition) -> Twin:
     pools = draft.section("pools")
+    # The id has `FILL_IN` in it where its file leaves it open, and is then of no use as a name.
     is_named = definition.pool_id and FILL_IN not in definition.pool_id
     name = slug(definition.pool_id) if is_named else "pool"
     twin = Twin(draft, definition, unique(name, pools))
@@ -145,6 +153,7 @@ def _mark_open_values(twin: Twin) -> None:
 
 
 def _mark_unused_properties(twin: Twin) -> None:
+    """Marks as left out each property that has no verdict, which means that no step of the import has read it."""
     unused: list[Node] = [leaf for leaf in twin.definition.properties if leaf and leaf.verdict is None]
     for leaf in unused:
         leaf.judge(Verdict("unsupported", _NO_KEY))
@@ -155,11 +164,13 @@ def _mark_unused_properties(twin: Twin) -> None:
 
 def _mark_errors(draft: Draft, root: Path) -> None:
     """Marks what the checks refuse, since Azure allows or once allowed things that batchyard does not."""
+    # The user has yet to set the new secrets, so `EVERY_NAME` has them all count as set.
     _, findings = check_config(draft.sections, EVERY_NAME, root, today=draft.today)
     for finding in findings:
         if finding.severity != "error":
             continue
         section, _, rest = finding.path.partition(".")
         name = rest.partition(".")[0]
+        # The mark goes above the entry at fault, such as a pool, or else at the top of the file.
         place = (section, name) if name in draft.sections.get(section, {}) else TOP
         draft.gap("the new config", finding.path, f"{finding.message} {finding.fix}", place)

@@ -30,13 +30,14 @@ class ResourceManager:
         self._recoverable: dict[str, list[Resource]] = {}
         """The deleted vaults and secrets that can be recovered.
 
-        Each list has a deleted vault or secret, and then a vault's secrets. Its key is the name that stays taken.
+        A list has one deleted secret, or a deleted vault followed by its secrets. Its key is the name that stays taken.
         """
 
     def exists(self, resource_id: str) -> bool:
         """Tells whether a resource exists.
 
-        What lies outside the groups that the sandbox made is taken to exist, unless a fault script denies it.
+        What lies outside the groups that the sandbox made is taken to exist, unless a fault script denies it or it
+        has been deleted here.
         """
         if self._world.is_scripted_as_missing(resource_id):
             return False
@@ -57,7 +58,10 @@ class ResourceManager:
         return as_outputs(outputs)
 
     def create(self, token: str, inputs: Json, subscription: str) -> Resource:
-        """Creates a resource. Unlike `put`, it refuses one that already exists, as azure-native does."""
+        """Creates a resource, or recovers a deleted vault if the inputs ask for that.
+
+        Unlike `put`, it refuses one that already exists, as azure-native does, and one whose name a deleted one holds.
+        """
         resource_id = TYPES[token].id_of(subscription, inputs)
         if token == "keyvault:Vault" and inputs["properties"].get("createMode") == "recover":
             return self.recover(resource_id, inputs["location"])
@@ -65,7 +69,7 @@ class ResourceManager:
             code = "ConflictError" if token == "keyvault:Vault" else "Conflict"
             raise ArmError(code, f"'{resource_id}' is in a deleted but recoverable state.")
         if token == "operationalinsights:Workspace" and resource_id.lower() in self._deleted_ids:
-            # Azure should recover it, but users report a conflict, or a workspace that does not work.
+            # Azure should bring a deleted workspace back, but users report a conflict, or one that does not work.
             raise ArmError("Conflict", f"'{resource_id}' is in a soft-deleted state.")
         existing = self._world.find(resource_id)
         if existing:
@@ -155,7 +159,10 @@ class ResourceManager:
             directory.mkdir(parents=True, exist_ok=True)
 
     async def delete(self, resource_id: str, principal: str) -> None:
-        """Deletes a resource with all that lies inside it. As on Azure, one that does not exist is no error."""
+        """Deletes a resource with all that lies inside it. As on Azure, one that does not exist is no error.
+
+        `principal` is the caller. Its roles are checked here only for a secret, which the vault's data plane deletes.
+        """
         target = self._world.find(resource_id)
         is_secret = target is not None and target.token == "keyvault:Secret"
         if is_secret and not is_allowed(self._world, principal, "secrets/delete", resource_id):

@@ -1,4 +1,7 @@
-"""This module turns a `$filter` of the kinds that Batch documents into a test of an item's view."""
+"""This module turns a `$filter` of the kinds that Batch documents into a test of an item's view.
+
+An item is a pool, job, task or the like, and its view is the JSON that the API shows for it.
+"""
 
 import functools
 import operator
@@ -83,6 +86,11 @@ def _value_of(literal: lark.Token) -> int | str:
 
 
 def _comparison(field: str, holds: Callable[[Any, Any], Any], wanted: int | str) -> Predicate:
+    """Returns the test of one field, which may be a path such as `executionInfo/exitCode`.
+
+    A view that lacks the field fails every test, even `ne`.
+    """
+
     def matches(view: Json) -> bool:
         value: Any = view
         for step in field.split("/"):

@@ -30,6 +30,7 @@ class Services:
         if not self._is_isolated:
             return
         for unit in sorted(self._machine.disk.locate(self._folder).glob("*")):
+            # A task may have left a link here, which the server would follow to a file of the host.
             if unit.is_file() and not unit.is_symlink():
                 self._processes.append(await self._spawn(unit))
 

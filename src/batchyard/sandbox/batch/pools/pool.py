@@ -1,4 +1,7 @@
-"""A pool holds a target size, and resizes towards it in the background within its account's quota."""
+"""A pool holds a target size, and resizes towards it in the background within its account's quota.
+
+Where Azure's documentation leaves a question open, `world.reading` says which answer the sandbox acts out.
+"""
 
 import asyncio
 import copy
@@ -21,7 +24,7 @@ from batchyard.sandbox.readings.sizes import CAPACITY_ERROR, TIMEOUT_AFTER_FORMU
 from batchyard.sandbox.world import Json, timestamp
 
 DEFAULT_RESIZE_TIMEOUT = "PT15M"
-_LEAST_RESIZE_SECONDS = 300
+_LEAST_RESIZE_TIMEOUT_SECONDS = 300
 _SECONDS_BETWEEN_FORMULAS = 30
 _LEAVING_POLL_SECONDS = 0.05
 _EMPTY_POLL_SECONDS = 0.02
@@ -30,6 +33,7 @@ _CAPACITY_CODES = {
     "failed": "AllocationFailed",
     "overconstrained": "OverconstrainedAllocationRequestError",
 }
+"""A resize for which Azure has too few VMs fails with one of these codes, by the reading of `CAPACITY_ERROR`."""
 _COUNTED_STATES = (
     "creating",
     "idle",
@@ -48,6 +52,7 @@ _COUNTED_STATES = (
     "deallocating",
     "upgradingOS",
 )
+"""Batch's node counts spell the states like this. A node's own state is in lower case."""
 
 
 class AccountOfPool(AccountOfNode, Protocol):
@@ -85,6 +90,7 @@ class Pool(Stateful):
         Batch may go on showing an earlier timeout after nodes are removed by name, or a formula is switched off.
         """
         self._timeout_before_formula: str | None = None
+        """The pool showed this resize timeout when its formula was switched on."""
         self._node_numbers = itertools.count()
         self._formula_enabled_at = -math.inf
         self.autoscaler = Autoscaler(self.world, self)
@@ -174,17 +180,21 @@ class Pool(Stateful):
         """
         self.autoscaler.stop()
         self.settings.config["scaleSettings"] = {"fixedScale": {"resizeTimeout": DEFAULT_RESIZE_TIMEOUT}}
+        # The nodes that are leaving already are named, so that `task_option` applies to their tasks too.
         self.resize(self.target, task_option, self._leaving_nodes())
         if self.world.reading(TIMEOUT_AFTER_FORMULA) == "earlier":
             self.shown_resize_timeout = self._timeout_before_formula
 
     def set_resize_timeout(self, timeout: str) -> None:
-        if (seconds_of(timeout) or 0) < _LEAST_RESIZE_SECONDS:
+        if (seconds_of(timeout) or 0) < _LEAST_RESIZE_TIMEOUT_SECONDS:
             raise invalid_property("resizeTimeout", timeout, "It is at least five minutes.")
         self._fixed_scale_settings["resizeTimeout"] = timeout
 
     def resize(self, target: NodeCounts, task_option: str, nodes_to_remove: Sequence[Node] = ()) -> None:
-        """Starts a resize. `task_option` says what happens to the tasks on the nodes that leave."""
+        """Starts a resize. `task_option` says what happens to the tasks on the nodes that leave.
+
+        The `nodes_to_remove` leave in any case. If the pool is then still above its target, it picks more itself.
+        """
         self.world.record("resizeStarted", pool=self.id, current=self.current_size, target=target)
         self.target = target
         self._resize_errors = None
@@ -230,6 +240,7 @@ class Pool(Stateful):
         self._latest_resize = asyncio.create_task(self._allocate(may_grow=may_grow))
 
     async def _allocate(self, *, may_grow: bool) -> None:
+        """Carries out a resize: adds the missing nodes, and removes each leaving node once it has no tasks."""
         deadline = self._shrink_deadline()
         await asyncio.sleep(self.world.faults.resize_seconds)
         if may_grow:
@@ -252,6 +263,10 @@ class Pool(Stateful):
         self._enter_allocation_state("steady")
 
     def _shrink_deadline(self) -> float:
+        """Returns when a resize that starts now stops waiting for the tasks on leaving nodes.
+
+        That is never for a pool with a formula, which has no resize timeout here.
+        """
         timeout = seconds_of(self._fixed_scale_settings.get("resizeTimeout"))
         if not timeout or self.world.reading(SHRINK_TIMEOUT) == "waits":
             return math.inf
@@ -303,7 +318,7 @@ class Pool(Stateful):
         return None
 
     def _available_nodes(self, wanted: int) -> int:
-        """Returns how many of the wanted nodes Azure has of the pool's size."""
+        """Returns how many of the wanted nodes Azure can supply. That is all, unless a fault limits the VM size."""
         capacity = self.world.pool_faults(self.id).capacity.get(self.settings.vm_size.lower())
         if capacity is None:
             return wanted
@@ -333,6 +348,7 @@ class Pool(Stateful):
             "PendingTasks": queued + running,
             "SucceededTasks": succeeded,
             "FailedTasks": sum(node.tasks_run for node in nodes) - succeeded,
+            # No real load is measured. Each running task is taken to use all of its slot.
             "CPUPercent": 100 * running / max(1, slots),
             "CurrentDedicatedNodes": size.dedicated,
             "CurrentLowPriorityNodes": size.spot,

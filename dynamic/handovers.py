@@ -1,7 +1,8 @@
 """Lets a job that moves in a roll resize the two pools while it waits.
 
-A job's resource knows nothing of its pool but the id. One host process serves the whole run, and it checks a pool's
-`PoolReady` before that pool's jobs. So each `PoolReady` leaves here what they need.
+A job's resource knows nothing of its pool but the id. But one process runs all the dynamic resources of a deploy, and
+Pulumi calls `check` on a pool's `PoolReady` before it turns to that pool's jobs. So each `PoolReady` leaves here what
+they need.
 """
 
 import threading
@@ -27,7 +28,10 @@ def announce_handover(props: InAccountProps, pool_id: str, make: Callable[[], Ha
 
 
 def announce_user(props: InAccountProps, pool_id: str) -> None:
-    """Notes that a pool has a node user. Such a pool keeps its nodes, since new ones would lack the user."""
+    """Notes that a pool has a node user, so that its handover does not park it.
+
+    To park a pool is to shrink it to one node until a job can move there. The nodes that came back would lack the user.
+    """
     key = _key(props, pool_id)
     if key:
         with _lock:
@@ -49,6 +53,7 @@ def handover_to(props: InAccountProps, pool_id: str) -> Handover | None:
 
 
 def _key(props: InAccountProps, pool_id: str) -> _Key | None:
+    """Returns None in a preview that does not know the account or the pool's id yet."""
     if not is_known(props["account"]) or not is_known(pool_id):
         return None
     return props["account"]["id"].lower(), pool_id.lower()

@@ -66,6 +66,8 @@ class GrantedProps(InAccountProps):
 
 
 class DriftProps(TypedDict):
+    """Every resource that can be marked for an update, although its config is unchanged, has this property."""
+
     drift: NotRequired[str | None]
     """What a refresh found to differ, or which step failed. While it is set, the next deploy updates the resource."""
 
@@ -94,6 +96,7 @@ def is_another_account(olds: InAccountProps, news: InAccountProps) -> bool:
     is unknown in the preview of any update, so an unknown URL means nothing.
     """
     account = news["account"]
+    # The account as a whole may be unknown too, and is then a placeholder and not a dict.
     if not isinstance(account, dict) or account["id"] != olds["account"]["id"]:
         return True
     return is_known(account["url"]) and account["url"] != olds["account"]["url"]

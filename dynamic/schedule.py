@@ -68,7 +68,7 @@ class _ScheduleProvider(Provider, kind="schedule"):
             return ManagedSchedule(batch, olds["scheduleId"], olds["owner"]).find()
 
         existing = try_reading(self, olds, find)
-        # A schedule with this mark had left the config. The deploy may make it anew, so a preview cannot judge.
+        # `RELEASED_KEY` marks a schedule that left the config. The deploy may make it anew, so a preview cannot judge.
         if existing and RELEASED_KEY not in metadata_of(existing):
             spec = parsed_spec(ScheduleSpec, f"the schedule {news['scheduleId']}", news)
             self._schedule(olds).require_changeable(existing, spec)
@@ -99,12 +99,15 @@ class _ScheduleProvider(Provider, kind="schedule"):
         # A new resource has no earlier state, so today's inputs stand in for its owner and for what a failure saves.
         olds = state or news
         handover = handover_to(news, news["poolId"])
+        # The owner in the state is accepted too, since a renamed stack has another.
         schedule = replace(self._schedule(news, olds["owner"]), handover=handover)
         spec = parsed_spec(ScheduleSpec, f"the schedule {schedule.id}", news)
+        # Secrets' revisions go into versions that decide what a job reruns. A schedule reruns nothing, so it has none.
         context = job_context(self, schedule.id, spec, news, revisions={})
         try_entrypoints(schedule.batch, f"schedules.{schedule.id}", spec, context, state, news)
         with saved_on_failure(schedule.id, {**olds, "drift": UPDATE_FAILED}), masking(context.hidden):
             stamp = schedule.ensure(spec, context, news["poolId"], todays_policy(news))
             if handover and may_have_moved(olds, news):
+                # The handover may have shrunk the new pool while the schedule's job waited to move there.
                 handover.await_nodes()
         return {**news, "stamp": stamp}

@@ -1,4 +1,7 @@
-"""Reads what a subscription allows and offers. It sends only GET requests, and one that fails stops no other."""
+"""Reads what a subscription allows and offers. It sends only GET requests.
+
+One that fails stops no other, except the first, which reads the subscription itself.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,7 +45,10 @@ class _Account(Batch):
 
 
 def take_survey(target: Target, sign_in: SignIn) -> Survey:
-    """Asks Azure everything that `doctor` judges. It raises only `SignInError`, when there is no token to be had."""
+    """Asks Azure everything that `doctor` judges. A request that fails gives an `Unread` in place of its reply.
+
+    It raises only `SignInError`, when there is no token to be had.
+    """
     cloud = cloud_of(target.region)
     url = sign_in.resource_manager(cloud)
     pipeline = signed_pipeline(url, sign_in.credential(cloud), cloud.resource_manager)
@@ -62,6 +68,7 @@ def take_survey(target: Target, sign_in: SignIn) -> Survey:
     try:
         survey = _read_the_rest(target, sign_in, arm, executor, subscription)
     finally:
+        # A `with` block would wait for every request that is still queued, even after Ctrl-C.
         executor.shutdown(wait=False, cancel_futures=True)
     if not is_user_subscription(target.spec, survey.account):
         return survey
@@ -79,6 +86,7 @@ def _with_user_subscription(target: Target, survey: Survey, arm: Reader, assignm
     if not isinstance(survey.account, Unread):
         pools = _attempt(read_pools, arm, survey.account["id"])
     terms = {
+        # The last version that Azure lists stands for the image. An image without versions is left out.
         image: versions if isinstance(versions, Unread) else _attempt(_image_terms, arm, target, versions[-1])
         for image, versions in survey.image_versions.items()
         if versions
@@ -101,6 +109,7 @@ def _read_the_rest(
     target: Target, sign_in: SignIn, arm: Reader, executor: ThreadPoolExecutor, subscription: Body | Unread
 ) -> Survey:
     def ask(read: Callable[..., Any], resource: str, *arguments: Any) -> Future[Any]:
+        """Starts a read in the background, unless the resource's id only stands in for another stack's output."""
         if any(stand_in in resource for stand_in in target.unresolved):
             return executor.submit(lambda: _ELSEWHERE)
         return executor.submit(_attempt, read, resource, *arguments)
@@ -109,6 +118,7 @@ def _read_the_rest(
     batch = f"{target.subscription}/providers/Microsoft.Batch"
     compute = f"{target.subscription}/providers/Microsoft.Compute"
     policy_scope = target.group_id or target.subscription
+    # Each key is the name of the field of `Survey` that gets the reply.
     pending = {
         "policies": ask(
             arm.get_all, f"{policy_scope}/{_AUTHORIZATION}/policyAssignments", _POLICY_API, {"$filter": "atScope()"}

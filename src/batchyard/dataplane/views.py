@@ -31,7 +31,7 @@ NODE_FIELDS = (
 )
 SCHEDULE_FIELDS = "id,state,creationTime,jobSpecification,metadata"
 TASK_FIELDS = "id,state,executionInfo,nodeInfo"
-# Batch does not say when an image came out. These systems have no year in their names.
+# Images are listed newest first, but Batch does not say when one came out. These systems have no year in their names.
 _RELEASE_YEARS = {
     "el 7": 2014,
     "el 8": 2019,
@@ -46,6 +46,7 @@ _RELEASE_YEARS = {
 
 
 def pool_view(name: str, pool: Body, counts: Body) -> PoolView:
+    """Makes the row of a pool. `counts` has Batch's counts of its nodes in each state."""
     state = PoolState.read(pool, counts)
     run = pool.get("autoScaleRun")
     last_run = None
@@ -117,6 +118,7 @@ def labels_of(job: Body) -> dict[str, str]:
 
 
 def pool_of(job: Body) -> str:
+    """Returns the id of the pool that a job or schedule names, or else of the one that Batch ran it on, or else ""."""
     return str(pool_info_of(job).get("poolId") or (job.get("executionInfo") or {}).get("poolId") or "")
 
 
@@ -140,6 +142,7 @@ def job_view(job: Body, pool_name: str, counts: TaskCounts, stranded: str | None
             "succeeded": counts.succeeded,
             "failed": counts.failed,
         },
+        # For a job that has been retried, the caller replaces this with the ids of all its attempts.
         "attempts": [job["id"]],
     }
 
@@ -178,6 +181,7 @@ def image_views(images: Iterable[Body]) -> list[ImageView]:
 
 
 def _image_view(image: Body) -> ImageView:
+    """Makes the row of an image. Its `image` is what to write in a config: an alias, or else a map of its names."""
     reference = image["imageReference"]
     publisher = reference["publisher"].lower()
     offer = reference["offer"].lower()
@@ -185,6 +189,7 @@ def _image_view(image: Body) -> ImageView:
     aliases = {names: alias for alias, names in ALIASES.items()}
     in_config = {"publisher": publisher, "offer": offer, "sku": sku}
     if (publisher, offer, sku) not in catalogue.images():
+        # batchyard knows the node agent only of the images in its catalogue.
         in_config["nodeAgent"] = image["nodeAgentSKUId"]
     end_of_life, _, _ = (image.get("batchSupportEndOfLife") or "").partition("T")
     return {
@@ -200,6 +205,7 @@ def _image_view(image: Body) -> ImageView:
 
 
 def _release_year(image: ImageView) -> int:
+    """Reads the year from a name such as `ubuntu 22.04` or `2022-datacenter`, or looks it up. An unknown one is 0."""
     system = image["nodeAgent"].removeprefix("batch.node.")
     year = re.match(r"ubuntu (\d\d)", system) or re.search(r"\b20(\d\d)\b", f"{image['sku']} {image['offer']}")
     if year:

@@ -2,6 +2,10 @@
 
 The next deploy may have the new config or the old one, or be a destroy. So no step is taken as done or as undone.
 Whatever exists goes into the state, and whatever may be half changed is marked for an update.
+
+An `Entry` is one resource in the state. Its type is in `token` if it is azure-native's, such as `batch:Pool`, and in
+`kind` if it is one of batchyard's dynamic resources, such as `Job`. "The refresh" is the one that follows the import of
+the planned state.
 """
 
 from collections.abc import Mapping
@@ -19,7 +23,7 @@ UPDATE_FAILED = "an update failed"
 _ID_INPUT_BY_KIND = {"Job": "jobId", "SlurmJob": "jobId", "Schedule": "scheduleId", "NodeUser": "userName"}
 """The id of each of these dynamic resources is one of its inputs."""
 _UPLOAD_KINDS = ("UploadedFile", "ApplicationPackage")
-"""The kinds of resource that upload content, which cannot be updated.
+"""These kinds of resource upload content. They have no update that could repair a half-finished step.
 
 Nothing uses one that is being made or deleted, so it can be deleted and made again.
 """
@@ -58,7 +62,10 @@ class Plan:
 
 
 def is_in_resource_manager(entry: Entry) -> bool:
-    """Tells whether batchyard makes a resource in Resource Manager, so that its pending create needs a `Sighting`."""
+    """Tells whether batchyard makes a resource in Resource Manager, so that its pending create needs a `Sighting`.
+
+    A vault is the one dynamic resource that is looked for there, as azure-native's resources are.
+    """
     return entry.is_batchyards and (entry.token is not None or entry.kind == "Vault")
 
 
@@ -90,6 +97,7 @@ class _Draft:
     reminders: list[Reminder] = field(default_factory=list)
 
     def settle(self, operation: Operation) -> None:
+        """Deals with one pending operation. batchyard's own reads and imports need no step, as they change nothing."""
         entry = operation.entry
         if not entry.is_in_a_cloud:
             return
@@ -106,6 +114,7 @@ class _Draft:
             self._settle_delete(entry)
 
     def settle_lost(self, entry: Entry) -> None:
+        """Drops the dependencies on a resource that others depend on, and that the state lacks."""
         self._forget(entry)
         self._record(entry, "the state lacks it. The next deploy makes it if the config has it.")
 
@@ -165,7 +174,9 @@ class _Draft:
         is_script = entry.token == "compute:VirtualMachineRunCommandByVirtualMachine"
         # A vault's provider sets the tags in a last step of the create, which may not have run. An update repeats it.
         needs_update = has_failed or is_script or entry.kind == "Vault"
-        self.reminders.append(Reminder(adopted.urn, adopted.id, needs_update and _may_update(entry), entry.inputs))
+        is_unfinished = needs_update and _may_update(entry)
+        # The refresh would copy Azure's defaults into the inputs, so the reminder has the true ones to put back.
+        self.reminders.append(Reminder(adopted.urn, adopted.id, is_unfinished, entry.inputs))
         self._record(entry, "it was made, and is taken into the state.")
 
     def _settle_dynamic_create(self, entry: Entry) -> None:
@@ -221,7 +232,7 @@ class _Draft:
             self._forget(current)
             self._record(entry, "its delete is finished. The next deploy uploads it if the config has it.")
             return
-        # Pulumi may mark a delete that makes room for a successor as done before it is.
+        # Pulumi may set `pendingReplacement`, which says "deleted to make room", before the delete has ended.
         current = self._swap(current, current.changed(pendingReplacement=None))
         if entry.kind in _KINDS_REPAIRED_BY_UPDATE and not current.is_replaced:
             self._mark_unfinished(current)
@@ -249,11 +260,12 @@ class _Draft:
             # These keys are azure-native's own records, and no properties of the resource.
             outputs = {key: value for key, value in outputs.items() if not key.startswith("__")}
         adopted = entry.changed(id=resource_id, outputs=outputs)
-        # An entry must come after all that it depends on, and before all that depend on its URN. The place of its
-        # predecessor is such a place, since what the interrupted deploy registered comes before all older entries.
+        # An entry must come after all that it depends on, and before all that depend on its URN. Just before its
+        # predecessor it does both, since what the interrupted deploy registered comes before all older entries.
         urns = [other.urn for other in self.entries]
         position = urns.index(entry.urn) if entry.urn in urns else len(urns)
         self.entries.insert(position, adopted)
+        # A predecessor that was deleted to make room has now got its successor, and leaves the state.
         self.entries = [other for other in self.entries if not (other.urn == entry.urn and other.awaits_replacement)]
         return adopted
 
@@ -309,7 +321,7 @@ def _may_update(entry: Entry) -> bool:
 
 
 def _merged_tags(new_tags: Body, old_tags: Body) -> Body:
-    """Merges the old tags over the new ones.
+    """Returns the old tags, together with the new ones whose names they lack.
 
     Tags that are encrypted as a whole cannot be merged, and the old ones then stay.
     """

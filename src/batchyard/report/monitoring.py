@@ -46,9 +46,10 @@ def _changed_budget(old: Inputs, new: Inputs) -> Item:
 
 
 def _budget_keys(budget: Inputs) -> dict[str, str | None]:
-    """Returns the keys of `cost.budget` that gave these inputs."""
+    """Works back from a budget's inputs to the keys of `cost.budget`, each with its value as the report shows it."""
     thresholds = sorted(_thresholds(budget))
     conditions = budget.get("filter") or {}
+    # A filter is either one condition, or a list of several under `and`.
     tags = [each["tags"] for each in conditions.get("and", [conditions]) if each.get("tags")]
     return {
         "monthly": _amount(budget),
@@ -114,7 +115,8 @@ def _outside_groups(preview: Preview) -> tuple[set[str], set[str]]:
     senders = preview.of("Budget", *_ALERTS)
     old = [sender.old for sender in senders if sender.old]
     new = [sender.new for sender in senders if sender.new]
-    # If alerts only come or only go, those that stay as they are may well tell the same groups.
+    # The senders that do not change are not listed here. So if senders are only added, or only deleted, nothing can
+    # be said: the unchanged ones may well tell the same groups.
     if not old or not new:
         return set(), set()
     own_names = {(group.old or group.new or {}).get("actionGroupName") for group in preview.of("ActionGroup")}
@@ -137,6 +139,7 @@ def _group_ids(sender: Inputs) -> list[str]:
 
 
 def _cap_items(preview: Preview) -> Iterator[Item]:
+    """Reports a change to how much the Log Analytics workspace may take in a day."""
     for workspace in preview.of("Workspace"):
         if workspace.old and workspace.new and _differs(workspace, "workspaceCapping"):
             line = old_and_new("dailyCapGiB", _cap(workspace.old), _cap(workspace.new))

@@ -16,6 +16,8 @@ from batchyard.spec.values import Addresses, Integer, Name, Text, any_case, matc
 
 _SMALLEST_PREMIUM_SHARE_GIB = 100
 _MOST_LIFECYCLE_RULES = 100
+_MOST_UPLOAD_ADDRESSES = 199
+"""This equals the limit of `account.allowFrom`, whose addresses `allowUploadsFrom` takes by default."""
 _PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
 StorageName = Annotated[
     Text, matching(r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*", "3 to 63 lower-case letters, digits and single inner dashes")
@@ -93,7 +95,9 @@ class StorageSpec(Model):
     public_access: bool = True
     """If this is false, the containers can be reached only through the `blob` private endpoint. So can the account that
     local files are uploaded to, unless the stack has `applications`."""
-    allow_uploads_from: Annotated[Addresses, Field(max_length=199), AfterValidator(_public_ranges)] = ()
+    allow_uploads_from: Annotated[
+        Addresses, Field(max_length=_MOST_UPLOAD_ADDRESSES), AfterValidator(_public_ranges)
+    ] = ()
     """With `publicAccess: false`, these public addresses or ranges may still upload local files. By default they are
     those of `account.allowFrom`. It does not open the containers."""
     encryption_key: EncryptionKey | None = None

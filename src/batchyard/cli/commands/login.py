@@ -45,7 +45,7 @@ Private = Annotated[bool, typer.Option("--private", help="Use the private addres
 
 
 class WithRemoteCommand(TyperCommand):
-    """A command that sets aside all that follows `--`, whose first word typer would otherwise take for the node."""
+    """A command that sets aside all that follows `--`. typer would otherwise take the first such word for the node."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -123,6 +123,7 @@ def tunnel(
         raise typer.BadParameter("Give --port, such as 8888 or 9000:8888, or else --docker.")
     from batchyard.client.logins.destination import Destination
 
+    # A temporary user needs sudo to join Docker's group.
     login_user = _login_user(user, identity, temporary=temporary, admin=temporary and docker)
     with usage_errors():
         destination = Destination.find(open_workspace(stack, account_url), pool, node, jump_host=jump, private=private)
@@ -162,6 +163,7 @@ def _forward_docker(session: "SshSession", destination: "Destination") -> int:
     from batchyard.cli.output import terminal
     from batchyard.client.logins.ssh import DOCKER_SOCKET, SSH_FAILED
 
+    # This adds the user to Docker's group if need be, and fails if the node has no Docker.
     status = subprocess.run(session.docker_access_command()).returncode
     if status != 0:
         cause = "ssh failed" if status == SSH_FAILED else "it runs no Docker, or the user is no admin"

@@ -20,15 +20,18 @@ def await_access(job: ManagedJob, spec: JobSpec, context: JobContext, pool_id: s
 
     A node on which `prepare` itself could not fetch them would take no task of the job until it is reimaged.
     """
+    # An input that is given by its URL is fetched without a role.
     if not spec.prepare or all(source.url for source in spec.prepare.inputs):
         return
     batch = job.batch
     trial_id = f"batchyard-access-{digest(job.id.lower(), 12)}"
-    # A container pool runs a task only in an image. One whose name has a sweep's placeholder does not serve.
+    # A container pool runs a task only in an image. Any of the job's will do, unless a sweep fills in its name.
     images = [task.image for task in spec.commands.values() if task.image and "{{" not in task.image]
     image = images[0] if images else None
+    # `prepare` has no sweep, so its body is built with no values.
     files = command_builder(spec.prepare, context)({})["resourceFiles"]
-    # A deploy's `JobWait` covers only the tasks that have batchyard's mark in their display name.
+    # A deploy's `JobWait` covers only the tasks that have batchyard's mark in their display name. The 0 stands
+    # for the version that a mark must have.
     task = {"id": "fetch", "displayName": "[batchyard 0]", **context.host.own_task("exit 0", image)}
     # A deploy that was killed may have left its trial behind.
     delete_job(batch, trial_id)

@@ -17,7 +17,8 @@ from batchyard.plan.job.task_body import JobContext
 from batchyard.spec.environment import MERGED_SECRET_KEY, VaultSecretRef
 from batchyard.spec.job import WorkSpec
 
-_ACCESS_TIMEOUT = timedelta(minutes=2)
+_LONGEST_ACCESS_WAIT = timedelta(minutes=2)
+"""A vault that refuses is asked again for at most this long, even if the caller's `access_timeout` is longer."""
 
 
 def new_ssh_key() -> tuple[str, str]:
@@ -36,7 +37,7 @@ def with_task_secrets(
     sign_in: SignIn,
     account_url: str,
     progress: Progress,
-    access_timeout: timedelta = _ACCESS_TIMEOUT,
+    access_timeout: timedelta = _LONGEST_ACCESS_WAIT,
 ) -> JobContext:
     """Adds to the context the SSH key of the job's MPI tasks, and the values that its `env` takes from Key Vault."""
     if any(task.mpi for task in spec.tasks_by_path.values()):
@@ -61,13 +62,16 @@ def with_task_secrets(
             raise BatchyardError(f"{url} is in another cloud than the account. Use a vault at {cloud.vault_suffix}.")
         vault = f"https://{parts.netloc}"
         pipeline = signed_pipeline(vault, credential, f"https://{cloud.vault_suffix}")
-        values[url] = _Vault(vault, pipeline, min(access_timeout, _ACCESS_TIMEOUT), progress).value(parts.path)
+        values[url] = _Vault(vault, pipeline, min(access_timeout, _LONGEST_ACCESS_WAIT), progress).value(parts.path)
     maps = {url: variables_in(values[url], url) for url in merged_urls}
     return dataclasses.replace(context, vault_values=values, vault_maps=maps)
 
 
 def variables_in(text: str, url: str) -> dict[str, str]:
-    """Reads a secret that holds a JSON map of variables. Numbers stay as written, and the error shows nothing of it."""
+    """Reads the text of a secret that holds a JSON map of variables. An error names the `url`, and never the text.
+
+    Numbers stay as they are written, and a boolean becomes `true` or `false`. A byte order mark is ignored.
+    """
     try:
         content = json.loads(text.removeprefix("\ufeff"), parse_float=str, parse_int=str)
     except ValueError:
@@ -81,6 +85,7 @@ def variables_in(text: str, url: str) -> dict[str, str]:
 
 
 def _is_variable(name: str, value: object) -> bool:
+    # A number passes too, since `variables_in` has parsed it as a string.
     return bool(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name)) and isinstance(value, str | bool)
 
 

@@ -13,6 +13,7 @@ from batchyard.plan.wire import Body
 
 FAILED = f"{any_of('state', 'completed')} and {any_of('executionInfo/result', 'failure')}"
 _BY_STATE = {
+    # Batch calls a queued task `active`, and users may say either.
     "queued": any_of("state", "active"),
     "active": any_of("state", "active"),
     "running": any_of("state", "preparing", "running"),
@@ -74,7 +75,10 @@ def list_tasks(
 
 
 def reactivate(batch: Batch, job_id: str, task_id: str) -> bool:
-    """Runs a failed task again. Returns False if it stays failed."""
+    """Runs a failed task again. Returns False if it stays failed, as it does in a job that has ended.
+
+    A task that is already queued or running again is left alone, and the result is True.
+    """
     resource = path("jobs", job_id, "tasks", task_id)
     try:
         with ignoring("TaskNotCompleted"):
@@ -108,6 +112,7 @@ def _rerun_after_failed_upload(batch: Batch, job_id: str, task: Body) -> bool:
 def was_refused(task: Body) -> bool:
     """Tells whether storage or a registry may have refused a failed task's download, upload or image."""
     code = task["executionInfo"].get("failureInfo", {}).get("code", "")
+    # Batch may report a refused upload or image by one of these two general codes, which do not mention access.
     return "AccessDenied" in code or code in ("FileUploadMiscError", "ContainerInvalidImage")
 
 
@@ -148,6 +153,7 @@ def describe_failure(batch: Batch, job_id: str, task: Body, secrets: Sequence[st
     info = task["executionInfo"]
     ending = f" with exit code {info['exitCode']}" if info.get("exitCode") is not None else ""
     output = quoted_output(batch, path("jobs", job_id, "tasks", task["id"], "files"), secrets)
+    # A user's command may exit with the same code, so the message must be there too.
     if info.get("exitCode") == MISSING_FILE_STATUS and MISSING_FILE in output:
         return f"did not write its expected output.\n{output}"
     lines = [f"failed{ending}.", f"    {describe_error(info.get('failureInfo'))}", output]

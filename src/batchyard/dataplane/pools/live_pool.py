@@ -27,6 +27,7 @@ class LivePool:
     """The pool as a spec, which has only the fields that bear on a job, and is not validated."""
     host: TaskHost
     owner: str
+    """The stack that made the pool, from its metadata. It is plain `batchyard` for a pool that no stack made."""
     identity: str | None
     """The managed identity as which its tasks reach storage."""
 
@@ -42,6 +43,7 @@ class LivePool:
         nodes = NodesSpec(dedicated=pool.get("targetDedicatedNodes", 0), spot=pool.get("targetLowPriorityNodes", 0))
         formula = AutoscaleSpec.model_construct(formula=pool.get("autoScaleFormula") or "unknown")
         spec = PoolSpec.model_construct(
+            # Batch may change a size's letter case. One that the catalogue lacks gets the usual `Standard_` back.
             vm_size=size.name if size else f"Standard_{pool['vmSize'].partition('_')[2].upper()}",
             image=ImageSpec.model_construct(node_agent=machine["nodeAgentSKUId"]),
             nodes=None if pool.get("enableAutoScale") else nodes,
@@ -49,7 +51,7 @@ class LivePool:
             task_slots=pool.get("taskSlotsPerNode", 1),
             inter_node=pool.get("enableInterNodeCommunication", False),
             containers=ContainersSpec() if machine.get("containerConfiguration") else None,
-            # A pool that batchyard did not make may have Apptainer for all that is known.
+            # Nothing says whether a pool that batchyard did not make has Apptainer, so it is taken to have it.
             apptainer=APPTAINER_KEY in marks or OWNER_KEY not in marks,
             user_accounts={user["name"]: _SOME_USER for user in pool.get("userAccounts") or []},
         )
@@ -68,7 +70,7 @@ def _own_identity(pool: Body) -> str | None:
     named = metadata_of(pool).get(IDENTITY_KEY)
     if named:
         return named
-    # The name that batchyard generates for a pool's identity starts like this. Any other is given in the metadata.
+    # The metadata names the identity only if the user chose it or its name. A generated name starts with `pool-`.
     for identity in identities:
         if name_of(identity).startswith("pool-"):
             return identity

@@ -17,9 +17,12 @@ _NEVER = datetime(2099, 12, 31, tzinfo=UTC)
 _SURELY_TAKEN = timedelta(days=365)
 """The lifetime that is asked for if Batch refuses a later expiry. It documents no latest one."""
 _RETURNING = ("rebooting", "starting", "waitingforstarttask", "upgradingos")
+"""A node in one of these states should soon be usable, and is worth waiting for."""
 _LOSING_USERS = ("leavingpool", "reimaging", "preempted")
+"""A node in one of these states loses all its users, so a change that does not reach it has missed nothing."""
 _RETURN_TIMEOUT = timedelta(minutes=10)
 _TRIES_WHEN_REFUSED = 20
+"""After this many rounds, a 404 or 409 from a node that is listed as usable is raised as an error."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class PoolUser:
                 raise
 
     def _send_settings(self, batch: Batch, method: str, resource: str, other_fields: Body) -> None:
+        """Sends the login's settings. If Batch refuses a request with a far expiry, it tries a nearer one."""
         body = {**other_fields, **self.login.settings}
         try:
             batch.send(method, resource, body)
@@ -100,7 +104,10 @@ class PoolUser:
             batch.progress(f"user {self.login.name}: Batch refused its expiry, so it lasts until {sooner:%Y-%m-%d}")
 
     def put_everywhere(self, known: Collection[str] = (), *, anew: bool = False) -> Reach:
-        """Puts the user on every usable node. `known` has the marks of the nodes that had the user."""
+        """Puts the user on every usable node. `known` has the marks of the nodes that had the user.
+
+        A user who has expired is deleted instead, and no node then counts as done.
+        """
         if self.login.has_expired:
             return Reach([], self.delete_everywhere(known).missed)
         return self._on_each_node(lambda node_id: self.put(node_id, anew=anew), known)
@@ -110,6 +117,9 @@ class PoolUser:
 
     def nodes_without(self, known: Collection[str], *, counts_new_nodes: bool) -> int | None:
         """Counts the nodes that lack the user. Returns None if the pool is gone.
+
+        The nodes whose marks are `known` had the user. The others count only with `counts_new_nodes`, which is for a
+        pool of a fixed size, since a node that autoscale adds is expected to lack users. An expired user is not missed.
 
         Writing the same settings again is the only way to ask a node whether it has a user.
         """
@@ -130,6 +140,7 @@ class PoolUser:
                 if node_mark(node_id) not in known:
                     lacking.append(node_id)
             except ServiceError as error:
+                # A node that has gone (404) or cannot be changed now (409) gives no answer, and is not counted.
                 if error.status not in (404, 409):
                     raise
                 if _is_missing_user(error):

@@ -12,11 +12,14 @@ from batchyard.plan.commands.shell_scanner import HOLE, Command, Word
 
 _SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh", "csh", "tcsh")
 _TAKE_A_COMMAND_OPTION = ("su", "runuser", "flock", "script")
+"""These programs hand the value of their `-c` or `--command` to a shell."""
 _JOIN_THEIR_ARGUMENTS = ("eval", "let", "watch")
+"""These programs parse all their arguments as code."""
 _WRAPPERS = ("sudo", "env", "exec", "command", "builtin", "nohup", "nice", "timeout", "xargs", "sshpass", "setsid")
 _WINDOWS_SHELLS = ("powershell", "pwsh", "cmd")
 _PARSING_PROGRAMS = (*_SHELLS, *_TAKE_A_COMMAND_OPTION, *_JOIN_THEIR_ARGUMENTS, "ssh", "trap", "parallel")
 _SHELL_OPTION_WITH_VALUE = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
+# The first class has ssh's switches, which may be bundled before an option. The second has those that take a value.
 _SSH_OPTION_WITH_VALUE = re.compile(r"-[46AaCfGgKkMNnqsTtVvXxYy]*[BbcDEeFIiJLlmOoPpQRSWw]")
 _COMMAND_OPTION = re.compile(r"-[A-Za-z]*c|--command")
 _WINDOWS_COMMAND_OPTION = re.compile(r"(?i)[-/](c|k|command)")
@@ -33,7 +36,7 @@ def parsed_again(commands: Iterable[Command]) -> dict[int, str]:
 
 
 def command_of(words: Iterable[str], first_hole: int = 0) -> Command:
-    """Makes a command of words that the config lists one by one, so that no shell has split them."""
+    """Makes a command of words that the config lists one by one. Their holes are numbered from `first_hole` on."""
     command = Command()
     for text in words:
         command.words.append(Word(text, range(first_hole, first_hole + text.count(HOLE))))
@@ -104,7 +107,10 @@ def _parsed_by_command_option(name: str, arguments: Sequence[Word], command: Com
 
 
 def _parsed_by_ssh(arguments: Sequence[Word], command: Command) -> list[int]:
-    """Returns the holes in the words after ssh's host name, which ssh joins and the remote shell parses again."""
+    """Returns the holes in the words after ssh's host name, which ssh joins and the remote shell parses again.
+
+    If those words start a shell, or there are none, the holes in ssh's input count too.
+    """
     remote_words = _operands(arguments, _SSH_OPTION_WITH_VALUE)[1:]
     holes = _holes(remote_words)
     starts_a_shell = not remote_words or any(word.text.partition(" ")[0] in _SHELLS for word in remote_words)
@@ -136,6 +142,7 @@ def _operands(arguments: Sequence[Word], option_with_value: re.Pattern[str]) -> 
 
 
 def _after(arguments: Sequence[Word], option: re.Pattern[str]) -> Sequence[Word]:
+    """Returns the arguments that follow the first use of an option, or none if it is not used."""
     for position, word in enumerate(arguments):
         if option.fullmatch(word.text):
             return arguments[position + 1 :]

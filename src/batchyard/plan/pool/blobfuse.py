@@ -31,6 +31,7 @@ _CACHE_TIMEOUTS = (
     "--kernel-list-cache-timeout",
     "--block-cache-disk-timeout",
 )
+# These are the options that blobfuse2 takes after `-o`.
 _FUSE_OPTION = re.compile(
     r"(allow_other|allow_root|ro|nonempty|direct_io)(=true)?|(attr_timeout|entry_timeout|negative_timeout|umask|uid|gid)=\d+"
     r"|(default_permissions|rw|delay_connect|(no)?(dev|suid|auto|user|exec)).*"
@@ -58,14 +59,14 @@ def switches_cache_off(mount: MountSpec) -> bool:
     """
     if may_cache(mount) or own_cache_timeouts(mount):
         return False
-    # blobfuse refuses direct_io beside --disable-kernel-cache.
+    # With either of these the user has switched caching off. blobfuse would also refuse direct_io beside the second.
     return not _is_on(mount, "direct_io", "--disable-kernel-cache")
 
 
 def reuses_cache_folder(mount: MountSpec) -> bool:
     """Tells whether batchyard allows a mount's cache folder to have files in it.
 
-    It does, unless the user's options see to that or use another cache.
+    It does, unless the user's options say what to do about such files, or choose a cache other than the file cache.
     """
     if "--empty-dir-check" in _own_options(mount):
         return False

@@ -12,8 +12,10 @@ from batchyard.sandbox.entra import Entra
 from batchyard.sandbox.roles import is_allowed
 
 _TOKEN_SCOPE = "https://batch.core.windows.net//.default"
+"""The two slashes are meant, since Batch's own identifier ends in one."""
 _MODELLED_PARAMETERS = {
     "api-version",
+    # Azure's Python SDK spells this parameter with a capital O.
     "timeOut",
     "timeout",
     "$select",
@@ -54,12 +56,14 @@ def _admit(request: web.Request, entra: Entra) -> None:
     if principal is None:
         raise BatchError(401, "AuthenticationFailed", "The account takes only a valid Entra token for Batch.")
     _require_permission(account, principal, _permission_for(request))
+    # A route that the sandbox lacks must say so, and not complain about one of its parameters.
     if request.match_info.handler is not _not_modelled:
         _check_query(request)
 
 
 def _permission_for(request: web.Request) -> str:
     """Returns a permission such as `jobs/write`. Schedules count as jobs, and everything else as pools."""
+    # The path has the form /batch/ACCOUNT/COLLECTION/...
     collection = request.path.removeprefix("/batch/").split("/")[1]
     area = "jobs" if collection.startswith("job") else "pools"
     verb = "read" if request.method in ("GET", "HEAD") else "write"

@@ -81,6 +81,7 @@ def _read(open_file: Opener, name: str) -> SavedImage:
     try:
         index = _read_json(open_file, "index.json")
     except (KeyError, FileNotFoundError):
+        # Only an OCI layout has an index, so this must be Docker's own format.
         return _read_docker_archive(open_file, name)
     manifest = _manifest_in(index, open_file, name)
     config = _read_json(open_file, _blob_path(manifest["config"]))
@@ -115,7 +116,10 @@ def _annotated_names(entry: Any) -> list[str]:
 
 
 def _choose(entries: list[Any], name: str, names_of: Callable[[Any], list[str]]) -> Any:
-    """Picks the image of this name from those in a file. An OCI layout may know an image by its tag alone."""
+    """Picks the image of this name from those in a file. A file's only image is taken whatever its name.
+
+    An OCI layout may know an image by its tag alone.
+    """
     if len(entries) == 1:
         return entries[0]
     wanted = full_name(name)
@@ -145,6 +149,7 @@ def _host_architecture() -> str:
 
 
 def _is_for_host(description: dict[str, Any]) -> bool:
+    """Tells whether an image's config, or a `platform` in an index, suits this machine. What it leaves out suits."""
     host = _host_architecture()
     return bool(description.get("os", "linux") == "linux" and description.get("architecture", host) == host)
 

@@ -1,4 +1,7 @@
-"""The server changes a node's files through a `Disk`, since a task may have left a link to a file of the host."""
+"""The sandbox's server changes a node's files through a `Disk`, which keeps every path inside the node.
+
+A task may have left a symbolic link there that, followed by the server, would lead to a file of the host.
+"""
 
 import contextlib
 import errno
@@ -23,6 +26,7 @@ class Disk:
         try:
             return path_within(self.root, name)
         except ImageError:
+            # `path_within` raises this only for links that go round in a circle.
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name) from None
 
     def make_folder(self, path: Path | str) -> Path:
@@ -31,7 +35,7 @@ class Disk:
         return folder
 
     def place_for_file(self, path: Path | str) -> Path:
-        """Returns the place at which to write a file, whose folder then exists."""
+        """Makes the folder that is to hold a file, and returns the path at which to write that file."""
         file = self.locate(path)
         file.parent.mkdir(parents=True, exist_ok=True)
         return file

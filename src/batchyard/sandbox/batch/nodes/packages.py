@@ -27,7 +27,10 @@ def package_name(*parts: str) -> str:
 
 
 def download_packages(world: World, pool: PoolSettings) -> dict[str, Path | None]:
-    """Returns each archive by its NAME, as in `AZ_BATCH_APP_PACKAGE_NAME`. It is None if storage refused it."""
+    """Returns the path of each package's archive, or None for one that storage refused.
+
+    The keys are from `package_name`, and are what follows `AZ_BATCH_APP_PACKAGE_` in the packages' variables.
+    """
     archives = {}
     for reference in pool.config.get("applicationPackages", []):
         application = reference["id"].rpartition("/")[2]
@@ -39,6 +42,7 @@ def download_packages(world: World, pool: PoolSettings) -> dict[str, Path | None
 def _download(world: World, pool: PoolSettings, application: str, version: str) -> Path | None:
     auto_storage: Json = world.resources[pool.account_id.lower()].inputs["autoStorage"]
     storage_account, container = package_container(auto_storage, application)
+    # Batch cannot serve packages from storage that has a firewall, whatever that admits.
     if has_firewall(world, storage_account):
         raise Unusable(ERROR_CODE, _ERROR_MESSAGE)
     identity = auto_storage.get("nodeIdentityReference")
@@ -56,7 +60,8 @@ def _download(world: World, pool: PoolSettings, application: str, version: str) 
 def install_package(world: World, machine: Machine, name: str, archive: Path | None) -> dict[str, str]:
     """Unpacks a package, and returns the variables that name its folder.
 
-    Without an archive, the reading decides: the folder is empty, there is no variable, or it names a missing folder.
+    `archive` is None if storage refused it. The reading of `PACKAGE_WITHOUT_ROLE` then decides between an empty folder,
+    no variable, and a variable that names a missing folder.
     """
     directory = machine.batch_root / "applications" / name.lower()
     if archive:
@@ -69,6 +74,7 @@ def install_package(world: World, machine: Machine, name: str, archive: Path | N
 
 
 def package_variables(world: World, machine: Machine, name: str, directory: Path) -> dict[str, str]:
+    """Returns the variables that name a package's folder. A reading decides the letter case of their names."""
     spellings_by_reading = {"upper": [name.upper()], "kept": [name, name.upper()], "lower": [name.lower()]}
     spellings = spellings_by_reading[world.reading(PACKAGE_VARIABLE_CASE)]
     return {f"AZ_BATCH_APP_PACKAGE_{spelling}": machine.seen_as(directory) for spelling in spellings}

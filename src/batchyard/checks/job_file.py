@@ -24,7 +24,7 @@ _JOB_KEYS = {field.alias or name for name, field in JobSpec.model_fields.items()
 
 
 class Target(NamedTuple):
-    """A job could be submitted to this stack."""
+    """A stack to which the job could be submitted, with its stack file."""
 
     file: Path
     spec: StackSpec
@@ -45,10 +45,16 @@ def job_files_of(source: StackFile) -> set[Path]:
     if not isinstance(jobs, dict):
         return set()
     names = [job["file"] for job in jobs.values() if isinstance(job, dict) and "file" in job]
+    # The config has not been validated, and `resolve` raises for a name with a NUL character.
     return {(source.root / str(name)).resolve() for name in names if "\0" not in str(name)}
 
 
 def check_job_file(file: Path, root: Path, ignored: Collection[str], targets: Sequence[Target] = ()) -> list[Finding]:
+    """Returns the file's findings, each with its line and with a path that starts at the file's own keys.
+
+    :param root: The paths of the job's local files start at this folder.
+    :param ignored: The findings of these rules are left out.
+    """
     findings = without_ignored(_findings(file, root, targets), ignored)
     stack = _stack_around(file, root)
     placed = [stack.placed(finding) for finding in findings]
@@ -56,7 +62,9 @@ def check_job_file(file: Path, root: Path, ignored: Collection[str], targets: Se
 
 
 def _findings(file: Path, root: Path, targets: Sequence[Target]) -> list[Finding]:
+    # A key without a value counts as absent, so an empty `pool:` names no pool.
     values = {key: value for key, value in read_yaml(file).items() if value is not None}
+    # The file is parsed without a stack, so it may refer to any pool, container or secret.
     names = dict.fromkeys(("pools", "storage.containers", "secrets"), EVERY_NAME)
     try:
         # The file need not name a pool, since that may come from `--pool` or from the stack.
@@ -80,6 +88,7 @@ def _findings(file: Path, root: Path, targets: Sequence[Target]) -> list[Finding
         findings = _check(job, {job.pool: pool}) + [_in_the_job(each) for each in missing]
         for finding in findings:
             files_by_finding.setdefault(finding, []).append(host.file.name)
+    # A finding that holds for every stack with the pool need not name any.
     return [
         finding if len(files) >= len(hosts) else naming_stacks(finding, files)
         for finding, files in files_by_finding.items()
@@ -87,7 +96,7 @@ def _findings(file: Path, root: Path, targets: Sequence[Target]) -> list[Finding
 
 
 def naming_stacks(finding: Finding, file_names: Sequence[str]) -> Finding:
-    """A problem that only some stacks have says which those are."""
+    """Returns the finding with the names of the stack files that it holds for added to its message."""
     return dataclasses.replace(finding, message=f"{finding.message} (With {', '.join(file_names)}.)")
 
 
@@ -98,7 +107,8 @@ def _check(job: JobSpec, pools: Mapping[str, PoolSpec]) -> list[Finding]:
 def _unknown_pool(job: JobSpec, targets: Sequence[Target]) -> list[Finding]:
     """Reports that no stack has the job's pool.
 
-    This is only a warning, since a submission may name another pool or another account.
+    This is only a warning, since a submission may name another pool or another account. If the stacks have no pools at
+    all, or none were given, there was nothing to check against and nothing is reported.
     """
     pools = {name for target in targets for name in target.spec.pools}
     if not pools:

@@ -40,6 +40,7 @@ def take_common_options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
+    # typer runs this before every command. `version` is unused, since its callback has already printed and exited.
     _saved_outputs.set(outputs)
 
 
@@ -120,7 +121,10 @@ def duration_option(*names: str, help: str) -> typer.models.OptionInfo:
 
 
 def after(text: str) -> timedelta:
-    """Gives a duration its default. That stays text until typer parses it, so that the help shows it as it is typed."""
+    """Returns the default for a `duration_option`, as in `timeout: Timeout = after("1h")`.
+
+    It stays text until typer parses it, so that the help shows it as it is typed. The cast is for the type checker.
+    """
     return cast(timedelta, text)
 
 
@@ -152,6 +156,7 @@ Job = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.", autocom
 NODE_HELP = "Its index in `pool nodes`, its id, or the start of its id."
 Node = Annotated[str, typer.Argument(metavar="NODE", help=NODE_HELP)]
 AnyNode = Annotated[str | None, typer.Argument(metavar="[NODE]", help=NODE_HELP)]
+"""This is `Node` for a command that chooses a node itself if none is given."""
 RunningTasks = Annotated[
     Literal["wait", "requeue", "terminate"], typer.Option("--tasks", help="What happens to running tasks.")
 ]

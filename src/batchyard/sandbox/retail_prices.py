@@ -51,6 +51,7 @@ async def _list_prices(request: web.Request) -> web.Response:
     if "priceType" in wanted:
         wanted["type"] = wanted.pop("priceType")
 
+    # Rows are made up for one region at a time, so a filter that names none gets those of one region, and not of all.
     region = wanted.get("armRegionName", "westeurope")
     candidates = list(_other_rows(region))
     if wanted.get("serviceName", "Virtual Machines") == "Virtual Machines":
@@ -88,7 +89,7 @@ def _vm_rows(region: str) -> Iterator[_Row]:
     """Yields the rows of each VM size.
 
     Azure also lists Low Priority and Cloud Services prices under a size's name. They are included as decoys, so that a
-    client which fails to skip them gets a wrong price here too.
+    client which fails to skip them gets a wrong price here too. Their amounts are made up.
     """
     vms = built_in.price_list(region).vms
     for size in catalogue.vm_sizes().values():
@@ -107,6 +108,7 @@ def _vm_rows(region: str) -> Iterator[_Row]:
 
 
 def _other_rows(region: str) -> Iterator[_Row]:
+    """Yields the rows of all that is not a VM. Every meter that is not named in this module is a managed disk's."""
     for meter, price in built_in.meters().items():
         if meter in _GLOBAL_METERS:
             yield _row("Global", *_GLOBAL_METERS[meter], price)

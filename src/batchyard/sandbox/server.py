@@ -1,4 +1,8 @@
-"""This is the sandbox's one long-lived process: `python -m batchyard.sandbox.server DIRECTORY [BUBBLEWRAP]`."""
+"""This is the sandbox's one long-lived process: `python -m batchyard.sandbox.server DIRECTORY [BUBBLEWRAP]`.
+
+DIRECTORY holds the sandbox's files. BUBBLEWRAP is the path of the program that isolates its nodes. Without it,
+they are not isolated.
+"""
 
 import asyncio
 import contextlib
@@ -28,6 +32,7 @@ from batchyard.sandbox.vault import VaultRoutes
 from batchyard.sandbox.world import World
 
 OWNER_VARIABLE = "BATCHYARD_SANDBOX_OWNER_PID"
+"""If this environment variable holds a process's id, the server stops once that process has ended."""
 _MAX_REQUEST_BYTES = 256 * 2**20
 _ABANDONMENT_CHECK_SECONDS = 5
 
@@ -105,7 +110,8 @@ def _tls_context(directory: Path) -> ssl.SSLContext:
 def _is_abandoned(directory: Path) -> bool:
     """Tells whether the server should stop, because its directory or its owner has gone.
 
-    Once the directory has gone, as after `git clean`, nothing could find this process to stop it.
+    Once the directory has gone, as after `git clean`, nothing could find this process to stop it. The directory counts
+    as gone when it lacks the certificate that this process wrote there at its start.
     """
     return not (directory / CA_FILE).exists() or _has_owner_ended()
 

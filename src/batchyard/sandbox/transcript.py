@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler, Middleware
 VARIABLE = "BATCHYARD_SANDBOX_TRANSCRIPT"
 FILE = "transcript.jsonl"
 _TRANSCRIBED_PATHS = ("/batch/", "/subscriptions/", "/sandbox/create", "/sandbox/update")
+"""The last two are how the sandbox's stand-in for azure-native sends a resource's inputs to Resource Manager."""
 
 
 def transcriber(directory: Path) -> Middleware:
@@ -23,6 +24,7 @@ def transcriber(directory: Path) -> Middleware:
             try:
                 body = (await request.read()).decode(errors="replace")
             except ConnectionError:
+                # The client went away before it had sent its whole request, so there is nothing to write down.
                 return web.Response(status=400)
             entry = {"method": request.method, "path": request.rel_url.raw_path, "query": dict(request.query)}
             file.write(json.dumps({**entry, "body": body}) + "\n")

@@ -29,7 +29,10 @@ class VaultSecretRef(Model):
 
 
 def _kind(value: Any) -> str:
-    """Returns the tag of the member of the union below that should read this value."""
+    """Returns the `Tag` of the member of `Environment`'s union that should read this value.
+
+    A reference to Key Vault is a map too, and is told from one to a stack's secret by its only key, `vaultSecret`.
+    """
     if isinstance(value, VaultSecretRef) or (isinstance(value, dict) and MERGED_SECRET_KEY in value):
         return "<vault>"
     return scalar_or_map(value)
@@ -43,6 +46,7 @@ def _with_merged_secret(env: Any) -> Any:
 
 
 Setting = str | SecretRef | VaultSecretRef
+"""This is the value of one variable, once it has been parsed."""
 Environment = Annotated[
     dict[
         VariableName,

@@ -13,10 +13,12 @@ _MOST_ACTIONS_SHOWN = 3
 
 
 def judge_sign_in(target: Target, survey: Survey, method: str) -> Diagnosis:
+    """Judges the sign-in by Azure's reply about the subscription. `method` says in words how the caller signed in."""
     subscription = survey.subscription
     if not isinstance(subscription, Unread):
         state = subscription.get("state", "Enabled")
         name = f"{subscription.get('displayName')} ({target.subscription_id})"
+        # A subscription with an overdue bill is PastDue, and still works.
         if state in ("Enabled", "PastDue"):
             return Diagnosis("sign-in", "ok", f"Signed in with {method}, to the subscription {name}.")
         fix = "Reactivate it under Subscriptions in the Azure portal, or set azure-native:subscriptionId to another."
@@ -65,6 +67,7 @@ def _judge_scope(scope: str, place: str, actions: set[str], permissions: list[Bo
         if len(missing) > _MOST_ACTIONS_SHOWN:
             shown += f" and {len(missing) - _MOST_ACTIONS_SHOWN} more"
         return Diagnosis("roles", "error", f"On {place}, you may not do {shown}.", _ask_for_roles(scope, missing))
+    # One role without a condition is enough to assign any role.
     if ASSIGN_ROLES in actions and all(role.get("condition") for role in entries_allowing(permissions, ASSIGN_ROLES)):
         message = f"On {place}, a condition limits which roles you may assign."
         return Diagnosis("roles", "warning", message, "Check that it allows each role that `batchyard report` lists.")
@@ -74,7 +77,8 @@ def _judge_scope(scope: str, place: str, actions: set[str], permissions: list[Bo
 def _ask_for_roles(scope: str, missing_actions: list[str]) -> str:
     """Returns the advice that names the roles to ask for.
 
-    Contributor allows everything that a deploy does, except assigning roles and making locks.
+    Contributor allows everything that a deploy does, except assigning roles and making locks. User Access
+    Administrator allows both of those, so the narrower role that only assigns roles is never asked for beside it.
     """
     roles = []
     if set(missing_actions) - {ASSIGN_ROLES, MAKE_LOCK}:
@@ -112,6 +116,11 @@ def judge_providers(target: Target, survey: Survey) -> Iterator[Diagnosis]:
 
 
 def _judge_unregistered(namespace: str, permissions: list[Body] | Unread) -> Diagnosis:
+    """Returns an error if the caller is known to lack the right to register the provider, and otherwise a warning.
+
+    `AuthorizationFailed` shows that the caller has no role on the subscription. Any other failure to read the
+    permissions leaves them unknown.
+    """
     command = f"az provider register --namespace {namespace}"
     if isinstance(permissions, Unread) and permissions.code != "AuthorizationFailed":
         return Diagnosis("providers", "warning", f"{namespace} is not registered.", f"Run: {command}")

@@ -14,8 +14,10 @@ from batchyard.spec.times import format_duration
 
 _IDLE_THRESHOLD = timedelta(hours=3)
 _SPOT_PATIENCE = timedelta(hours=2)
-"""Azure brings evicted nodes back when it can, and gives no time for that."""
+"""Azure brings evicted nodes back when it can, and gives no time for that. So the queue of a pool with Spot nodes may
+by default wait at least this long before it counts as stuck."""
 _WITHOUT_TASKS = ("idle", "offline")
+"""A node in one of these states has started and runs no task. An offline one has had its scheduling switched off."""
 
 
 def workload_problems(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
@@ -52,6 +54,7 @@ def _stuck_queue(survey: Survey, pool: SurveyedPool, queues: Sequence[Queue]) ->
     waiting = sorted((queue.ready_since, queue.job_id) for queue in queues if queue.ready_since)
     since, job_id = waiting[0]
     patience = survey.settings.threshold("stuck-queue", pool.name, _time_to_get_a_node(pool))
+    # With no patience, as when no node is coming, the queue is stuck however lately it moved.
     if patience and _has_progressed(survey, pool, queues, since, after=survey.now - patience):
         return
     if is_outside_working_hours(pool, survey.now, patience):
@@ -84,7 +87,7 @@ def _has_progressed(
     The age of the queued tasks is not enough, since a long queue has old tasks even while it moves.
     """
     times = [waiting_since, pool.state.created, *(queue.last_requeue for queue in queues if queue.last_requeue)]
-    # A formula that cannot get nodes starts a resize at every run.
+    # A resize is progress only without a formula, since one that cannot get nodes starts a resize at every run.
     if not pool.state.autoscale:
         times.append(pool.resized_at)
     if max(times) > after:
@@ -112,6 +115,7 @@ def _why_stuck(pool: SurveyedPool) -> str:
 
 
 def _idle_nodes(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
+    """Yields `idle-nodes` for idle nodes beyond the declared size, or else `idle-pool` for those within it."""
     state = pool.state
     # The other nodes of an MPI task may show as idle.
     if not state.count(*_WITHOUT_TASKS) or (state.inter_node and state.count("running")):
@@ -138,12 +142,14 @@ def _idle_nodes(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
         yield pool.problem("idle-nodes", message, advice)
         return
 
-    # A formula keeps idle nodes only if it was told to, whereas a fixed size is easily forgotten.
+    # A formula keeps idle nodes only if it was told to, whereas a fixed size is easily forgotten. So a pool with a
+    # formula is reported only if someone has set a threshold for this rule.
     if state.autoscale and survey.settings.chosen_threshold("idle-pool", pool.name) is None:
         return
     threshold = survey.settings.threshold("idle-pool", pool.name, _IDLE_THRESHOLD)
     idle = count_idle_for(threshold)
     if idle:
+        # The nodes were listed after the pool's size was read, so there may be more of them.
         message = f"{idle:,} of {max(state.size, idle):,} node(s) {_have_been_idle(threshold)}."
         advice = "Lower its `minNodes`." if state.autoscale else "Give it fewer `nodes`, or `autoscale`."
         yield pool.problem("idle-pool", message, advice)

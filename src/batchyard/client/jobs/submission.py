@@ -81,6 +81,8 @@ def submit_job(
 ) -> Submitted:
     """Creates the job, or brings it up to date. Nothing is changed until all that can be checked has been.
 
+    :param recreate: An earlier job of this id is deleted first, so that every task runs again. The spec's own
+        `recreate` is milder: it only allows `sync_job` to do that, or to kill a running task, if a change needs it.
     :param only_failed: The job must exist. Its tasks that have succeeded are kept, even where they have changed.
     """
     batch = workspace.batch
@@ -121,7 +123,8 @@ def submit_job(
         earlier = None
     if earlier:
         spec = _with_labels_of(earlier.latest, spec)
-    # With this, a later submission can tell whether a numbered sweep now gives a task's id to other values.
+    # A numbered sweep names its tasks by their position. By this mark, a later submission can tell whether the same
+    # task id has come to stand for other values.
     spec = _with_metadata(spec, seeds_mark(spec))
     if earlier and only_failed:
         with masking(context.hidden):
@@ -132,6 +135,7 @@ def submit_job(
 
     if not earlier:
         return Submitted(is_new=True, is_disabled=False, secrets=context.hidden)
+    # An earlier job that `sync_job` found ended, and did not make anew, has run nothing for this submission.
     if not synced.is_open:
         raise JobHasRun(job.id)
     is_disabled = earlier.latest["state"].lower() in ("disabled", "disabling")
@@ -139,7 +143,11 @@ def submit_job(
 
 
 def _read_pool(workspace: Workspace, name: str) -> LivePool:
-    """Reads the pool. Of an existing pool's identities, the stack knows which one its tasks use."""
+    """Reads the pool from Batch.
+
+    A pool that the stack names with `existing` may have several identities. The stack's outputs say which one its
+    tasks use.
+    """
     pool = LivePool.read(workspace.batch, workspace.pool_id(name))
     if workspace.outputs and workspace.is_existing_pool(pool.id):
         declared = workspace.outputs.pools[workspace.pool_name(pool.id)]

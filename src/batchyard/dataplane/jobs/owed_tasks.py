@@ -16,16 +16,20 @@ from batchyard.plan.job.tasks import GATE_PREFIX, mark_of
 from batchyard.plan.wire import OWNER_KEY, SUBMITTED_SUFFIX, Body
 
 OWED_FIELDS = "id,state,displayName,executionInfo"
+"""The tasks that are given to a `Deletion` must have been read with these fields."""
 
 
 class Deletion:
-    """Keeps the note up to date while someone deletes tasks. The tasks that it names are the job's debt."""
+    """Keeps the note up to date while someone deletes tasks.
+
+    `debt` is what this deletion adds to the note, beside the spans that earlier ones left there.
+    """
 
     def __init__(self, batch: Batch, job_id: str, tasks: Collection[Body]) -> None:
         self._batch = batch
         self._job_id = job_id
         self._earlier: list[str] = []
-        self.debt = Spans([], 0, 0)
+        self.debt = Spans(texts=[], named=0, left_out=0)
         if not tasks:
             return
         job = batch.get(path("jobs", job_id), "state,metadata")
@@ -38,7 +42,10 @@ class Deletion:
         change_debt(self._batch, self._job_id, add=self.debt.texts)
 
     def finish(self, deleted: Collection[Body]) -> int:
-        """Corrects the note for the tasks that succeeded before their turn came. Returns the number that are owed."""
+        """Takes out of the note the tasks that succeeded after `begin`. Returns how many deleted tasks are owed.
+
+        :param deleted: These are the tasks as they were last seen, just before each was deleted.
+        """
         if not self.debt.texts:
             return 0
         final = _debt_for(deleted, self._earlier)
@@ -62,11 +69,15 @@ def _can_be_owed(job: Body) -> bool:
 
 
 def _debt_for(deleted: Iterable[Body], earlier: Collection[str]) -> Spans:
-    """Returns the spans of the deleted tasks that are owed. They must fit beside the `earlier` spans."""
+    """Returns the spans of the deleted tasks that are owed. They must fit beside the `earlier` spans.
+
+    A span can cover a range of ids, so `spans_for` is also told which tasks succeeded, to keep those out of it.
+    """
     owed = []
     succeeded = []
     for task in deleted:
         mark = mark_of(task)
+        # Only a task that the config declares can be owed. One without a mark was added by someone else.
         if mark is None or task["id"].startswith(GATE_PREFIX):
             continue
         if _has_succeeded(task):

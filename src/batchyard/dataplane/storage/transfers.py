@@ -96,6 +96,7 @@ def upload_files(
         raise BatchyardError(f"There are no files in {path}.")
     existing = {}
     if sources:
+        # Storage matches a prefix character by character, so `commonprefix` is meant here, and not `commonpath`.
         listing = store.list(container, os.path.commonprefix(list(sources)), to_write=True)  # noqa: RUF071
         existing = {blob.name: blob for blob in listing if blob.name in sources}
 
@@ -121,6 +122,7 @@ def save_blobs(
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise BatchyardError(f"Cannot make the folder {to}: {error.strerror}. Choose another.") from None
+    # Of the names that `_folded` gives the same key, this holds the first. The loop below fills it before `save` runs.
     first_spellings: dict[str, str] = {}
 
     def save(name: str, blob: Blob, on_bytes: OnBytes) -> bool:
@@ -134,14 +136,15 @@ def save_blobs(
         store.save(blob, target, on_bytes)
         return True
 
-    # macOS and Windows ignore a name's case. That shows only once the first spelling is saved, so the others wait.
+    # macOS and Windows ignore a name's case. That shows only once the first spelling is saved, so each further spelling
+    # of a name goes into a later round.
     rounds: dict[int, list[_Copy]] = defaultdict(list)
-    spellings: dict[str, int] = defaultdict(int)
+    spellings_seen: dict[str, int] = defaultdict(int)
     for name, blob in blobs.items():
         key = _folded(name)
         first_spellings.setdefault(key, name)
-        rounds[spellings[key]].append(_Copy(blob.size, functools.partial(save, name, blob)))
-        spellings[key] += 1
+        rounds[spellings_seen[key]].append(_Copy(blob.size, functools.partial(save, name, blob)))
+        spellings_seen[key] += 1
     return _Transfer(progress, problems).run(*rounds.values())
 
 
@@ -168,6 +171,7 @@ def _without_clashes(targets: Iterable[tuple[Blob, str]], problems: list[str]) -
         first = blobs.setdefault(name, blob)
         if first.path != blob.path:
             problems.append(f"{name}: both {first.path} and {blob.path} would be saved as this. Fetch them apart.")
+    # A name with `..` is refused when it is saved, so it must not push out a blob that has the name of its folder.
     folders = {str(parent) for name in blobs if ".." not in name.split("/") for parent in PurePosixPath(name).parents}
     for name in folders & blobs.keys():
         blob = blobs.pop(name)
@@ -210,14 +214,16 @@ class _Transfer:
         """Runs the copies, and returns what was moved. Each round starts when the one before it has ended."""
         self._files_total = sum(len(copies) for copies in rounds)
         self._bytes_total = sum(copy.size for copies in rounds for copy in copies)
-        self._report()
+        self._report_or_stop()
         try:
             for copies in rounds:
                 self._run_round(copies)
         except _Stopped:
+            # A thread that was only told to stop may be heard from before the one that failed.
             assert self._failure
             raise self._failure from None
         except KeyboardInterrupt as interrupt:
+            # Ctrl-C does not wait for the threads. This makes each of them stop at its next report.
             self._failure = interrupt
             raise
         transferred = Transferred(self._files_moved, self._bytes_moved, self._files_skipped)
@@ -248,7 +254,7 @@ class _Transfer:
                 self._bytes_done += size
                 if is_moved:
                     self._bytes_moved += size
-                self._report()
+                self._report_or_stop()
 
         is_moved = False
         problem = None
@@ -269,10 +275,11 @@ class _Transfer:
             else:
                 self._files_skipped += 1
             self._files_done += 1
+            # A file that was skipped or had a problem has not reported all its bytes, and they count as done too.
             self._bytes_done += uncounted
-            self._report()
+            self._report_or_stop()
 
-    def _report(self) -> None:
+    def _report_or_stop(self) -> None:
         """Reports progress, or stops the calling thread if the transfer has failed."""
         if self._failure:
             raise _Stopped

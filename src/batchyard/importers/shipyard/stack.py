@@ -16,7 +16,8 @@ def fill_draft(draft: Draft) -> None:
     accounts.add_account(draft)
     other_pools = _add_slurm_pools(draft, pools)
     if jobs and not other_pools:
-        # Slurm's pools take no jobs, so the first pool is copied for them.
+        # Slurm's pools take no jobs, so the first pool is added once more, as an ordinary pool for the jobs.
+        # The verdicts that its keys got as a Slurm pool, such as that Slurm sizes it, then no longer hold.
         pools[0].forget_verdicts()
         other_pools = pools[:1]
     for pool in other_pools:
@@ -50,14 +51,16 @@ def _add_slurm_pools(draft: Draft, pools: list[Node]) -> list[Node]:
 def _add_slurm_pool(draft: Draft, name: str, pool: Node) -> None:
     runtime = "apptainer" if has_singularity(draft, pool) else ""
     add_pool(draft, name, pool, runtime, jobs=[], for_slurm=True)
+    # All pools share this list. One that runs Docker tasks is added later, and takes this verdict back.
     images = draft.resources["docker_images"]
     images.unsupported("Slurm's nodes run no Docker tasks. Set the pool's `apptainer`, and run docker:// images.")
 
 
 def _add_undescribed_slurm_pool(draft: Draft, entry: Node, model: Node) -> None:
+    """Adds a pool that slurm.yaml names and no pool file describes, with the settings of the pool `model`."""
     name = slurm.pool_name(entry.name)
     _add_slurm_pool(draft, name, model)
-    # What was said of the model's keys holds for this copy alone.
+    # Adding the copy gave the model's keys verdicts for the report, which are not true of the model's own pool.
     model.forget_verdicts()
     advice = f"the settings of the pool {name}. No file describes it, so they are those of {model.file}."
     comment_on(draft.section("pools"), name, draft.gap(entry, advice))
@@ -102,6 +105,7 @@ def _warn_of_several_job_files(draft: Draft, jobs: list[Node]) -> None:
     files = list(dict.fromkeys(job.file for job in jobs))
     if "jobs" in draft.config and len(files) > 1:
         advice = f"which jobs to keep. Those of {', '.join(files)} all start with the deploy, side by side."
+        # The report points at the last file's whole list of jobs, since the choice is not about one job.
         comment_on(draft.config, "jobs", draft.gap(jobs[-1].parent or jobs[-1], advice))
 
 
@@ -114,6 +118,7 @@ def _place_shared_settings(draft: Draft) -> None:
 
 
 def _name_subnets_only_if_several(draft: Draft) -> None:
+    """Removes every `subnet` key if there is no choice. Otherwise, whatever has named no subnet gets the first."""
     subnets = subnet_names(draft)
     pools_and_cluster = list(draft.section("pools").values())
     if draft.config.get("slurm"):

@@ -38,7 +38,7 @@ _UPLOAD_CONDITIONS = {"success": "tasksuccess", "failure": "taskfailure", "alway
 # Batch writes stdout.txt and stderr.txt beside the task's working directory.
 _LOG_FILES = "../std*.txt"
 _SHORTEST_HIDDEN_VALUE = 6
-_SHARED_BUNDLES = "bundles"
+_SHARED_BUNDLES_FOLDER = "bundles"
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class JobContext:
 
     @property
     def hidden(self) -> list[str]:
-        """Returns the values to mask in a task's output."""
+        """Returns the values to mask in a task's output. Some may be empty, such as `mpi_key`, and mask nothing."""
         values = [*self.secrets.values(), *self.vault_values.values()]
         for variables in self.vault_maps.values():
             # A map also holds plain settings such as `1`, and masking those would hide too much.
@@ -95,11 +95,12 @@ class _Upload(NamedTuple):
     files: str
     target: LogsSpec
     default_when: str
+    """This key of `_UPLOAD_CONDITIONS` applies if the target has no `when` of its own."""
 
 
-def container_place(user: InputSpec | LogsSpec | BlobsSpec) -> Late:
+def container_place(setting: InputSpec | LogsSpec | BlobsSpec) -> Late:
     """Returns the stand-in under whose text `JobContext.places` has the URL of this setting's container."""
-    return Late("containerUrl", f"{user.account or ''}/{user.container}".removeprefix("/"))
+    return Late("containerUrl", f"{setting.account or ''}/{setting.container}".removeprefix("/"))
 
 
 def files_folder(job_id: str) -> str:
@@ -115,7 +116,7 @@ def _bundles_folder(job_id: str, *, is_submitted: bool) -> str:
 
     Submitted jobs share their bundles. A declared job has its own, since they are deleted with it.
     """
-    return _SHARED_BUNDLES if is_submitted else files_folder(job_id)
+    return _SHARED_BUNDLES_FOLDER if is_submitted else files_folder(job_id)
 
 
 def job_uploads(job_id: str, job: WorkSpec, *, is_submitted: bool = False) -> dict[str, Upload]:
@@ -183,10 +184,10 @@ def _python_adder(task: TaskSpec, job: WorkSpec, context: JobContext) -> Callabl
 
 
 def command_builder(spec: CommandSpec, context: JobContext) -> Callable[[Values], Body]:
-    """Builds what a task has in common with a job's preparation and release tasks: command, user, variables, inputs.
+    """Returns a function from a task's values to the part of its body with the command, user, variables and inputs.
 
-    The command line is wrapped from the inside out: by Apptainer, by MPI's launcher, by the unpacking of its
-    folders, and by the check for its files.
+    A job's preparation and release tasks have that part too. The command line is wrapped from the inside out: by
+    Apptainer, by MPI's launcher, by the unpacking of its folders, and by the check for its files.
     """
     host = context.host
     mpi_spec = spec.mpi if isinstance(spec, TaskSpec) else None
@@ -281,31 +282,32 @@ def _user_identity(spec: CommandSpec, mpi_spec: MpiSpec | None) -> Body:
 
 def _container_options(spec: CommandSpec, values: Values) -> list[str]:
     options = [_render(word, values) for word in spec.container_options]
+    # None, which means that the key is not set, keeps the image's entrypoint as True does.
     if spec.image_entrypoint is False:
         options.append(PASS_THROUGH_ENTRYPOINT)
     return options
 
 
 def _multi_instance(
-    task: CommandSpec, spec: MpiSpec, command_line: str, values: Values, context: JobContext
+    task: CommandSpec, mpi_spec: MpiSpec, command_line: str, values: Values, context: JobContext
 ) -> tuple[str, Body, dict[str, str]]:
     """Returns the first node's command line, the multi-instance settings, and the variables that the two need."""
-    nodes = context.host.nodes if spec.nodes == "pool" else spec.nodes
+    nodes = context.host.nodes if mpi_spec.nodes == "pool" else mpi_spec.nodes
     coordination = None
     variables: dict[str, str] = {}
-    if spec.coordination:
-        render_coordination = context.host.renderer(spec.coordination, in_container=bool(task.image))
+    if mpi_spec.coordination:
+        render_coordination = context.host.renderer(mpi_spec.coordination, in_container=bool(task.image))
         coordination, variables = render_coordination(values)
-    if spec.uses_ssh:
-        setup = ShellTemplate(spec.setup or "").render(values)
+    if mpi_spec.uses_ssh:
+        setup = ShellTemplate(mpi_spec.setup or "").render(values)
         coordination = mpi.coordination_line(coordination, setup)
-        options = [_render(word, values) for word in spec.options]
-        command_line = mpi.launch_line(spec, nodes, command_line, setup, options)
+        options = [_render(word, values) for word in mpi_spec.options]
+        command_line = mpi.launch_line(mpi_spec, nodes, command_line, setup, options)
         variables[mpi.KEY_VARIABLE] = context.mpi_key
-    unpack = folders.unpacking(spec.inputs, folders.SHARED_DIRECTORY, windows=context.host.windows)
+    unpack = folders.unpacking(mpi_spec.inputs, folders.SHARED_DIRECTORY, windows=context.host.windows)
     if unpack and coordination:
         coordination = unpack(coordination)
-    files = _input_files(spec.inputs, values, context)
+    files = _input_files(mpi_spec.inputs, values, context)
     settings = {"numberOfInstances": nodes, "coordinationCommandLine": coordination, "commonResourceFiles": files}
     return command_line, compact(settings), variables
 

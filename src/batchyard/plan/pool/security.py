@@ -6,6 +6,7 @@ from batchyard.spec import PoolSpec, SecuritySpec
 SECURITY_TYPES = {"trustedLaunch": "trustedLaunch", "confidential": "confidentialVM"}
 CONFIDENTIAL_DISKS = {"guestStateOnly": "VMGuestStateOnly", "nonPersistedTpm": "NonPersistedTPM"}
 ENCRYPTED_DISKS = {"osDisk": "OsDisk", "temporaryDisk": "TemporaryDisk"}
+"""Each of these three tables turns the config's word for a choice into Azure's."""
 
 
 def security_profile(security: SecuritySpec) -> Body:
@@ -33,5 +34,5 @@ def upgrade_policy(pool: PoolSpec) -> Body | None:
         return None
     # Without the deferral, Azure upgrades a node while tasks are running on it.
     automatic = {"enableAutomaticOSUpgrade": True, "osRollingUpgradeDeferral": True}
-    # Unlike most of Batch's choices, this one is in lower case.
+    # Unlike most choices in a pool's body, the mode is spelled in lower case.
     return {"mode": "automatic", "automaticOSUpgradePolicy": automatic}

@@ -1,4 +1,8 @@
-"""These are the functions of azure-native that batchyard calls. Looking up an outside resource brings it into being."""
+"""These are the functions of azure-native that batchyard calls, which Pulumi names "invokes".
+
+An "outside" resource is one that no stack in the sandbox has made, such as an account that a config names as existing.
+Looking up an outside resource group or Batch account brings it into being.
+"""
 
 import time
 
@@ -60,6 +64,7 @@ class Functions:
         inputs = {**self._inputs, "autoStorage": {"storageAccountId": storage_id}}
         resource = self._find_or_assume("batch:BatchAccount", inputs)
         name = inputs["accountName"]
+        # An outside account gets its data plane when it is first looked up.
         if name not in self._manager.accounts:
             self._manager.accounts[name] = Account(self._world, name, resource.id)
         # A fault script may have changed the quotas since the account was made.
@@ -80,7 +85,10 @@ class Functions:
         return {"keys": [{"keyName": name, "permissions": "FULL", "value": key} for name, key in keys.items()]}
 
     def _require(self, action: str, token: str) -> None:
-        """Checks that the caller may take an action on the resource that the arguments name, and that it exists."""
+        """Checks that the caller may take an action on the resource that the arguments name, and that it exists.
+
+        An outside resource counts as existing here, even before `_find_or_assume` has added it to the world.
+        """
         resource_id = TYPES[token].id_of(self._subscription, self._inputs)
         admit(self._world, self._principal, action, resource_id)
         if not self._manager.exists(resource_id):
@@ -96,6 +104,7 @@ class Functions:
         return self._world.resources.setdefault(resource_id.lower(), assumed)
 
     def _view(self, resource: Resource) -> Json:
+        """Returns what a lookup shows of a Batch account, or of a resource group, which has fewer of these keys."""
         shown: tuple[str, ...] = ("name", "location", "accountEndpoint", "autoStorage", "poolAllocationMode")
         shown += tuple(quotas_of(self._world, resource.inputs))
         properties = {key: resource.outputs[key] for key in shown if key in resource.outputs}

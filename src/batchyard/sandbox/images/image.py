@@ -26,7 +26,8 @@ class Image(BaseModel):
     open_folders: tuple[str, ...]
     """Every user may write to these folders."""
     owned_folders: dict[int, tuple[str, ...]]
-    """These folders belong to users other than root, and are listed by uid."""
+    """These folders belong to users other than root, and are listed by uid. A container that runs as such a user may
+    write only to its own and to the open ones."""
 
     @property
     def files(self) -> Path:

@@ -23,6 +23,7 @@ def full_name(image: str) -> str:
     """Returns the name with its registry, and with either a tag or a digest. Apptainer's `docker://` is dropped."""
     name = image.removeprefix("docker://")
     server, _, repository = name.partition("/")
+    # This is Docker's rule for telling a registry, as in `example.com/app`, from a user of Docker Hub, as in `me/app`.
     is_host = "." in server or ":" in server or server == "localhost"
     if not repository or not is_host:
         server = DOCKER_HUB

@@ -9,7 +9,8 @@ class Question:
     """An open question about Azure, with its possible answers, which are called readings."""
 
     name: str
-    """This is the key of its switch under `readings` in a fault script, and its name in the live test's report."""
+    """Under `readings` in a fault script, this key is the "switch" that chooses which answer the sandbox acts out. It
+    also names the question in the live test's report."""
     text: str
     readings: Mapping[str, str]
     """This says what each possible answer means. The first is the sandbox's default. That is the harshest one, unless
@@ -24,4 +25,5 @@ class Question:
 
     @property
     def harshest(self) -> str:
+        """Returns the sandbox's default reading, even for a question whose `evidence` has put a milder one first."""
         return next(iter(self.readings))

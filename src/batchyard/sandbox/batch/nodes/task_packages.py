@@ -24,7 +24,7 @@ def install_task_packages(world: World, pool: PoolSettings, machine: Machine, ta
     variables: dict[str, str] = {}
     for reference in task.get("applicationPackageReferences", []):
         application, package = _find(world, pool, reference)
-        archive = _download(world, pool, reference, application, package)
+        archive = _readable_archive(world, pool, reference, application, package)
         name = package_name(application.name, package.name)
         try:
             directory = _unpacked(machine, name, archive)
@@ -49,7 +49,10 @@ def _find(world: World, pool: PoolSettings, reference: Json) -> tuple[Resource, 
     return application, package
 
 
-def _download(world: World, pool: PoolSettings, reference: Json, application: Resource, package: Resource) -> Path:
+def _readable_archive(
+    world: World, pool: PoolSettings, reference: Json, application: Resource, package: Resource
+) -> Path:
+    """Returns where the archive lies in auto-storage, if the pool's nodes may read it there. Nothing is copied."""
     auto_storage: Json = world.resources[pool.account_id.lower()].inputs["autoStorage"]
     storage_account, container = package_container(auto_storage, application.name)
     identity = auto_storage.get("nodeIdentityReference")
@@ -70,6 +73,7 @@ def _unpacked(machine: Machine, name: str, archive: Path) -> Path:
         try:
             unpack(archive, machine.disk, directory)
         except (OSError, zipfile.BadZipFile):
+            # The next task would take a half-filled folder for an installed package.
             machine.disk.remove_folder(directory)
             raise
     return directory

@@ -48,6 +48,7 @@ async def list_jobs_of_schedule(request: web.Request) -> web.Response:
 
 
 def _changeable_schedule_of(request: web.Request) -> Schedule:
+    """Returns the request's schedule. Whether a disabled one may be changed is unknown, so a reading decides that."""
     schedule = schedule_of(request)
     if schedule.state == "disabled" and account_of(request).world.reading(DISABLED_SCHEDULE) == "refused":
         raise BatchError(409, "JobScheduleDisabled", "The specified job schedule is disabled.")
@@ -72,7 +73,7 @@ async def replace_schedule(request: web.Request) -> web.Response:
 @routes.delete(SCHEDULE)
 async def delete_schedule(request: web.Request) -> web.Response:
     schedule = schedule_of(request)
-    # A schedule that has ended can be deleted, but one that is being deleted is refused like any other request to it.
+    # A schedule that has ended can be deleted, so `require_open` is called only to refuse a second delete.
     if schedule.state == "deleting":
         schedule.require_open()
     schedule.delete()

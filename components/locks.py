@@ -52,7 +52,8 @@ class Locks(pulumi.ComponentResource):
                 opts=child,
             )
             self._lock("storage", container.id)
-            # No role is assigned on a share, so it can hold its account's lock itself.
+            # Shares lie in storage accounts of their own. A lock on a share blocks no role's removal, since none is
+            # assigned there, so those accounts need nothing empty to hold their locks.
             for share, share_id in storage.share_ids.items():
                 self._lock(f"storage.{share}", share_id)
         self.register_outputs({})

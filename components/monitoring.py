@@ -33,6 +33,7 @@ class Monitoring(pulumi.ComponentResource):
     """
 
     action_group_ids: list[pulumi.Input[str]]
+    """The action groups that an alert notifies: the one that this component makes, and one that the config names."""
     resources: list[pulumi.Resource]
     """The rules, the workbook and the diagnostic setting, which between them depend on all the rest."""
 
@@ -63,9 +64,11 @@ class Monitoring(pulumi.ComponentResource):
         if makes_workspace(spec, account.spec):
             workspace_id = self._declare_workspace()
         if workspace_id is not None and needs_setting(spec, account.spec):
-            # Other stacks may watch an existing account too.
+            # Other stacks may watch an existing account too, so there the setting's name is this stack's own.
             setting_name = group.names.local("batchyard") if account.spec.existing else "batchyard"
-            self.resources.append(send_batch_events(account.label, setting_name, workspace_id, account.id, account))
+            # The setting is declared as the account's, so a move to or from `account.diagnostics` is only an update.
+            setting = send_batch_events(account.label, setting_name, workspace_id, source=account.id, parent=account)
+            self.resources.append(setting)
         self._declare_rules(workspace_id)
         if spec.workbook:
             self.resources.append(self._declare_workbook())
@@ -119,8 +122,8 @@ class Monitoring(pulumi.ComponentResource):
 
     def _declare_rules(self, workspace_id: pulumi.Input[str] | None) -> None:
         account = self._account
-        # Which rules there are does not depend on the quotas, so they can be declared before the account exists. The
-        # second list has the same rules in the same order, with what the account's quotas decide.
+        # Which rules there are does not depend on the quotas, so `rules` is planned without any, and can be declared
+        # before the account exists. `known_rules` has the same rules in the same order, planned with the real quotas.
         rules = alert_rules(self.spec, account.spec, QuotasSpec())
         if not rules:
             return

@@ -1,4 +1,4 @@
-"""The entry that a pool, a job or a user has in the stack's outputs. `batchyard.outputs` reads them."""
+"""The entry that a pool, a job, a schedule or a user has in the stack's outputs. `batchyard.outputs` reads them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,11 +26,12 @@ def pool_output(pool: Pool, secrets: Mapping[str, pulumi.Input[str]]) -> dict[st
     tokens = {name: secrets[mount.sas.secret] for name, mount in pool.spec.mounts.items() if mount.sas}
     if tokens:
         # The tokens are secret, but the times at which they expire are not.
-        output["sasExpires"] = pulumi.Output.unsecret(pulumi.Output.all(**tokens).apply(_sas_ends))
+        output["sasExpires"] = pulumi.Output.unsecret(pulumi.Output.all(**tokens).apply(_expiry_times))
     return output
 
 
-def _sas_ends(tokens: dict[str, str]) -> dict[str, str]:
+def _expiry_times(tokens: dict[str, str]) -> dict[str, str]:
+    """Returns when each mount's SAS expires, by the mount's name. A SAS that does not say so is left out."""
     ends = {name: sas_expiry(str(token)) for name, token in tokens.items()}
     return {name: end.isoformat() for name, end in ends.items() if end}
 
@@ -42,5 +43,6 @@ def work_output(work: Job | Schedule) -> dict[str, Any]:
 def user_output(user: UserSpec) -> dict[str, Any]:
     output = user.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"password"})
     if user.password:
+        # This is the name of the secret, and not its value.
         output["passwordSecret"] = user.password.secret
     return output

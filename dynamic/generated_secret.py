@@ -31,6 +31,7 @@ class GeneratedSecret(dynamic.Resource, module="batchyard", name="GeneratedSecre
 
 class _SecretProvider(Provider, kind="generatedSecret"):
     def diff(self, _id: str, _olds: GeneratedSecretProps, _news: GeneratedSecretProps) -> dynamic.DiffResult:
+        # The value is never made again, not even for another `kind`.
         return dynamic.DiffResult(changes=False)
 
     def create(self, props: GeneratedSecretProps) -> dynamic.CreateResult:
@@ -41,4 +42,4 @@ class _SecretProvider(Provider, kind="generatedSecret"):
             value = secrets.token_hex(_RANDOM_BYTES)
         else:
             _, value = new_ssh_key()
-        return dynamic.CreateResult(props["kind"], {**props, "value": value})
+        return dynamic.CreateResult(id_=props["kind"], outs={**props, "value": value})

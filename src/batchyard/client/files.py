@@ -103,7 +103,7 @@ def choose_job_files(
         return [ChosenFile(f"{task_id}/{file.local_name}", file.remote) for file in files]
 
     listed = list_whole(workspace.batch, job, f"{UPLOAD_FIELDS},nodeInfo", tasks.state or "completed", tasks.prefix)
-    found = itertools.starmap(FoundTask, listed)
+    found = (FoundTask(attempt_id, body) for attempt_id, body in listed)
     # A task that has never been on a node has no files, and batchyard's own gate tasks write none.
     with_files = (task for task in found if task.body.get("nodeInfo") and not task.body["id"].startswith(GATE_PREFIX))
     return itertools.chain.from_iterable(in_order(files_of, with_files))
@@ -145,6 +145,7 @@ def _files_wherever_they_are(batch: Batch, uploads: TaskUploads, task: FoundTask
         listed = list_files(batch, path("jobs", task.attempt_id, "tasks", task_id))
         return [file for file in listed if not is_folder(file)]
     except ServiceError as error:
+        # Batch gives these two statuses if the node has gone or dropped the files, or the task has not started.
         if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             raise
         stored = uploads.of_task(task.body)
@@ -175,6 +176,7 @@ def _task_files(batch: Batch, uploads: TaskUploads, task: FoundTask, patterns: S
 
 
 def _matches_from_either_start(file: RemoteFile, pattern: str) -> bool:
+    """Tells whether a pattern matches the file, starting at the task's folder or at its working directory."""
     return matches(file.name, pattern) or matches(file.name.removeprefix(WORKING_DIRECTORY), pattern)
 
 
@@ -186,6 +188,7 @@ def _node_files(batch: Batch, node: Node, pattern: str) -> Iterator[RemoteFile]:
     pool = batch.get(path("pools", node.pool_id), "virtualMachineConfiguration")
     prefix = fixed_start(pattern)
     if "windows" in pool["virtualMachineConfiguration"]["nodeAgentSKUId"]:
+        # Batch compares the prefix with the node's own paths. The names that `list_files` returns always have `/`.
         prefix = prefix.replace("/", "\\")
     for file in list_files(batch, node.path, prefix=prefix):
         if is_folder(file) or _MPI_FOLDER in file.name.split("/"):

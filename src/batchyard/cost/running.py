@@ -28,6 +28,7 @@ def pool_hourly(pool: Body, counts: Body, prices: PriceList | None) -> PoolHourl
         by_state = counts.get(kind) or {}
         # The counts by state lag behind the pool's own number.
         nodes = max(pool.get(size_field, 0), by_state.get("total", 0))
+        # An evicted Spot node costs nothing, and a deallocated node costs only its disks.
         with_disks = nodes - by_state.get("preempted", 0)
         switched_on = with_disks - by_state.get("deallocated", 0)
         if switched_on:

@@ -21,6 +21,7 @@ class Certificate:
     pem: str = field(repr=False)
     """This holds the key and then the chain. It has no password, since the Key Vault extension takes none."""
     thumbprint: str
+    """This is the certificate's SHA-1 hash in hex, by which Windows and Azure identify it."""
     expires: datetime
 
 
@@ -69,6 +70,7 @@ def _read_pem(content: str, password: bytes | None) -> tuple[Any, list[x509.Cert
     except ValueError:
         raise _invalid("This holds no PEM certificate.", "Set the secret from `cat key.pem cert.pem`.") from None
     if not re.search("BEGIN [A-Z ]*PRIVATE KEY", content):
+        # `_certificate_of` reports the missing key. Trying to load one would blame the password.
         return None, chain
     try:
         return serialization.load_pem_private_key(content.encode(), password), chain

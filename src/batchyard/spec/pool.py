@@ -226,16 +226,16 @@ class PoolSpec(Model):
         if self.autoscale:
             self.forbid(["resize_timeout"], "with autoscale")
         self._require_room_under_cap()
-        self._require_other_sizes()
+        self._require_usable_fallback_sizes()
         return self
 
-    def _require_other_sizes(self) -> None:
+    def _require_usable_fallback_sizes(self) -> None:
         at = ("fallbackSizes",)
         if self.fallback_sizes and "vmSize" in self.overrides:
             message = "These sizes are checked against vmSize, which an override replaces."
             raise Invalid(message, "Remove overrides.vmSize, and set vmSize.", at=at, rule="conflicting-keys")
-        for index, size in enumerate(self.fallback_sizes):
-            if size in self.sizes[: index + 1]:
+        for index, size in enumerate(self.sizes):
+            if size in self.sizes[:index]:
                 raise Invalid(f"The pool has {size} among its sizes twice.", "Remove it here.", at=at)
 
     @property
@@ -277,6 +277,7 @@ class PoolSpec(Model):
 
     @property
     def has_gpus(self) -> bool:
+        # These are Azure's GPU series. Going by the name also covers a size that the catalogue lacks.
         return self.vm_size.startswith(("Standard_NC", "Standard_ND", "Standard_NG", "Standard_NV"))
 
     @property
@@ -289,6 +290,7 @@ class PoolSpec(Model):
         """Returns `task_slots` as a number."""
         if self.task_slots != "cores":
             return self.task_slots
+        # The 1 is only a stand-in: `_is_consistent` refuses `cores` for a size that the catalogue lacks.
         cores = self.size.cores if self.size else 1
         return min(cores, MAX_TASK_SLOTS)
 

@@ -12,10 +12,14 @@ from batchyard.stackfile.pulumi_yaml import Entry, YamlProblem, read_document
 
 NAMESPACE = "batchyard:"
 DEFAULTS = "defaults"
+"""The section `batchyard:defaults` holds default values for the other sections, under those sections' names."""
 
 
 def decoded(value: Any) -> Any:
-    """Decodes a top-level value, which Pulumi hands over as text: a map as JSON, and a key left empty as ""."""
+    """Decodes a top-level value, which Pulumi hands over as text: a map as JSON, and a key left empty as "".
+
+    Text that is not JSON is an ordinary string, and is returned as it is.
+    """
     if not isinstance(value, str):
         return value
     if value == "":
@@ -82,6 +86,7 @@ class StackFile:
         if not isinstance(top.content, dict | None) or not isinstance(_content(top, "config"), dict | None):
             raise YamlProblem("This is not a stack config.", "Put the settings under a top-level `config:` key.")
         for key, entry in top.keys.items():
+            # A key with a namespace, such as batchyard:pools, is a setting.
             if ":" in key:
                 raise YamlProblem(f"Pulumi ignores {key} outside `config:`.", "Indent it under that key.", entry.line)
         try:
@@ -90,7 +95,7 @@ class StackFile:
             problem.file = root / "Pulumi.yaml"
             raise
         settings |= dict(_settings(file, top, project))
-        return cls(file, root, project, settings, bool(_content(top, "environment")))
+        return cls(file, root, project, settings, imports_environment=bool(_content(top, "environment")))
 
     @property
     def values(self) -> dict[str, Any]:
@@ -118,6 +123,7 @@ class StackFile:
                 places.append(self._descend(setting, path, rest=path.removeprefix(name)))
                 break
         if DEFAULTS in sections:
+            # The whole path lies inside this section, so its first key needs the dot that every inner key has.
             places.append(self._descend(sections[DEFAULTS], path, rest=f".{path}"))
         nearest = max(places, key=lambda place: place.matched)
         return nearest.file, nearest.line
@@ -203,7 +209,7 @@ def _content(entry: Entry, key: str) -> object:
 
 
 def _settings(file: Path, top: Entry, project: str) -> Iterator[tuple[str, Setting]]:
-    config = top.children.get("config", Entry(None, 1))
+    config = top.children.get("config", Entry(None, line=1))
     for key, entry in config.children.items():
         line = config.keys[key].line
         # Pulumi still reads its old form NAMESPACE:config:NAME, and puts a bare key in the project's namespace.
@@ -218,7 +224,7 @@ def _read_project(file: Path) -> tuple[str, dict[str, Setting]]:
 
     In that file a map under a key is a declaration of the key, which has its value under `value` or `default`.
     """
-    top = read_document(file) if file.exists() else Entry(None, 1)
+    top = read_document(file) if file.exists() else Entry(None, line=1)
     project = str(_content(top, "name") or "")
     settings = {}
     for key, setting in _settings(file, top, project):

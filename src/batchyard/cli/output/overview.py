@@ -19,9 +19,10 @@ from batchyard.client.jobs.listing import WorkSummary
 from batchyard.client.status import Status
 
 JOBS_ON_SCREEN = 12
+"""`batchyard status` reads this many of the most urgent jobs for a screen, and any other with tasks too wide to run."""
 _BAR_WIDTH = 16
 _LINES_BESIDE_MAP = 4
-"""The map leaves room for the account, a problem, and the sign that the screen is cut off."""
+"""The map of the nodes leaves this many lines for the account, a problem, and the sign that the screen is cut off."""
 
 
 def print_json(statuses: Iterable[Status]) -> None:
@@ -143,6 +144,7 @@ def _job_columns(jobs: Sequence[View], width: int) -> list[Column]:
     """
     progress = Column("progress", _progress_bar, is_optional=True)
     tasks_on_one_line = dataclasses.replace(columns.JOB_TASKS, wraps=False)
+    # The progress bar is not measured, since a table that is too wide drops its optional columns.
     if tables.fits(jobs, [columns.JOB_ID, columns.JOB_STATE, columns.JOB_POOL, tasks_on_one_line], width):
         return [columns.JOB_ID, columns.JOB_STATE, columns.JOB_POOL, progress, columns.JOB_TASKS]
     return [
@@ -173,6 +175,7 @@ def _pool_errors(status: Status) -> list[str]:
 
 
 def _stranded_work(status: Status) -> list[str]:
+    """Returns a line for each job or schedule whose pool is gone. Only such work has a `remedy`."""
     return [stranded_line(work) for work in (*status.jobs, *status.stranded_schedules) if work.remedy]
 
 
@@ -181,6 +184,7 @@ def _wide_tasks(status: Status) -> list[str]:
 
 
 def _too_wide(job: WorkSummary) -> str | None:
+    """Describes the job's queued tasks that need more slots than a node has, or returns None if it has none."""
     wide = job.wide_tasks
     if wide is None:
         return None

@@ -11,7 +11,9 @@ from batchyard.plan.clouds import Cloud
 from batchyard.plan.wire import Body
 
 RESOURCES_API = "2021-04-01"
+"""This is the version of Resource Manager's own API, for groups and providers. Each service has versions of its own."""
 _MOST_PAGES = 200
+"""This limit keeps a list whose pages never end from holding a command up for ever."""
 
 
 class Reader(Service):
@@ -45,4 +47,4 @@ def reader_for(sign_in: SignIn, cloud: Cloud) -> Reader:
     url = sign_in.resource_manager(cloud)
     pipeline = signed_pipeline(url, sign_in.credential(cloud), cloud.resource_manager)
     # A reader waits for nothing, and so has no progress to tell of.
-    return Reader(url, pipeline, timedelta(0), lambda _: None)
+    return Reader(url, pipeline, access_timeout=timedelta(0), progress=lambda _: None)

@@ -22,12 +22,14 @@ _RESERVED_PORTS = range(50_000, 55_001)
 _HIGHEST_PORT = 65_534
 _SHIPYARDS_EXPIRY_DAYS = 30
 _LONGEST_EXPIRY_DAYS = 3650
+"""A longer `expiry_days` is cut to these ten years, so even a huge one gives a valid date."""
 
 
 def add_user(draft: Draft, login: Node) -> str | None:
     """Adds the user of an `ssh` or `rdp` section, and returns the name.
 
-    It returns None for a user without a valid name, and for one without a key or password, which Shipyard generates.
+    It returns None for a user without a valid name, and for one without a key or password. Shipyard would generate
+    the missing key or password, but batchyard does not.
     """
     name = login["username"].filled_in_text
     credential: str | Config | None
@@ -47,6 +49,7 @@ def add_user(draft: Draft, login: Node) -> str | None:
         draft.gap(login, advice)
         return None
     user = draft.section("users").setdefault(name, {config_key: credential, "admin": True})
+    # Another section may have added this name already, with the other kind of credential or with a different one.
     user.setdefault(config_key, credential)
     if user[config_key] != credential:
         login.partly_kept(f"The user {name} keeps the key or password that came first.")
@@ -78,7 +81,7 @@ def login_entries(draft: Draft, pool: Node, pool_name: str, *, is_windows: bool)
     login = pool["rdp" if is_windows else "ssh"]
     rules = pool["remote_access_control"]
     user = _add_pool_user(draft, login, pool_name)
-    # This needs no key, since `batchyard tunnel --docker` grants it when it is used.
+    # `read` marks a setting as carried over. This one needs no key, since `batchyard tunnel --docker` grants access.
     login["allow_docker_access"].read()
     sources = allowed_ranges(rules["allow"])
     if not sources:

@@ -1,11 +1,12 @@
 """Trial tasks that show whether an image's entrypoint runs the command that it is given.
 
-Docker passes a command to the entrypoint as arguments. One that is a program of its own takes the shell around a string
-command for its input, and may exit with 0 having done nothing. Only a node can see an image, so a node has to try it.
+A command that is written as a string runs as `/bin/sh -c COMMAND`, and Docker passes those words to the entrypoint as
+arguments. An entrypoint that is an ordinary program takes them for its input, and may exit with 0 having done nothing.
+Only a node can see an image, so a node has to try it.
 """
 
 import shlex
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 from batchyard.plan.job.sweep import members
@@ -19,7 +20,7 @@ from batchyard.spec.job import WorkSpec
 from batchyard.spec.task import CommandSpec
 
 PROOF = "batchyard-shell-ran"
-# An entrypoint that prints its arguments must not print the proof.
+# This prints the proof in two parts, so that an entrypoint which only echoes its arguments does not pass.
 _PRINT_PROOF = "printf '%s-%s\\n' batchyard shell-ran"
 _SHELLS = ("/bin/sh -c ", "/bin/bash -c ")
 _TIME_LIMIT = {"maxWallClockTime": "PT15M"}
@@ -50,9 +51,9 @@ def trial_of(path: str, task: Body, *, is_complete: bool = True) -> EntrypointTr
         return None
     if PASS_THROUGH_ENTRYPOINT in container["containerRunOptions"]:
         return None
-    setting = compact({key: task.get(key) for key in ("containerSettings", "environmentSettings", "userIdentity")})
+    surroundings = compact({key: task.get(key) for key in ("containerSettings", "environmentSettings", "userIdentity")})
     name = digest(path, 10)
-    through = {"id": f"through-{name}", "commandLine": shlex.join(["/bin/sh", "-c", _PRINT_PROOF]), **setting}
+    through = {"id": f"through-{name}", "commandLine": shlex.join(["/bin/sh", "-c", _PRINT_PROOF]), **surroundings}
     direct = {"id": f"direct-{name}", **TaskHost().own_task(_PRINT_PROOF, container["imageName"])}
     for body in (through, direct):
         body["constraints"] = _TIME_LIMIT
@@ -62,13 +63,14 @@ def trial_of(path: str, task: Body, *, is_complete: bool = True) -> EntrypointTr
 def trials_of_job(
     job: WorkSpec, context: JobContext, *, prefix: str = "", unchanged: Container[str] = ()
 ) -> list[EntrypointTrial]:
-    """Returns one trial for each way in which the job uses an image. A sweep is tried with its first task's.
+    """Returns one trial for each way in which the job uses an image. A sweep's first task stands for all of it.
 
     :param prefix: The config path of each of the job's commands starts with this.
-    :param unchanged: The commands at these paths inside the job are already in Batch.
+    :param unchanged: The commands at these paths inside the job are already in Batch, and are not tried.
     """
     trials: dict[str, EntrypointTrial] = {}
     for path, command in job.commands.items():
+        # A config that sets `imageEntrypoint`, to true or to false, has settled what a trial would ask.
         if path in unchanged or not command.image or command.image_entrypoint is not None:
             continue
         task = _first_task(command, job, context)
@@ -88,10 +90,13 @@ def trials_of_job(
 
 def _first_task(command: CommandSpec, job: WorkSpec, context: JobContext) -> Body | None:
     """Returns the body of a command's first task, with the job's variables as its own. An empty sweep gives None."""
-    first = next(members("", command), None) if isinstance(command, TaskSpec) else ("", {})
-    if first is None:
-        return None
-    _, values = first
+    values: Mapping[str, str] = {}
+    if isinstance(command, TaskSpec):
+        # The key goes only into the tasks' ids, which are not needed here.
+        first = next(members(key="", task=command), None)
+        if first is None:
+            return None
+        _, values = first
     task = command_builder(command, context)(values)
     own_variables = {variable["name"]: variable["value"] for variable in task.get("environmentSettings", [])}
     return {**task, "environmentSettings": pairs({**context.environment(job.env), **own_variables})}

@@ -9,7 +9,9 @@ from batchyard.spec.bundle import Bundle
 from batchyard.spec.start_task import InputSpec
 
 CANNOT_UNPACK_STATUS = 87
+"""A task exits with this code if a folder cannot be unpacked. docs/jobs.md tells users the number."""
 WORKING_DIRECTORY = "AZ_BATCH_TASK_WORKING_DIR"
+"""A task's own inputs are in the directory that this variable names."""
 SHARED_DIRECTORY = "AZ_BATCH_TASK_SHARED_DIR"
 """The common files of an MPI task are in the directory that this variable names."""
 
@@ -55,7 +57,8 @@ def _step_on_linux(archive: str, target: str, directory: str) -> str:
 def _step_on_windows(archive: str, target: str, directory: str) -> str:
     """Returns the cmd command that unpacks one archive.
 
-    Windows' own tar is named in full, since that of Git for Windows takes a drive letter for a host.
+    Windows' own tar is named in full, since that of Git for Windows mistakes a drive letter for a host's name. The
+    error of `mkdir` is hidden, since the folder may exist already.
     """
     source = f'"%{directory}%/{archive}"'.replace("/", "\\")
     place = f'"%{directory}%/{target}"'.replace("/", "\\")

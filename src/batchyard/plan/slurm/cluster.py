@@ -10,6 +10,7 @@ from batchyard.spec.mounts import MountSpec
 from batchyard.spec.slurm import SlurmPoolSpec, SlurmSpec
 
 SSH_RULE = "slurm-ssh"
+# A node uses iptables to keep all users but root from the metadata service. PMIx is how Slurm starts MPI programs.
 _NODE_PACKAGES = ("iptables", "libpmix-dev", "munge", "slurm-client", "slurmd")
 # These lie above the ranges that useradd hands out, both to users and to their containers.
 _UIDS = range(1_000_000_000, 1_100_000_000)
@@ -26,7 +27,8 @@ def uid_of(name: str, user: UserSpec) -> int:
 def controller_addresses(slurm: SlurmSpec, network: NetworkSpec) -> list[str]:
     """Returns each controller's private address.
 
-    By default the controllers take the subnet's last addresses, since Azure gives nodes theirs from its start.
+    By default the controllers take the subnet's last addresses, since Azure gives nodes theirs from its start. Where
+    the subnet's range is not known, as in an existing network, the checks require the config to give the addresses.
     """
     if slurm.controller.addresses:
         return list(slurm.controller.addresses)
@@ -36,7 +38,7 @@ def controller_addresses(slurm: SlurmSpec, network: NetworkSpec) -> list[str]:
 
 
 def fixed_values(slurm: SlurmSpec, addresses: list[str]) -> dict[str, str]:
-    """Returns the settings that cannot change once the cluster exists, each under the words that a message uses.
+    """Returns the settings that cannot change once the cluster exists. Each key is what a message calls the setting.
 
     The cluster's name is in its host names and in the saved queue, the controller's disk cannot leave its zone, and
     running nodes hold the controllers' addresses.
@@ -79,10 +81,12 @@ def sized_pools(spec: StackSpec) -> dict[str, PoolSpec]:
 
 
 def ssh_rule(sources: tuple[str, ...]) -> Body:
+    """Returns the rule of a network security group that admits SSH from these address ranges."""
     # Azure refuses a rule whose ranges overlap.
     ranges = collapse_addresses(IPv4Network(source) for source in sources)
     return {
         "name": SSH_RULE,
+        # In a subnet's group, the rules for the pools' `inboundNat` take the priorities from 1000 up.
         "priority": 900,
         "direction": "Inbound",
         "access": "Allow",

@@ -12,6 +12,8 @@ from batchyard.spec import PoolSpec
 from batchyard.spec.slurm import PartitionSpec, SlurmPoolSpec, SlurmSpec
 
 WAKE_PROGRAM = "/usr/local/sbin/batchyard-wake"
+"""Slurm runs this to resume or suspend nodes. It only wakes the reconciler, which works out for itself what to do."""
+# A controller keeps Slurm's saved state on the disk that is mounted here, or with `stateShare` on the share.
 STATE_DISK = "/var/lib/batchyard"
 STATE_SHARE = "/var/lib/batchyard-state"
 MANAGED = (
@@ -36,11 +38,17 @@ MANAGED = (
     "ControlMachine",
     "ControlAddr",
 )
-"""batchyard depends on these options of slurm.conf, so a config may not set them."""
+"""The checks refuse these options of slurm.conf in a config.
+
+They say which machines make up the cluster, how those work together, and how nodes come and go, which batchyard must
+decide. `Include` could set any of them, and the last two are old forms of `SlurmctldHost`. The other options that this
+module writes are defaults, which a config may change.
+"""
 # The user's value for one of these is added to batchyard's, and does not replace it.
 _LIST_OPTIONS = ("slurmctldparameters", "slurmdparameters", "communicationparameters")
-# A newer size has its GPU in its name, as Standard_NC4as_T4_v3 does. These older ones do not.
+# A newer size has its GPU in its name, as Standard_NC4as_T4_v3 does.
 _GPU_IN_SIZE_NAME = re.compile(r"_([a-z]+\d+[a-z]?)_v\d+$")
+# The names of these older sizes do not say which GPU they have.
 _GPUS_OF_OLDER_SIZES = {r"NC\d+r?s_v3|ND40rs_v2": "v100", r"ND96asr_v4": "a100", r"NV\d+s_v3": "m60"}
 _MIB_PER_GIB = 1024
 
@@ -114,7 +122,7 @@ def _usable_mib(nominal_mib: float) -> int:
 def _gpu_count(pool: PoolSpec) -> int:
     """Returns the number of GPUs that Slurm is told a node has.
 
-    Slurm is not told of AMD's GPUs, whose device files differ from one size to the next.
+    Slurm is not told of AMD's GPUs, whose device files differ from one size to the next. A part of a GPU counts as one.
     """
     if not pool.size or pool.has_amd_gpus:
         return 0
@@ -132,6 +140,7 @@ def _gres_lines(slurm: SlurmSpec, pools: Mapping[str, PoolSpec]) -> list[str]:
 
 
 def _node_names(pool: str, count: int | None) -> str:
+    """Returns Slurm's short form for a pool's first `count` nodes. The checks refuse a pool whose count is None."""
     return f"{pool}-[1-{count}]"
 
 
@@ -173,9 +182,13 @@ def _cluster_settings(slurm: SlurmSpec, database_host: str, *, has_gpus: bool) -
         "JobAcctGatherType": "jobacct_gather/cgroup",
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStorageHost": database_host,
+        # Nodes fetch these files from the controller, which learns a node's address when the node registers.
         "SlurmctldParameters": "enable_configless,cloud_reg_addrs",
+        # A node is taken to have the hardware that slurm.conf declares, whatever slurmd finds.
         "SlurmdParameters": "config_overrides",
+        # A node's name may have another address each time that it is resumed.
         "CommunicationParameters": "NoAddrCache",
+        # A job keeps its node's limit on locked memory, which InfiniBand needs, and does not get the submitter's.
         "PropagateResourceLimitsExcept": "MEMLOCK",
         # With the widest tree, the controller talks to each node itself, and no node must find another's address.
         "TreeWidth": 65533,
@@ -184,6 +197,7 @@ def _cluster_settings(slurm: SlurmSpec, database_host: str, *, has_gpus: bool) -
         "ResumeProgram": WAKE_PROGRAM,
         "ResumeFailProgram": WAKE_PROGRAM,
         "SuspendProgram": WAKE_PROGRAM,
+        # A rate of 0 puts no limit on the nodes a minute. The timeouts are in seconds.
         "ResumeRate": 0,
         "SuspendRate": 0,
         "ResumeTimeout": 1800,
@@ -191,6 +205,7 @@ def _cluster_settings(slurm: SlurmSpec, database_host: str, *, has_gpus: bool) -
         "SuspendTime": int(slurm.idle_timeout.total_seconds()),
     }
     warm_nodes = [_node_names(name, entry.keep_warm) for name, entry in slurm.pools.items() if entry.keep_warm]
+    # `slurm.nodes` are the user's own machines, which are in no pool.
     never_suspended = [*warm_nodes, *sorted(slurm.nodes)]
     if never_suspended:
         settings["SuspendExcNodes"] = ",".join(never_suspended)
@@ -200,6 +215,7 @@ def _cluster_settings(slurm: SlurmSpec, database_host: str, *, has_gpus: bool) -
     preempt_modes = {partition.preempt for partition in slurm.partitions.values() if partition.preempt is not None}
     if preempt_modes:
         settings["PreemptType"] = "preempt/partition_prio"
+        # Each partition sets its own mode. Slurm resumes a suspended job only if the whole cluster has GANG.
         settings["PreemptMode"] = "SUSPEND,GANG" if "suspend" in preempt_modes else "REQUEUE"
     return _with_user_options(settings, slurm.extra_config)
 
@@ -241,6 +257,7 @@ def _partition_line(name: str, partition: PartitionSpec, slurm: SlurmSpec, pools
         "PreemptMode": (partition.preempt or "off").upper(),
     }
     machines = [hardware(pools[pool]) for pool in partition.pools]
+    # Slurm's options for a default amount of memory are DefMemPerCPU, DefMemPerGPU and DefMemPerNode.
     sets_memory = any(key.lower().startswith("defmemper") for key in (*partition.options, *slurm.extra_config))
     if machines and not sets_memory:
         # Without this default, a job that asks for no amount of memory takes all of its node's.

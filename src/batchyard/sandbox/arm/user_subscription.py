@@ -47,6 +47,11 @@ def batch_principals(world: World, account_inputs: Json) -> set[str]:
     return {holder for holder in holders if is_allowed(world, holder, "secrets/delete", vault_id)}
 
 
+def _subscription_of(resource_id: str) -> str:
+    """Returns the `/subscriptions/ID` with which a resource's id starts."""
+    return "/".join(resource_id.split("/")[:3])
+
+
 def standing_assignments(world: World, scope: str) -> list[Json]:
     """Returns the role that Batch has on a scope's subscription from outside any stack, as Azure lists it."""
     # The sandbox notes in this file which object id the stack's config gives for the Batch service, if any.
@@ -54,7 +59,7 @@ def standing_assignments(world: World, scope: str) -> list[Json]:
     principal = json.loads(file.read_text()).get("batch") if file.exists() else None
     if principal is None or not world.faults.subscription.batch_has_role:
         return []
-    subscription = "/".join(scope.split("/")[:3])
+    subscription = _subscription_of(scope)
     authorization = f"{subscription}/providers/Microsoft.Authorization"
     properties = {
         "principalId": principal,
@@ -75,16 +80,18 @@ class SubscriptionNodes:
     def refusal(self, image: Json) -> str | None:
         """Says why Batch can make no VM of this image, if it cannot."""
         world = self._world
-        # With a vault from outside the sandbox, Batch is taken to have its roles.
+        # Batch has its role from outside any stack, unless a fault takes that away. A stack must then assign it. That
+        # can be checked only with a vault from the sandbox, since Batch's object id is inferred from the vault's roles.
         if world.find(self._account.inputs["keyVaultReference"]["id"]) and not world.faults.subscription.batch_has_role:
-            subscription = "/".join(self._account.id.split("/")[:3])
+            subscription = _subscription_of(self._account.id)
             principals = batch_principals(world, self._account.inputs)
             if not any(is_allowed(world, principal, "scaleSets/write", subscription) for principal in principals):
                 return "Batch is not authorized to create scale sets in the subscription."
-        name = ":".join(image.get(key, "") for key in ("publisher", "offer", "sku")).lower()
-        if world.faults.subscription.image_terms.get(name) == "pending":
+        image_name = ":".join(image.get(key, "") for key in ("publisher", "offer", "sku")).lower()
+        if world.faults.subscription.image_terms.get(image_name) == "pending":
             return "Allocation failed due to marketplace purchase eligibility check."
         return None
 
     def free_cores(self, quota: str) -> int:
+        """Returns what is left in the account's region of one of the subscription's quotas, such as `cores`."""
         return compute_limit(self._world, quota) - used_cores(self._world, self._account.region)[quota.lower()]

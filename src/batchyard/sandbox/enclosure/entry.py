@@ -21,12 +21,14 @@ class NoOwnNetwork(BatchyardError):
 def enter_own_network(ports: Iterable[int], login_ports_folder: Path) -> None:
     """Moves this process into a network namespace of its own.
 
-    Afterwards this process and its children reach only these ports of the host, and those that the folder names.
+    Afterwards this process and its children reach only the host's `ports`, and the nodes' login ports, each of
+    which has a file in `login_ports_folder`. The program in `relay.py` makes the namespace and forwards the ports.
     """
     if sys.platform != "linux":
         raise NoOwnNetwork("that needs Linux")
     arguments = [str(os.getpid()), str(login_ports_folder), *map(str, ports)]
-    # The relay outlives the command by a moment. If it held a pipe, the pipe's reader would wait for that long.
+    # The relay outlives the command by a moment. If it shared a stderr that is a pipe, the pipe's reader would wait for
+    # it too. So it shares only a terminal.
     stderr = None if os.isatty(2) else subprocess.DEVNULL
     with subprocess.Popen(
         [sys.executable, "-m", f"{__package__}.relay", *arguments],
@@ -38,10 +40,11 @@ def enter_own_network(ports: Iterable[int], login_ports_folder: Path) -> None:
         start_new_session=True,
     ) as relay:
         assert relay.stdout
+        # The relay answers with one line: its process id, or else why the host refused it a namespace.
         has_answered, _, _ = select.select([relay.stdout], [], [], _START_SECONDS)
         answer = relay.stdout.readline().strip() if has_answered else ""
         if not answer:
-            # This is no limit of the host, so it must not lead to a run without the guard.
+            # The host has refused nothing. After `NoOwnNetwork` the caller would run the command on the host's network.
             relay.kill()
             raise BatchyardError(
                 "The relay for the command's network did not start. Try again, or pass --host-network."
@@ -52,7 +55,7 @@ def enter_own_network(ports: Iterable[int], login_ports_folder: Path) -> None:
 
 
 def _join(relay_pid: int) -> None:
-    # This module can be imported on any system, and that one cannot.
+    # `namespaces` can be imported only on Linux, and this module is imported on every system.
     from batchyard.sandbox.enclosure import namespaces
 
     needs_user_namespace = not namespaces.is_privileged()
@@ -60,6 +63,7 @@ def _join(relay_pid: int) -> None:
         namespaces.join(relay_pid, "user")
     namespaces.join(relay_pid, "net")
     if needs_user_namespace and _SSH_INCLUDES.is_dir():
-        # Here root's files seem to belong to nobody, and ssh refuses to start if it has to include such a file.
+        # In a user namespace root's files seem to belong to `nobody`, and ssh refuses to start if it has to include
+        # such a file. Only ssh is affected, so the command still runs if the folder cannot be hidden.
         with contextlib.suppress(OSError):
             namespaces.hide_folder(_SSH_INCLUDES)

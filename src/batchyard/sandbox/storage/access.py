@@ -17,7 +17,9 @@ class BlobUse:
 
     sas_letter: str
     permission: str
+    """A role must give this, in the terms of `sandbox.roles`. Those count deleting a blob as writing it."""
     least_role: str
+    """A refusal names this role as the one to assign."""
 
 
 READ = BlobUse("r", "blobs/read", "Storage Blob Data Reader")
@@ -76,7 +78,8 @@ def node_may(world: World, identity: Json | None, use: BlobUse, address: BlobAdd
 def _has_checkable_sas(world: World, address: BlobAddress) -> bool:
     """Tells whether an address has a SAS that the sandbox can verify.
 
-    A SAS for an outside account may have been signed on the real Azure, with a key that the sandbox lacks.
+    A SAS for an outside account may have been signed on the real Azure, with a key that the sandbox lacks. One
+    that the sandbox signed has the sandbox's tenant in `sktid`, the field for the tenant of the signing key.
     """
     if not address.has_sas:
         return False

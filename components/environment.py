@@ -39,8 +39,8 @@ from batchyard.spec import NextflowSpec
 class Environment:
     """Declares every component of a config.
 
-    Without a `name` it adds no resource of its own, so a program can move from it to the single components without
-    replacing anything.
+    Without a `name` it adds no resource of its own. So a program can stop using it, and declare the same components one
+    by one, without replacing anything.
     """
 
     group: ResourceGroup
@@ -77,7 +77,8 @@ class Environment:
             component.register_outputs({})
             opts = pulumi.ResourceOptions(parent=component)
         self._opts = pulumi.ResourceOptions.merge(opts, with_chosen_names(self.spec.names))
-        # A first deploy that lacks quota leaves only what is free: the account, its own storage, identities and roles.
+        # Most resources wait at this gate for the check of the quotas. So a first deploy that lacks quota leaves only
+        # what is free: the account, its own storage, identities and roles.
         self._gate = QuotaGate()
 
         roles = RoleLedger(self.spec.role_assignments, self.spec.account.access_timeout)
@@ -97,6 +98,7 @@ class Environment:
         with self._gate.failing_on_error():
             self._declare_network_and_storage()
             self._declare_account()
+        # `free_cores` resolves only if the quotas suffice. It is None for a config without pools, which needs no check.
         self._gate.open_after(self.account.free_cores)
         self._declare_certificates()
         self._declare_monitoring()
@@ -112,6 +114,7 @@ class Environment:
         return pulumi.ResourceOptions.merge(self._opts, own)
 
     def _after_quota_check(self, kind: type[pulumi.Resource] = pulumi.CustomResource) -> pulumi.ResourceOptions:
+        """Returns options with which a component's resources of the class `kind` wait for the check of the quotas."""
         return self._options(self._gate.holding(kind))
 
     def _declare_network_and_storage(self) -> None:
@@ -128,7 +131,8 @@ class Environment:
             self.network.connect_registry(registry)
         self.storage = None
         if spec.storage:
-            # Auto-storage may need the identity and the role of the storage's key, and comes before the quotas.
+            # Auto-storage is made before the quotas are checked, and may need the identity and the role of the
+            # storage's encryption key. So identities and roles, which cost nothing, do not wait for that check.
             free = (managedidentity.UserAssignedIdentity, authorization.RoleAssignment, RoleAssignment)
             opts = self._options(self._gate.holding(but=free))
             self.storage = Storage("storage", spec.storage, group=self.group, network=self.network, opts=opts)
@@ -139,9 +143,11 @@ class Environment:
             self.spec.account,
             group=self.group,
             network=self.network,
+            # The network waits for the check of the quotas, and there is such a check only if there are pools.
             before_network=bool(self.spec.pools),
             storage_key=self.storage.key if self.storage else None,
             uploads_from=admitted_ranges(self.spec),
+            # The quotas are read from the account, so it cannot wait for them. Only its private endpoints do.
             opts=self._after_quota_check(PrivateEndpoint),
         )
         claim_account(self.account.planned_name, self.group.location)
@@ -239,6 +245,7 @@ class Environment:
 
     def _declare_slurm(self) -> None:
         self.slurm = None
+        # A config with `slurm` always has storage, since the cluster's homes are on one of its shares.
         if self.spec.slurm and self.storage:
             self.slurm = SlurmCluster(
                 "slurm",

@@ -17,6 +17,7 @@ from batchyard.plan.subnet_changes import Layout, refusals
 from batchyard.plan.wire import Body
 
 _UNNAMED_USERS = "nodes or private endpoints"
+"""A subnet's "users" are what has addresses in it. A refusal says this if Azure shows some that no config names."""
 
 
 class NetworkGuardProps(TypedDict):
@@ -62,9 +63,12 @@ class _NetworkProvider(Provider, kind="networkGuard"):
     def check(self, olds: NetworkGuardProps, news: NetworkGuardProps) -> dynamic.CheckResult:
         is_another_network = bool(olds and changed(olds, news, ["groupId", "location"]))
         if is_another_network or not is_known(news["groupId"]):
+            # The network will be new, or its resource group has no id yet. So there is no layout to compare with.
             return dynamic.CheckResult(dict(news), [])
-        name = olds.get("networkName", news["networkName"])
-        name = name_in_azure(self, news["location"], _networks(news), NETWORK_MANAGEMENT, name, news["networkName"])
+        # A network keeps its name when its stack is renamed, so the guard saves the name that is in use.
+        planned_name = news["networkName"]
+        last_name = olds.get("networkName", planned_name)
+        name = name_in_azure(self, news["location"], _networks_path(news), NETWORK_MANAGEMENT, last_name, planned_name)
         news = {**news, "networkName": name}
         last = Layout(**json.loads(olds["layout"])) if olds else None
         new = Layout(**json.loads(news["layout"]))
@@ -92,7 +96,7 @@ class _NetworkProvider(Provider, kind="networkGuard"):
         Azure is asked first, since the last deploy may have failed, and a stack from batchyard's first release has no
         record. If Azure does not answer, the record of the last deploy is used.
         """
-        network_id = f"{_networks(props)}/{props['networkName']}"
+        network_id = f"{_networks_path(props)}/{props['networkName']}"
         answer = look_up(self, props["location"], network_id, NETWORK_MANAGEMENT)
         if answer.resource is None:
             return None if answer.is_absent else last
@@ -102,12 +106,15 @@ class _NetworkProvider(Provider, kind="networkGuard"):
         return layout_in_azure(answer.resource, last, new)
 
 
-def _networks(props: NetworkGuardProps) -> str:
+def _networks_path(props: NetworkGuardProps) -> str:
     return f"{props['groupId']}/providers/Microsoft.Network/virtualNetworks"
 
 
 def layout_in_azure(network: Body, last: Layout | None, new: Layout) -> Layout:
-    """Returns the layout of a network that Azure describes. `last` is the last deploy's, if the state has it."""
+    """Returns the layout of a network that Azure describes.
+
+    `last` is the last deploy's layout, if the state has it, and `new` is the config's. They tell what uses each subnet.
+    """
     subnets = {subnet["name"]: subnet["properties"] for subnet in network["properties"].get("subnets", [])}
     adds_a_subnet = any(name not in subnets for name in new.ranges)
     ranges = {}

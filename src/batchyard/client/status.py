@@ -55,7 +55,7 @@ class Status:
     hourly: Mapping[str, PoolHourly]
     """This has what the nodes of each pool cost an hour, by the pool's id."""
     node_map: Sequence[PoolMap] = ()
-    """This is read only on request."""
+    """This is empty unless the status was read `with_map`."""
 
     @property
     def total_hourly(self) -> float | None:
@@ -96,6 +96,7 @@ def read_status(
     """Reads the stack's pools, its jobs and the use of its quotas.
 
     :param most_jobs: Keeps to this many of the most urgent jobs.
+    :param with_map: Also reads the nodes of each pool, for `Status.node_map`.
     :param whole_account: Adds the pools and jobs that are not the stack's.
     """
     batch = workspace.batch
@@ -144,6 +145,7 @@ def watch_status(
         if time.monotonic() + pause > deadline:
             return
         time.sleep(pause)
+        # A workspace remembers the account's pools, which a deploy may have replaced in the meantime.
         workspace = workspace.renewed()
 
 
@@ -154,6 +156,7 @@ def _with_node_error(batch: Batch, pool: PoolView) -> PoolView:
     errors = list(pool["errors"])
     nodes_path = path("pools", pool["id"], "nodes")
     for node in batch.list(nodes_path, select=NODE_FIELDS, where=any_of("state", *FAULTY), limit=1):
+        # Only the view's error is used, so its index does not matter.
         error = node_view(index=0, node=node)["error"]
         errors.append(f"{short_node_id(node['id'])}: {error}")
     return {**pool, "errors": errors}
@@ -176,7 +179,8 @@ def _job_summaries(
 ) -> list[WorkSummary]:
     """Summarises the first `most_jobs` jobs, and any later one with tasks that take more slots than a node has.
 
-    A roll to smaller nodes leaves such tasks in the oldest jobs, which come last among the open ones.
+    A roll to smaller nodes leaves such "wide" tasks in the oldest jobs, which come last among the open ones. So where
+    there are too many jobs to search, the last ones are taken.
     """
     shown = len(jobs) if most_jobs is None else most_jobs
     later_open = [job for job in jobs[shown:] if job.latest["state"].lower() in OPEN]
@@ -189,24 +193,30 @@ def _job_summaries(
 def _with_wide_tasks(batch: Batch, jobs: Sequence[WorkSummary], pools: Sequence[PoolView]) -> list[WorkSummary]:
     """Adds to each summary the queued tasks that take more slots than a node has.
 
-    Tasks are read only in a job whose counts allow for one that is too wide.
+    Tasks are read only in a job whose counts allow for one that is too wide, and only in the last
+    `MOST_JOBS_SEARCHED` of those jobs.
     """
     slots_by_pool = {pool["id"].lower(): pool["taskSlots"] for pool in pools}
     suspects = []
     for job in jobs:
         node_slots = slots_by_pool.get(job.view["poolId"].lower())
         if node_slots and job.view["state"] in OPEN and may_have_wide_tasks(job.counts, node_slots):
-            suspects.append((job.view["attempts"][-1], node_slots))
+            suspects.append((_latest_id(job), node_slots))
     suspects = suspects[-MOST_JOBS_SEARCHED:]
     results = in_order(lambda suspect: find_wide_tasks(batch, *suspect), suspects)
     found = {job_id: wide for (job_id, _), wide in zip(suspects, results, strict=True) if wide.count}
-    return [dataclasses.replace(job, wide_tasks=found.get(job.view["attempts"][-1])) for job in jobs]
+    return [dataclasses.replace(job, wide_tasks=found.get(_latest_id(job))) for job in jobs]
+
+
+def _latest_id(job: WorkSummary) -> str:
+    """Returns the id in Batch of the job's latest retry, or of the job itself if it has none."""
+    return job.view["attempts"][-1]
 
 
 def _with_failures(batch: Batch, job: WorkSummary) -> WorkSummary:
     """Adds the job's first few failed tasks to its summary."""
     if not job.view["tasks"]["failed"]:
         return job
-    tasks_path = path("jobs", job.view["attempts"][-1], "tasks")
+    tasks_path = path("jobs", _latest_id(job), "tasks")
     failed = batch.list(tasks_path, select=TASK_FIELDS, where=FAILED, limit=_FAILURES_PER_JOB)
     return dataclasses.replace(job, failures=[task_view(task) for task in failed])

@@ -54,13 +54,14 @@ class Departures:
         self._pause_work()
 
     @property
-    def _work(self) -> list[Item]:
+    def _leaving_work(self) -> list[Item]:
         return [item for item in self.leaving if item.kind in ("job", "schedule")]
 
     def _is_ending(self, job_id: str) -> bool:
+        """Tells whether this run ends the job, because it or its schedule leaves and is not retained."""
         # A schedule's jobs are called SCHEDULE:job-N.
         name = job_id.partition(":")[0].lower()
-        return any(item.name.lower() == name and item.on_delete != "retain" for item in self._work)
+        return any(item.name.lower() == name and item.on_delete != "retain" for item in self._leaving_work)
 
     def _managed(self, item: Item) -> ManagedJob | ManagedSchedule:
         if item.kind == "job":
@@ -68,7 +69,10 @@ class Departures:
         return ManagedSchedule(self.batch, item.name, self.owner)
 
     def _policy(self, pool_name: str) -> DrainPolicy:
-        """Returns the pool's drain policy of today, or the last that it had if it has left the config."""
+        """Returns the pool's drain policy of today, or the last that it had if it has left the config.
+
+        For a pool of which there is no record, the policy allows no wait.
+        """
         pool_name = self.present_names.get(pool_name, pool_name)
         latest_first = sorted(self.leaving, key=lambda item: -(item.left_at or 0))
         pools = [item for item in [*self.staying, *latest_first] if item.kind == "pool" and item.pool == pool_name]
@@ -77,10 +81,9 @@ class Departures:
         return DrainPolicy(timedelta(seconds=pools[0].drain_seconds), pools[0].requeue)
 
     def _await_pools(self) -> None:
-        """Waits for the jobs on the pools that leave, apart from those that leave too.
-
-        A pool that only gets another id keeps its hash, and so its old self is not among the items that leave.
-        """
+        """Waits for the jobs on the pools that leave, apart from the jobs that leave too."""
+        # The names of the items that stay count too. A pool that only gets another id keeps its hash, by which items
+        # are told apart. So its item stays, although the pool with the old id leaves.
         names = {item.pool for item in (*self.leaving, *self.staying) if item.kind == "pool"}
         serving_ids = {pool.id.lower() for pool in self.serving}
         drains = []
@@ -109,7 +112,8 @@ class Departures:
         users = StorageUsers(self.batch)
         started = monotonic()
         for _ in polls(policy.timeout):
-            # A role that stays may be one that this deploy has only just assigned.
+            # A role that stays may be one that this deploy has only just assigned. So none counts as working until
+            # a new role has had the time to take effect.
             has_settled = monotonic() - started >= self.access_timeout.total_seconds()
             working_roles = []
             if has_settled:
@@ -131,6 +135,7 @@ class Departures:
     def _first_need(
         self, pool: ServingPool, users: StorageUsers, supplies: Sequence[Item], working_roles: Sequence[Item]
     ) -> str | None:
+        """Describes the first need of a job on the pool for one of the supplies, or returns None if there is none."""
         if not supplies:
             return None
         for job in open_jobs(self.batch, pool.id, JOB_FIELDS):
@@ -144,10 +149,11 @@ class Departures:
     def _pause_work(self) -> None:
         """Lets the running tasks of every job that is to be drained finish, before the first job is terminated."""
         jobs: dict[str, tuple[ManagedJob, DrainPolicy]] = {}
-        for item in self._work:
+        for item in self._leaving_work:
             managed = self._managed(item)
             job = managed if isinstance(managed, ManagedJob) else managed.recent_job()
             policy = self._policy(item.pool)
+            # With `requeue`, the job's own removal does the waiting, and never refuses.
             if job and item.on_delete == "drain" and not policy.requeue:
                 jobs[job.id] = (job, policy)
 
@@ -158,7 +164,7 @@ class Departures:
         try:
             concurrently(hold, jobs)
             if jobs:
-                # That may have taken hours, in which others could submit work.
+                # The holds may have taken hours, in which others could submit work to the pools that leave.
                 self._await_pools()
         except BatchyardError:
             _resume_those_that_can(jobs)
@@ -168,7 +174,8 @@ class Departures:
 def await_outside_jobs(drain: Drain, owner: str) -> None:
     """Waits for other people's jobs on a pool that is leaving, before one of the stack's own jobs there is ended.
 
-    `Departures` does this for a whole stack, but a stack gets it only when one of its deploys has succeeded.
+    `Departures` does this for a whole stack. But the resource that runs it, `Clearance`, is in a stack's state only
+    once a deploy has succeeded.
     """
     pool = drain.batch.find(path("pools", drain.pool_id), "metadata")
     if pool is None or metadata_of(pool).get(OWNER_KEY) != owner or drain.policy.requeue:
@@ -186,9 +193,9 @@ def _is_superseded(supply: Item, working_roles: Sequence[Item]) -> bool:
 
 
 def _resume_those_that_can(jobs: Mapping[str, tuple[ManagedJob, DrainPolicy]]) -> None:
-    """Enables the held jobs that Batch lets it enable.
+    """Enables the held jobs again where it can. It ignores errors, since the caller has an earlier one to raise.
 
-    Batch enables a job only when its running tasks have finished. The next deploy resumes such a one.
+    Batch enables a job only when its running tasks have finished. The next deploy resumes a job that stays paused.
     """
     for job, _ in jobs.values():
         with contextlib.suppress(BatchyardError):

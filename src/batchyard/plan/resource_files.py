@@ -37,7 +37,11 @@ def uploaded_file(folder: str, digest: str) -> Body:
 
 
 def resource_file(source: InputSpec, container_url: str | Late, folder: str) -> Body:
-    """Turns one of the config's `inputs` into Batch's form. The pool's or job's local files are in `folder`."""
+    """Turns one of the config's `inputs` into Batch's form.
+
+    :param container_url: The URL of the input's blob container. A local file or a `url` makes no use of it.
+    :param folder: The deploy uploads the pool's or job's local files to this folder of its container.
+    """
     body: Body
     if source.file:
         body = uploaded_file(folder, source.file.digest)

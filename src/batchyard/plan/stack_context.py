@@ -22,6 +22,7 @@ class StackContext:
 
     stack: StackSpec
     owner: str = ""
+    """The text that marks pools and jobs as this stack's. It is empty for a caller that has only the config."""
     cloud: Cloud = PUBLIC
     has_node_reader: bool = True
     """The Batch account has an identity with which nodes download application packages."""
@@ -44,6 +45,7 @@ class StackContext:
         name = network.subnet_for(pool.subnet)
         if network.existing and name:
             return network.existing.subnets[name]
+        # `name` is None if the network has no such subnet, which a rule of `batchyard check` reports.
         return Late("subnet", name or pool.subnet or "")
 
     def storage_account(self, account_id: str | None) -> str | Late:
@@ -87,6 +89,7 @@ class StackContext:
         if pool.start_task.container:
             image_servers.add(server_of(pool.start_task.container.image))
         listed_servers = {self.stack.registries[name].server for name in pool.containers.registries}
+        # Several registries may have one server. If the pool lists one of them, an image does not bring in the others.
         unlisted_servers = image_servers - listed_servers
         return [
             registry

@@ -176,6 +176,7 @@ class State:
 
 
 def is_secret(value: Any) -> bool:
+    """Tells whether a value of the state is a secret. Any other value that is not plain JSON counts as one too."""
     return isinstance(value, dict) and _SIGNATURE in value
 
 

@@ -13,6 +13,8 @@ class Login(NamedTuple):
 
 
 class _Words(NamedTuple):
+    """The phrase for each thing that a person can gain or lose: a whole account, or one property of an account."""
+
     account: str
     admin_account: str
     admin: str
@@ -20,13 +22,19 @@ class _Words(NamedTuple):
     expiry: str
 
 
-_GAINED = _Words("can log in", "can log in, **as an admin**", "becomes **an admin**", "gets a new key", "expires later")
+_GAINED = _Words(
+    account="can log in",
+    admin_account="can log in, **as an admin**",
+    admin="becomes **an admin**",
+    key="gets a new key",
+    expiry="expires later",
+)
 _LOST = _Words(
-    "can no longer log in",
-    "can no longer log in",
-    "is no longer an admin",
-    "can no longer use the old key",
-    "expires sooner",
+    account="can no longer log in",
+    admin_account="can no longer log in",
+    admin="is no longer an admin",
+    key="can no longer use the old key",
+    expiry="expires sooner",
 )
 
 
@@ -39,7 +47,7 @@ def losses(old: Login | None, new: Login | None) -> list[str]:
 
 
 def _beyond(login: Login | None, other: Login | None, words: _Words) -> list[str]:
-    """Returns a phrase for each thing that one login allows and the other does not."""
+    """Returns a phrase for each thing that `login` allows and `other` does not. None stands for no account."""
     if login is None:
         return []
     if other is None:

@@ -23,6 +23,7 @@ class Grant(NamedTuple):
     secret: str
     principal: str
     nonce: str = ""
+    """The value that the program sent with its request to sign in. Entra repeats it in the id token."""
 
     @property
     def text(self) -> str:
@@ -35,6 +36,7 @@ class Grant(NamedTuple):
 
 
 def _send_code(query: dict[str, str]) -> None:
+    """Sends a code to the waiting program, in the way that the query of the sign-in page's URL asks for."""
     grant = Grant(os.environ["AZURE_CLIENT_SECRET"], os.environ["AZURE_CLIENT_ID"], query.get("nonce", ""))
     answer = urlencode({"code": grant.text, "state": query.get("state", "")})
     if query.get("response_mode") == "form_post":

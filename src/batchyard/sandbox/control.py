@@ -42,7 +42,8 @@ class ControlRoutes:
         self.routes = [web.post("/sandbox/{operation}", self._handle)]
 
     async def _handle(self, request: web.Request) -> web.Response:
-        # The plugin sends the client secret that the provider was configured with, so a wrong one gets Entra's error.
+        # Every caller sends the sandbox's client secret. The plugin takes it from the provider's config, so a wrong one
+        # is answered with the error that Entra would give.
         if not secrets.compare_digest(request.headers.get("Authorization", "").encode(), self._world.secret.encode()):
             return web.Response(status=401, text="AADSTS7000215: Invalid client secret provided.")
         operation = self._operations[request.match_info["operation"]]
@@ -58,7 +59,7 @@ class ControlRoutes:
         return snapshot(self._accounts)
 
     async def _join_network(self, arguments: Json) -> list[str]:
-        """Returns the words that make a command run at an address among an account's nodes.
+        """Returns the words to put before a command, to run it at an address in an account's node network.
 
         Tests use that to run a Slurm controller there.
         """
@@ -73,19 +74,22 @@ class ControlRoutes:
                     node.evict()
 
     async def _list_notices(self, _: Any) -> list[str]:
+        """Returns the sentences that tell the user what the sandbox has only pretended to do."""
         return sorted(self._world.notices)
 
     async def _set_faults(self, script: Json) -> None:
         self._world.set_faults(Faults.model_validate(script))
 
     async def _grant(self, role: Json) -> None:
+        """Assigns a role from outside any stack."""
         grant(self._world, self._manager, role)
 
     async def _set_images(self, arguments: Json) -> None:
+        """Maps the names of container images to folders, and sets the path of the `skopeo` that pulls other images."""
         self._world.images.configure(arguments["folders"], arguments["skopeo"])
 
     async def _list_pulls(self, _: Any) -> list[str]:
-        """Returns the lines about the pulls that have started since the last call."""
+        """Returns the lines about the pulls of container images that have started since the last call."""
         announcements = self._world.images.announcements
         return [announcements.popleft() for _ in range(len(announcements))]
 
@@ -100,5 +104,6 @@ class ControlRoutes:
                 job.terminate("SandboxDown")
 
     async def _list_resources(self, _: Any) -> list[Json]:
+        """Returns the resources that were created in the sandbox, without those that are only taken to exist."""
         created = [resource for resource in self._world.resources.values() if not resource.is_outside]
         return [{"id": resource.id, "type": resource.token, "inputs": resource.inputs} for resource in created]

@@ -1,6 +1,6 @@
-"""The sandbox tells its own stack file from that of a real stack of the same name by the key that the file names.
+"""Tells the sandbox's own stack file from the file of a real stack that has the same name.
 
-Pulumi keeps that line whenever it rewrites the file.
+It goes by the line that says how the stack's secrets are encrypted, which Pulumi keeps whenever it rewrites the file.
 """
 
 import base64
@@ -16,22 +16,30 @@ SECRETS_PROVIDER = f"hashivault://{STACK_KEY_NAME}"
 PASSPHRASE = "sandbox"
 """The sandbox of release 1 used this passphrase in place of a secrets provider."""
 _PULUMI_KEY_ROUNDS = 1_000_000
+"""Pulumi derives a key from a passphrase with this many rounds of PBKDF2."""
 
 
 def is_sandboxs_own(text: str) -> bool:
+    """Tells whether the text of a stack file has the sandbox's secrets provider, or a salt for its passphrase."""
     if _top_level_value(text, "secretsprovider") == SECRETS_PROVIDER:
         return True
     return _fits_passphrase(_top_level_value(text, "encryptionsalt"))
 
 
 def _top_level_value(text: str, key: str) -> str:
-    """The text is not parsed, so that a file with a mistake in its YAML is still recognised."""
+    """Returns the value of a top-level key, or "" if there is none.
+
+    The text is not parsed, so that a file with a mistake in its YAML is still recognised.
+    """
     match = re.search(rf"^{key}: +(\S+)", text, re.MULTILINE)
     return match[1].strip("'\"") if match else ""
 
 
 def _fits_passphrase(encryption_salt: str) -> bool:
-    """Pulumi writes `v1:SALT:v1:NONCE:SAMPLE`, and only the right passphrase decrypts the sample."""
+    """Tells whether the salt was made for `PASSPHRASE`.
+
+    Pulumi writes `v1:SALT:v1:NONCE:SAMPLE`, and only the right passphrase decrypts the sample.
+    """
     match = re.fullmatch("v1:([^:]+):v1:([^:]+):([^:]+)", encryption_salt)
     if match is None:
         return False

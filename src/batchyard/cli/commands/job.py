@@ -87,6 +87,7 @@ def submit(
     submitted = submit_job(workspace, job, submitter, recreate=recreate, only_failed=only_failed)
     _report_submission(job.id, submitted)
 
+    # Standard output gets either the job's id, which a script can capture, or the log of a task.
     if not tail:
         typer.echo(job.id)
     elif job.spec.tasks:
@@ -210,6 +211,7 @@ def disable(
     workspace = open_workspace(stack, account_url)
     job_ids = _select(workspace, "disable", jobs, labels)
     if tasks != "wait":
+        # The other choices, `requeue` and `terminate`, stop running tasks, and so need consent.
         _confirm(f"Disable {{jobs}}, and {tasks} running tasks?", job_ids, yes=yes)
     _change(workspace, job_ids, "disable", timeout if wait else None, tasks)
 
@@ -296,6 +298,7 @@ def retry(
     workspace = open_workspace(stack, account_url)
     job_ids = _select(workspace, "retry", jobs, labels)
     retry_jobs(workspace, job_ids, report)
+    # A timeout of zero means no wait, as it does for the commands that change a job's state.
     if wait and timeout:
         _wait_for(workspace, job_ids, timeout)
 
@@ -308,7 +311,10 @@ def _require_choice(names: list[str] | None, every: bool, labels: list[str] | No
 
 
 def _select(workspace: "Workspace", action: "Action", names: list[str] | None, labels: list[str] | None) -> list[str]:
-    """Returns the ids of the chosen jobs, and tells the user if there are none."""
+    """Returns the ids of the chosen jobs, and tells the user if there are none.
+
+    With neither names nor labels it takes all that the action applies to, which is what --all asks for.
+    """
     from batchyard.cli.output import terminal
     from batchyard.client.jobs.control import select_jobs
 
@@ -350,7 +356,10 @@ def _change(
 
 
 def _wait_for(workspace: "Workspace", job_ids: Sequence[str], timeout: timedelta, secrets: Sequence[str] = ()) -> None:
-    """Waits for the jobs' tasks, and stops waiting for a job at its first failure."""
+    """Waits for the jobs' tasks, and stops waiting for a job at its first failure.
+
+    `secrets` are masked in the output of failed tasks, besides the stack's own.
+    """
     from batchyard.cli.output.jobs import job_progress
     from batchyard.client.jobs.waiting import wait_for_jobs
 

@@ -48,7 +48,11 @@ def _suggestion(workspace: Workspace, name: str) -> str | None:
 def stack_jobs(
     workspace: Workspace, *, with_stranded_outsiders: bool = False, whole_account: bool = False
 ) -> list[Attempts]:
-    """Returns the jobs that are the stack's concern, each with its retries."""
+    """Returns the jobs that are the stack's concern, each with its retries.
+
+    :param with_stranded_outsiders: Adds the stranded jobs that another tool than batchyard has made.
+    :param whole_account: Adds every other job of the account.
+    """
     jobs = []
     for job in workspace.batch.list("/jobs", select=FIELDS):
         is_outsider_to_show = with_stranded_outsiders and is_stranded_outsider(workspace, job)
@@ -58,15 +62,20 @@ def stack_jobs(
 
 
 def concerns_stack(workspace: Workspace, work: Body) -> bool:
-    """Tells whether the work is this stack's, or was put on one of its pools by another tool than batchyard."""
+    """Tells whether the work is this stack's, or was put on one of its pools by another tool than batchyard.
+
+    A workspace without outputs has only an account and no stack. All work of the account then counts.
+    """
     if workspace.outputs is None or workspace.declares_job(work["id"]):
         return True
     owner = metadata_of(work).get(OWNER_KEY)
+    # This is None if the work's pool is gone.
     pool_id = workspace.existing_pool_id(pool_of(work))
     if owner:
-        # A submitted job takes its owner from its pool, and an existing pool has none.
-        is_on_existing_pool = pool_id is not None and workspace.is_existing_pool(pool_id)
-        if is_on_existing_pool and owner.endswith(SUBMITTED_SUFFIX):
+        # A submitted job takes its owner from its pool. A pool that the config names with `existing` has none, so
+        # every job that was submitted to such a pool counts.
+        is_on_borrowed_pool = pool_id is not None and workspace.is_existing_pool(pool_id)
+        if is_on_borrowed_pool and owner.endswith(SUBMITTED_SUFFIX):
             return True
         return owner.removesuffix(SUBMITTED_SUFFIX) in workspace.owners
     return pool_id is not None and workspace.owns_pool(pool_id)

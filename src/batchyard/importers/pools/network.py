@@ -1,4 +1,8 @@
-"""The subnets that nodes are in, their public addresses, and the ports that are open on them."""
+"""Imports the subnets that nodes are in, their public addresses, and the ports that are open on them.
+
+A "twin" is the config of a new pool, which is made from the definition of an old one. A `Node` is one property of that
+definition. Its `to_...` methods return its value, and note for the import's report which key of the config it became.
+"""
 
 import ipaddress
 from collections.abc import Sequence
@@ -42,11 +46,13 @@ def _subnet_of(twin: Twin) -> Node:
 
 
 def add_network(twin: Twin) -> None:
+    """Gives the twin all the network settings of its old pool, apart from the subnet."""
     network = twin.pool["networkConfiguration"]
     is_accelerated = network["enableAcceleratedNetworking"].to_flag("acceleratedNetworking")
     twin.config.update(present(acceleratedNetworking=is_accelerated, publicIps=_has_public_address(twin)))
     scope = network["dynamicVNetAssignmentScope"]
-    if scope.to_choice("overrides", {"job": True}):
+    is_scoped_to_job = scope.to_choice("overrides", {"job": True})
+    if is_scoped_to_job:
         twin.override("networkConfiguration.dynamicVnetAssignmentScope", "job")
     elif scope.text.lower() == "none":
         scope.mapped_to_default()
@@ -65,7 +71,10 @@ def add_network(twin: Twin) -> None:
 
 
 def _has_public_address(twin: Twin) -> bool:
-    """Tells whether the old pool has a public address. Unlike batchyard, Batch gives one by default."""
+    """Tells whether the old pool has a public address. Unlike batchyard, Batch gives one by default.
+
+    It also reports what becomes of the pool's address settings, and asks the user about addresses of their own.
+    """
     addresses = twin.pool["networkConfiguration.publicIPAddressConfiguration"]
     provision = addresses.either("provision", "ipAddressProvisioningType")
     kinds = {"BatchManaged": "batch", "UserManaged": "own", "NoPublicIPAddresses": "none"}
@@ -92,6 +101,7 @@ def _nat_pool(twin: Twin, source: Node) -> Config:
             twin.ask(source, "Fill in the range of frontendPorts, such as 15000-15099.")
     return {
         **present(
+            # TCP is the default, so it is not written.
             protocol=source["protocol"].to_choice("inboundNat", {"TCP": None, "UDP": "udp"}),
             backendPort=source["backendPort"].to_number("inboundNat"),
         ),
@@ -111,7 +121,7 @@ def _allowed_ranges(twin: Twin, rules: Node) -> list[str]:
         rule.changed("`allowFrom` lists the addresses that the rules let in, and all others are denied.")
         addresses = _range_of(rule["sourceAddressPrefix"])
         if rule["access"].text.lower() != "allow":
-            # A service tag may stand for any address.
+            # A source that is no IPv4 range, such as a service tag, is taken to deny every address.
             denied.append(addresses or _EVERYONE)
         elif addresses is None:
             twin.leave_out(rule, "`allowFrom` takes IPv4 addresses, and no service tags.")

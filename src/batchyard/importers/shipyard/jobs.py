@@ -16,14 +16,21 @@ from batchyard.spec.times import Moment, format_duration, parse_duration
 
 # These stand in for a date that cannot be read. They are so far off that no job starts by mistake.
 _FAR_OFF_DATES = {"do_not_run_until": "2098-01-01", "do_not_run_after": "2099-01-01"}
-_BATCHS_RETENTION = "7d"
+_BATCH_DEFAULT_RETENTION = "7d"
+# A job's `retention` in the config accepts no more than this.
 _LONGEST_RETENTION = timedelta(days=180)
+# A job's task may have these keys, and a schedule's task may not.
 _NOT_IN_A_SCHEDULE = ("sweep", "mpi", "dependsOn", "onExit")
 # This leaves room for the number that `unique` may add.
 _LONGEST_SCHEDULE_STEM = LONGEST_ID - 4
 
 
 def add_job(draft: Draft, job: Node, pool: TargetPool) -> None:
+    """Adds one of Shipyard's jobs to the draft.
+
+    A job with a recurrence becomes a schedule for each of its tasks. If its tasks do not fit schedules, it becomes a
+    job that runs once, with a comment that asks the user how to repeat it.
+    """
     taken = [*draft.config.get("jobs", ()), *draft.config.get("schedules", ())]
     name = config_name(job["id"], "job", taken, LONGEST_ID)
     tasks, sources = _tasks(draft, job, pool)
@@ -83,7 +90,7 @@ def _retention(job: Node) -> str | None:
         times = [job_time]
     if not any(times):
         return None
-    longest = max(parse_duration(time or _BATCHS_RETENTION) for time in times)
+    longest = max(parse_duration(time or _BATCH_DEFAULT_RETENTION) for time in times)
     return format_duration(min(longest, _LONGEST_RETENTION))
 
 
@@ -92,6 +99,7 @@ def _node_command(commands: list[str], inputs: list[Config]) -> Config:
     script = " && ".join(command for command in commands if command)
     if not script and not inputs:
         return {}
+    # Files to download need a command to go with, so one that does nothing stands in for a missing script.
     return literal(present(command=script or "exit 0", admin=True, inputs=inputs))
 
 
@@ -131,6 +139,7 @@ def _add_schedules(
 
 
 def _moment(draft: Draft, source: Node) -> str:
+    """Returns a schedule's start or end in ISO form, "" if it has none, or a far-off date if it cannot be read."""
     if not source:
         return ""
     try:

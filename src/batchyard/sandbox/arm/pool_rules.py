@@ -16,7 +16,7 @@ _MAX_START_TASK_CHARACTERS = 32_768
 _MAX_MOUNTS = 10
 _MAX_NAT_POOLS = 5
 _LEAST_PORTS_IN_NAT_POOL = 40
-_RESERVED_FRONTEND_PORTS = (50_000, 55_000)
+_RESERVED_FRONTEND_RANGE = (50_000, 55_000)
 _NODE_AGENT_PORTS = [29876, 29877]
 _MAX_SECURITY_RULES = 25
 _LOWEST_PRIORITY_NUMBER = 150
@@ -81,10 +81,11 @@ def _network_problems(network: Json) -> Iterator[str]:
 
 
 def _are_frontend_ports_valid(nat_pools: list[Json]) -> bool:
+    """Tells whether each range of ports is wide enough, and overlaps neither another nor the reserved one."""
     ranges = [(nat_pool["frontendPortRangeStart"], nat_pool["frontendPortRangeEnd"]) for nat_pool in nat_pools]
     if any(last - first + 1 < _LEAST_PORTS_IN_NAT_POOL for first, last in ranges):
         return False
-    neighbours = itertools.pairwise(sorted([_RESERVED_FRONTEND_PORTS, *ranges]))
+    neighbours = itertools.pairwise(sorted([_RESERVED_FRONTEND_RANGE, *ranges]))
     return all(end_of_lower < start_of_higher for (_, end_of_lower), (start_of_higher, _) in neighbours)
 
 
@@ -109,6 +110,7 @@ def _identity_problems(config: Json) -> Iterator[str]:
 
 
 def _identity_references(value: Any) -> Iterator[str]:
+    """Yields the resource id in every `identityReference`, at any depth of the value."""
     if isinstance(value, dict):
         if "identityReference" in value:
             yield value["identityReference"]["resourceId"]

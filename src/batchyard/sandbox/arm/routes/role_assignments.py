@@ -30,13 +30,14 @@ def role_assignment_routes(world: World, entra: Entra, manager: ResourceManager)
         if not manager.exists(scope):
             return arm_error(404, "ResourceNotFound", f"The resource '{scope}' was not found.")
         principal = condition["principal"]
-        if principal and principal.lower() in world.faults.subscription.groups:
+        if principal and _is_group(world, principal):
             return arm_error(400, "UnsupportedQuery", "assignedTo() does not take the id of a group.")
         assignments = assignments_of(world, principal) if principal else world.of_type(_TYPE)
         at_scope_or_above = [each for each in assignments if is_within(scope, each.inputs["scope"])]
         shown_if_made_by = time.time() - world.faults.role_delay_seconds
         views = [_view(world, each) for each in at_scope_or_above if each.created <= shown_if_made_by]
         if not principal:
+            # The Batch service's own role on the subscription is not among the world's resources.
             views += standing_assignments(world, scope)
         return paged(request, views)
 
@@ -46,7 +47,7 @@ def role_assignment_routes(world: World, entra: Entra, manager: ResourceManager)
             "scope": f"/{request.match_info['scope']}",
             "roleAssignmentName": request.match_info["name"],
         }
-        subscription = inputs["scope"].split("/")[2]
+        subscription = inputs["scope"].removeprefix("/subscriptions/").partition("/")[0]
         try:
             assignment = manager.put(_TYPE, inputs, subscription)
         except ArmError as error:
@@ -54,6 +55,7 @@ def role_assignment_routes(world: World, entra: Entra, manager: ResourceManager)
         return web.json_response(_view(world, assignment), status=201)
 
     async def get_definition(request: web.Request) -> web.Response:
+        """Describes a built-in role. A role that the sandbox does not know is shown as one that allows nothing."""
         role_id = request.match_info["role"]
         role = ROLES.get(ROLE_NAMES.get(role_id, ""))
         permissions = {
@@ -71,8 +73,13 @@ def role_assignment_routes(world: World, entra: Entra, manager: ResourceManager)
     ]
 
 
+def _is_group(world: World, principal: str) -> bool:
+    """Tells whether the principal is an Entra group. The sandbox has only the groups that its fault script lists."""
+    return principal.lower() in world.faults.subscription.groups
+
+
 def _view(world: World, assignment: Resource) -> Json:
-    is_group = assignment.inputs["principalId"].lower() in world.faults.subscription.groups
+    is_group = _is_group(world, assignment.inputs["principalId"])
     properties = {key: assignment.outputs[key] for key in ("principalId", "roleDefinitionId", "scope", "createdOn")}
     properties["principalType"] = "Group" if is_group else "ServicePrincipal"
     return {"id": assignment.id, "name": assignment.name, "properties": properties}

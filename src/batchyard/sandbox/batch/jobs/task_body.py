@@ -105,6 +105,7 @@ def exit_options_of_failure(body: Json, exit_code: int | None) -> Json:
     """Returns the entry of a failed task's `exitConditions` that applies to the way in which it failed."""
     conditions = body.get("exitConditions", {})
     default = conditions.get("default", {})
+    # A task without an exit code counts as one that failed before its command started.
     if exit_code is None:
         return dict(conditions.get("preProcessingError", default))
     # A task that exited with 0 can have failed only in its upload.

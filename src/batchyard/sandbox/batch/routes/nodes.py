@@ -12,6 +12,8 @@ from batchyard.sandbox.world import Json
 
 routes = web.RouteTableDef()
 
+_RESTARTABLE_STATES = ("idle", "running", "offline", "starttaskfailed")
+
 
 def _view_of(node: Node) -> Json:
     # A client that learns a node's port from this view must be able to reach it.
@@ -35,17 +37,17 @@ async def restart_node(request: web.Request) -> web.Response:
     action = request.match_info["action"]
     if action == "reboot":
         option_name = "nodeRebootOption"
-        state = "rebooting"
+        state_meanwhile = "rebooting"
     else:
         option_name = "nodeReimageOption"
-        state = "reimaging"
+        state_meanwhile = "reimaging"
     body = checked_fields(await body_of(request), optional=(option_name,))
     node = node_of(request)
     if node.state == "unusable":
         raise BatchError(409, "NodeStateUnusable", "The specified node is unusable.")
-    if node.state not in ("idle", "running", "offline", "starttaskfailed"):
+    if node.state not in _RESTARTABLE_STATES:
         raise wrong_state(node.state)
-    node.restart(state, checked_option(body, option_name, *TASK_OPTIONS))
+    node.restart(state_meanwhile, checked_option(body, option_name, *TASK_OPTIONS))
     node.world.record(action, pool=node.pool.id, node=node.id)
     return web.Response(status=202)
 

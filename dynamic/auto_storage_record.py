@@ -17,8 +17,9 @@ class AutoStorageRecordProps(TypedDict):
 class AutoStorageRecord(dynamic.Resource, module="batchyard", name="AutoStorageRecord"):
     """Remembers the storage account's first name, as its `id`, and whether the stack has ever closed the account.
 
-    Azure keeps a firewall that a later request leaves out. So an account that the stack has closed must be told to
-    open, while one that it never closed must keep whatever firewall someone else has given it.
+    An account is closed when its firewall does not admit every address. Azure keeps a firewall that a later request
+    leaves out. So an account that the stack has closed must be told to open, while one that it never closed must keep
+    whatever firewall someone else has given it.
     """
 
     @property
@@ -29,12 +30,14 @@ class AutoStorageRecord(dynamic.Resource, module="batchyard", name="AutoStorageR
     def __init__(
         self, name: str, *, account_name: str, is_closed: bool, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        # The input says only whether the account is closed today. `diff` keeps the output true once it has been.
         inputs = {"accountName": account_name, "hasBeenClosed": is_closed}
         super().__init__(_RecordProvider(), name, inputs, with_provider(opts))
 
 
 class _RecordProvider(Provider, kind="autoStorageRecord"):
     def diff(self, _id: str, olds: AutoStorageRecordProps, news: AutoStorageRecordProps) -> dynamic.DiffResult:
+        """Reports only the first closing as a change, so that neither a reopening nor a new name is recorded."""
         return dynamic.DiffResult(changes=news["hasBeenClosed"] and not olds["hasBeenClosed"])
 
     def create(self, props: AutoStorageRecordProps) -> dynamic.CreateResult:

@@ -38,9 +38,10 @@ class NameGuardProps(PlaceProps):
     pools: str
     """The fields of each `NamedPool` by its name, as JSON."""
     applications: list[str]
+    """The name of each application, and for each also an entry `NAME.version VERSION`."""
     users: list[str]
     roleAssignments: NotRequired[str]
-    """With this config key, role assignments are resources of another type."""
+    """The config key of that name. Once it is set, the roles are resources of another type, so it must stay set."""
     roleHolders: NotRequired[str]
     """The `RoleHolders`, as text."""
 
@@ -48,7 +49,7 @@ class NameGuardProps(PlaceProps):
 class NameGuard(dynamic.Resource, module="batchyard", name="NameGuard"):
     """A resource that holds the names of the last deploy, and every name that each pool has had.
 
-    Pools must wait for it.
+    Pools must depend on it, so that none of them changes in a deploy that it refuses.
     """
 
     def __init__(
@@ -63,7 +64,8 @@ class NameGuard(dynamic.Resource, module="batchyard", name="NameGuard"):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         pools = {key: NamedPool(pool.previous_name, pool.pool_id) for key, pool in spec.pools.items()}
-        # A package's name in Azure holds its version, so a version cannot change by letter case alone either.
+        # Neither an application's name nor its version may change by letter case alone, since both are in the name of
+        # its package in Azure. So the versions go through the same comparison, worded as a refusal is to show them.
         versions = [f"{key.lower()}.version {application.version}" for key, application in spec.applications.items()]
         inputs = {
             "pools": _as_text(pools),
@@ -100,6 +102,7 @@ class _NameProvider(Provider, kind="nameGuard"):
             refusals = list(self._taken_ids(in_this_account, new, news))
         if refusals:
             raise BatchyardError("\n".join(refusals))
+        # The pools are saved with their earlier names, which is how the next deploy learns of those.
         return dynamic.CheckResult({**news, "pools": _as_text(new)}, [])
 
     def diff(self, _id: str, _olds: NameGuardProps, _news: NameGuardProps) -> dynamic.DiffResult:
@@ -136,6 +139,7 @@ class _NameProvider(Provider, kind="nameGuard"):
                 yield held_outside(name, pool.pool_id)
             elif holder.name not in (name, *pool.earlier_names):
                 yield id_is_held(name, pool.pool_id, holder.name, is_leaving=holder.name not in staying_names)
+            # From here on, the pool that has the id is this very pool, which is fine unless the id was generated.
             elif old_pool and old_pool.pool_id is None and _looks_generated(pool.pool_id):
                 yield (
                     f"{pool.pool_id} is the generated id that the pool {name} has now, and fixing an id makes a new "
@@ -144,12 +148,14 @@ class _NameProvider(Provider, kind="nameGuard"):
 
 
 def _role_holders(props: NameGuardProps) -> RoleHolders:
+    # The key is missing before the first deploy, and from a state that was saved before the guard had it.
     if "roleHolders" not in props:
         return RoleHolders()
     return RoleHolders.from_text(props["roleHolders"])
 
 
 def _looks_generated(pool_id: str) -> bool:
+    """Tells whether the id ends in a hash, like those that batchyard makes, such as `cpu-15cbd0e8`."""
     return re.search("-[0-9a-f]{8}$", pool_id.lower()) is not None
 
 

@@ -18,7 +18,7 @@ def _rules(spec: StackSpec) -> list[AlertRule]:
 
 
 def alert_items(spec: StackSpec, prices: PriceList) -> Iterator[Item]:
-    """Prices every rule. The ten metric rules that Azure gives for free may be taken by others."""
+    """Prices every alert rule. Azure's ten free metric rules are not deducted, since others may have used them up."""
     rules = _rules(spec)
     for kind, what, meter in ((MetricRule, "metric", meters.METRIC_ALERT), (LogRule, "log", meters.LOG_ALERT)):
         count = len([rule for rule in rules if isinstance(rule, kind)])
@@ -27,10 +27,13 @@ def alert_items(spec: StackSpec, prices: PriceList) -> Iterator[Item]:
 
 
 def monitoring_usage(spec: StackSpec, prices: PriceList) -> Iterator[UsageItem]:
+    """Yields the prices of what is billed by use: alerts that fire for each pool, and the events that are logged."""
+    # A rule that names the pool fires for each pool separately, and its fixed price covers only the first.
     if any(isinstance(rule, LogRule) and rule.names_pool for rule in _rules(spec)):
         price = prices.meter(meters.LOG_ALERT_SERIES)
         yield UsageItem(_PATH, "further pools that an alert fires for", price, "pool a month")
     monitoring = spec.monitoring
+    # The events count here only if the stack makes a diagnostic setting to send them for the monitoring's sake.
     if monitoring and needs_setting(monitoring, spec.account):
         what = "events"
         if makes_workspace(monitoring, spec.account):

@@ -5,9 +5,10 @@ from batchyard.plan.wire import Body
 
 
 def find_account(arm: Service, group_id: str, name: str, auto_storage_id: str | None) -> Body | None:
-    """Finds the account by its name.
+    """Returns the group's account with this name, or else the one that uses this auto-storage, or else None.
 
-    The name is not known if an earlier release saw the stack renamed. Then it is the account that uses this storage.
+    The storage is needed for a stack that was renamed under an earlier release of batchyard. Its account has kept a
+    name that was made from the stack's old name, and `name` is not that one.
     """
     accounts = f"{group_id}/providers/Microsoft.Batch/batchAccounts"
     named = read_if_visible(arm, f"{accounts}/{name}")
@@ -25,9 +26,9 @@ def find_account(arm: Service, group_id: str, name: str, auto_storage_id: str | 
 
 
 def read_if_visible(arm: Service, path: str, api_version: str | None = None) -> Body | None:
-    """Reads a resource, or returns None if it is missing.
+    """Reads a resource, or returns None if it is missing or the caller may not read it.
 
-    Azure says "forbidden" instead if the caller has no role on the group.
+    The two cannot be told apart: to a caller with no role on the group, Azure says "forbidden" even of a missing one.
     """
     try:
         query = {"api-version": api_version} if api_version else None
@@ -35,6 +36,7 @@ def read_if_visible(arm: Service, path: str, api_version: str | None = None) -> 
     except Refused:
         return None
     except ServiceError as error:
+        # A subscription that has not registered a resource provider has none of that provider's resources.
         if error.status == 404 or error.code == "MissingSubscriptionRegistration":
             return None
         raise
@@ -46,6 +48,7 @@ def has_profile(account: Body, profile: Body) -> bool:
 
 
 def _admitted(profile: Body) -> tuple[str, set[str]]:
+    """Returns a profile's default action and its allowed ranges. A single address is the same with or without `/32`."""
     access = profile.get("accountAccess") or {}
     sources = {rule["value"].removesuffix("/32") for rule in access.get("ipRules") or []}
     return access.get("defaultAction", "Allow"), sources

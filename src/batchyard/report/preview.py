@@ -37,9 +37,10 @@ class Change:
     """Its inputs after the deploy, or None if it is deleted."""
     is_replaced: bool = False
     drift: str | None = None
+    """What a refresh found to differ in Azure, or a note that an earlier step failed, as the state records it."""
     sources: Mapping[str, str] = field(default_factory=dict)
-    """For each new input that comes from another resource, the name of that resource. It is known even if the input
-    is not."""
+    """For each new input that comes from other resources, the name of the first of those. It is known even if the
+    input's value is not."""
     environment: str = ""
     """The name of its `Environment`, if that has one."""
     old_sources: Mapping[str, str] = field(default_factory=dict)
@@ -72,7 +73,7 @@ class Preview:
     renewed_secrets: Sequence[RenewedSecrets]
     refusals: Sequence[Refusal] = ()
     unchanged: Sequence[Change] = ()
-    """The resources that stay as they are. Pulumi lists only the stack itself, unless it is asked for all."""
+    """The resources that stay as they are. Without `--show-sames`, Pulumi lists only the stack itself."""
     config: Mapping[str, str] = field(default_factory=dict)
     """The stack's config as text, by full key. Pulumi leaves the values of secrets out."""
 
@@ -88,6 +89,7 @@ class Preview:
     @classmethod
     def _from_json(cls, data: _Json) -> Self:
         if not data.keys() & _KEYS_OF_A_PREVIEW:
+            # `read` turns this into a message, like any other error that JSON of a wrong shape causes.
             raise ValueError
         steps = data.get("steps") or []
         diagnostics = data.get("diagnostics") or []
@@ -105,6 +107,7 @@ class Preview:
 
     @property
     def lists_everything(self) -> bool:
+        """Tells whether the preview has a step for every unchanged resource too, as it does with `--show-sames`."""
         return len(self.unchanged) >= self.counts.get("same", 0)
 
     @property
@@ -117,7 +120,7 @@ class Preview:
         return sorted((change for change in self.changes if change.kind in kinds), key=lambda change: change.name)
 
     def by_environment(self) -> dict[str, Self]:
-        """Splits the changes by the name of their environment."""
+        """Returns a preview for each environment that has changes, with only its own changes and refusals."""
         changes: dict[str, list[Change]] = {}
         for change in self.changes:
             changes.setdefault(change.environment, []).append(change)

@@ -8,7 +8,7 @@ from batchyard.spec.base import Model
 from batchyard.spec.tags import TagName
 from batchyard.spec.values import Integer, Many
 
-# Azure allows a budget five notifications, and one is kept for the forecast.
+# Azure allows a budget five notifications, each at up to 1000 percent. One of the five is kept for the forecast.
 Percents = Annotated[
     Many[Annotated[Integer, Field(ge=1, le=1000)]],
     Field(min_length=1, max_length=4),

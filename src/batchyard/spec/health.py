@@ -14,9 +14,10 @@ class HealthRule(NamedTuple):
     """What can be set for one kind of problem."""
 
     has_threshold: bool = True
+    """A threshold is a duration that users can set, such as how long nodes may be idle before that is a problem."""
     can_be_ignored: bool = True
     is_about_pools: bool = True
-    """If this is false, the name after the rule's id may also be that of a job or a certificate."""
+    """The name in `RULE/NAME` must be a pool's. If this is false, it may also be a job's or certificate's."""
 
 
 HEALTH_RULES = {
@@ -55,6 +56,7 @@ def _health_selector(text: str) -> str:
 
 
 def ignorable_selector(text: str) -> str:
+    """Returns the selector in lower case, or raises unless its rule may be ignored."""
     selector = _health_selector(text)
     rule, _ = split_selector(selector)
     if not HEALTH_RULES[rule].can_be_ignored:
@@ -63,6 +65,7 @@ def ignorable_selector(text: str) -> str:
 
 
 def tunable_selector(text: str) -> str:
+    """Returns the selector in lower case, or raises unless its rule has a threshold."""
     selector = _health_selector(text)
     rule, _ = split_selector(selector)
     if not HEALTH_RULES[rule].has_threshold:
@@ -71,4 +74,5 @@ def tunable_selector(text: str) -> str:
 
 
 LONGEST_THRESHOLD = timedelta(days=3650)
+"""This limits a threshold that is given outside the config. Keep it equal to the config's limit in `Thresholds`."""
 Thresholds = dict[Annotated[Text, AfterValidator(tunable_selector)], Annotated[Duration, between("0s", "3650d")]]

@@ -12,9 +12,11 @@ from batchyard.plan.pool.deployed import MACHINE, as_deployed, value_at
 from batchyard.spec import PoolSpec, StackSpec
 
 _DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
+"""On Linux, Docker takes this range for the network of a node's containers."""
 
 
 def _start_task_options(pool: PoolSpec) -> Iterator[Problem]:
+    """Finds unsuitable Docker options of the start task. Those of an override replace the config's own."""
     path = "startTask.containerSettings.containerRunOptions"
     options = value_at(pool.overrides, path)
     if isinstance(options, str):

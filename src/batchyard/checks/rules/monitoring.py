@@ -81,6 +81,7 @@ def _unknown_tag(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _misses_nodes(spec: StackSpec) -> Iterator[Problem]:
+    """Finds a budget that would not count what the stack's nodes cost."""
     budget = spec.cost.budget
     if budget is None:
         return
@@ -88,6 +89,7 @@ def _misses_nodes(spec: StackSpec) -> Iterator[Problem]:
         message = "In user-subscription mode, nodes are billed in resource groups that Batch makes."
         yield Problem(_BUDGET, None, message, "Remove it, and make a budget for the subscription in the Azure portal.")
     tag = budget.tag
+    # `_unknown_tag` reports a tag that the stack lacks.
     if tag is None or tag not in spec.tags:
         return
     if spec.account.existing:
@@ -102,11 +104,13 @@ def _misses_nodes(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _counts_others(spec: StackSpec) -> Iterator[Problem]:
+    """Finds a budget that would also count other people's resources. One with a tag counts only those that have it."""
     budget = spec.cost.budget
     if budget is None or budget.tag:
         return
-    accounts_group = other_group(spec.resource_group, spec.account)
     if spec.account.existing:
+        # This is None if the account is in the stack's own group.
+        accounts_group = other_group(spec.resource_group, spec.account)
         message = (
             f"Nodes are billed in the account's group, so the budget counts all of {accounts_group or 'that group'}."
         )
@@ -118,10 +122,10 @@ def _counts_others(spec: StackSpec) -> Iterator[Problem]:
 
 RULES = (
     Rule("conflicting-keys", _workspace_conflicts),
-    Rule("alerts-without-events", _no_events, ("account",)),
+    Rule("alerts-without-events", _no_events, needs=("account",)),
     Rule("alerts-on-shared-account", _shared_account),
-    Rule("missing-key", _nobody_to_tell, ("monitoring",)),
-    Rule("unknown-reference", _unknown_tag, ("tags",)),
+    Rule("missing-key", _nobody_to_tell, needs=("monitoring",)),
+    Rule("unknown-reference", _unknown_tag, needs=("tags",)),
     Rule("budget-misses-nodes", _misses_nodes),
-    Rule("budget-counts-others", _counts_others, ("resourceGroup",)),
+    Rule("budget-counts-others", _counts_others, needs=("resourceGroup",)),
 )

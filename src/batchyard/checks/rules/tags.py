@@ -1,4 +1,4 @@
-"""Rules for a pool's tags, which it has beside the stack's."""
+"""Rules for a pool's own tags. A pool gets those in addition to the stack's tags."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""Says until when the formula of a pool with a `timeZone` is right. It lists clock changes only up to `LAST_DAY`."""
+"""Says until when the autoscale formula of a pool with a `timeZone` is right.
+
+Such a formula has a list of the zone's clock changes, and that list ends on `LAST_DAY`.
+"""
 
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -10,6 +13,7 @@ from batchyard.checks.rules.rule import Problem
 from batchyard.spec import StackSpec
 
 _NOTICE = timedelta(days=365)
+"""The end of the list is reported as a problem from this long before `LAST_DAY`."""
 
 
 def _zones(spec: StackSpec) -> Iterator[tuple[str, str]]:
@@ -26,6 +30,7 @@ def time_zone_notes(spec: StackSpec) -> Iterator[str]:
 
 
 def ending_time_zones(day: date, spec: StackSpec) -> Iterator[Problem]:
+    """Finds the zones whose list of clock changes ends soon or has ended, as seen from `day`, the day of the check."""
     if day < LAST_DAY - _NOTICE:
         return
     for path, zone in _zones(spec):

@@ -65,9 +65,10 @@ def show_failures(failures: Sequence[Failure], *, as_json: bool) -> None:
 
 @contextlib.contextmanager
 def job_progress(job_id: str) -> Iterator[Callable[[TaskCounts], None] | None]:
-    """Shows a job's progress, as the client's `JobWatcher`.
+    """Shows a job's progress while the client waits for it. This function is the wait's `JobWatcher`.
 
-    A terminal gets a bar, and a pipe gets the wait's own lines of progress.
+    On a terminal, it yields a function that draws the task counts as a bar. Elsewhere it yields None, which makes the
+    wait report its progress in lines of its own.
     """
     if not sys.stderr.isatty():
         yield None

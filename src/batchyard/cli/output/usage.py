@@ -22,6 +22,7 @@ _PIPE_COLUMNS = (
 
 
 def show_usage(report: UsageReport, *, as_json: bool) -> None:
+    """Shows the report as JSON or as a table. A terminal gets a row for the total, and a pipe gets plain numbers."""
     view = report.view
     if as_json:
         typer.echo(json.dumps(view, indent=1))
@@ -29,10 +30,13 @@ def show_usage(report: UsageReport, *, as_json: bool) -> None:
     if not report.groups:
         terminal.say("No task has run in that time." if report.window.start else "No task has run.")
     elif sys.stdout.isatty():
+        # The jobs that lack the label by which the report is grouped form a group without a name.
         rows = [_terminal_row("(none)" if name is None else name, usage) for name, usage in report.groups]
         rows.append(_terminal_row("total", report.total))
+        # `report.by` is `job`, `pool` or `label:NAME`.
+        name_heading = report.by.removeprefix("label:")
         columns = [
-            column("name", report.by.removeprefix("label:")),
+            column("name", name_heading),
             column("tasks"),
             column("task-hours", is_optional=True),
             column("node-hours"),
@@ -70,8 +74,10 @@ def _terminal_row(name: str, usage: Usage) -> View:
 
 
 def _node_hours(usage: Usage) -> str:
-    return amount(None if usage.unknown_pools else usage.node_hours, usage.node_hours)
+    """Formats the node-hours, as "at least" so many if some tasks ran on pools whose nodes are unknown."""
+    return amount(None if usage.unknown_pools else usage.node_hours, known_part=usage.node_hours)
 
 
 def _cost(usage: Usage) -> str:
-    return amount(usage.cost if usage.has_whole_cost else None, usage.cost)
+    """Formats the cost, as "at least" so much if only a part of it is known."""
+    return amount(usage.cost if usage.has_whole_cost else None, known_part=usage.cost)

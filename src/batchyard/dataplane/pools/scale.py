@@ -13,14 +13,20 @@ from batchyard.errors import BatchyardError
 from batchyard.plan.wire import Body, compact
 
 PAUSE_MARK = "batchyardIsPausing"
-"""A variable of the formula that stands in for a pool's own while that is switched off."""
+"""Before a pool's formula is switched off, a temporary one replaces it, which sets a variable of this name.
+
+The variable does nothing. It lets other commands recognise a pause that is under way, or that was interrupted.
+"""
 
 _STOP_TIMEOUT = timedelta(minutes=30)
+"""This is how long to wait for a resize that is in the way to stop or finish."""
 _SETTLE_TIMEOUT = timedelta(minutes=2)
+"""This is how long to wait for a pool to show a change that Batch has accepted."""
 SCALE_FIELDS = (
     "enableAutoScale,autoScaleFormula,autoScaleEvaluationInterval,"
     "targetDedicatedNodes,targetLowPriorityNodes,resizeTimeout"
 )
+"""These are the fields of a pool that `Scale.shown_by` reads."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,10 @@ class Scale:
         return cls(target, duration=pool.get("resizeTimeout"))
 
     def is_met_by(self, actual: "Scale") -> bool:
-        """Compares two scales, whatever the spacing of the formula and the spelling of the duration."""
+        """Compares two scales, whatever the spacing of the formula and the spelling of the duration.
+
+        The durations count only if both scales have one.
+        """
         if self.target != actual.target or (self.formula or "").split() != (actual.formula or "").split():
             return False
         if self.duration is None or actual.duration is None:
@@ -62,7 +71,10 @@ class Scale:
         return bool(isodate.parse_duration(self.duration) == isodate.parse_duration(actual.duration))
 
     def is_in_force(self, pool: PoolState) -> bool:
-        """Tells whether the pool has this target, or for a formula whether it has any formula on."""
+        """Tells whether the pool has this target, or for a formula whether it has any formula on.
+
+        A scale with neither asks for nothing, and so is always in force.
+        """
         if self.target is None:
             return pool.autoscale or self.formula is None
         return not pool.autoscale and pool.target == self.target
@@ -117,7 +129,10 @@ def _keeping_formula(nodes: Target) -> str:
 
 
 def pause_formula(batch: Batch, pool_id: str) -> None:
-    """Switches the formula off without losing a node. While one is on, Batch takes no resize and removes no node."""
+    """Switches the formula off without losing a node. While one is on, Batch takes no resize and removes no node.
+
+    It then waits a short while for the pool to be steady, and returns without an error even if it is not.
+    """
     _keep_every_node(batch, pool_id)
     batch.post_if_allowed(path("pools", pool_id, "disableautoscale"))
     for _ in polls(_SETTLE_TIMEOUT):
@@ -129,7 +144,9 @@ def pause_formula(batch: Batch, pool_id: str) -> None:
 def try_scale(batch: Batch, pool: PoolState, scale: Scale, tasks: str = "taskcompletion") -> bool:
     """Sets the target or formula. Returns False if Batch refuses, as it does while the pool is resizing.
 
-    :param tasks: What happens to the tasks on nodes that leave.
+    A scale with neither leaves nothing to set, so the result is True.
+
+    :param tasks: Batch's `nodeDeallocationOption`, which says what happens to the tasks on nodes that leave.
     """
     resource = path("pools", pool.id)
     if scale.target is None:
@@ -153,7 +170,8 @@ def set_scale(
 ) -> None:
     """Sets the target or formula, and does not wait for the nodes.
 
-    A resize that is in the way is stopped if `interrupt` is set, and is otherwise waited for.
+    A resize that is in the way is stopped if `interrupt` is set, and is otherwise waited for. A pool that is gone, or
+    is being deleted, is left alone. `tasks` is as for `try_scale`.
     """
     for _ in polls(_STOP_TIMEOUT):
         pool = observe(batch, pool_id)
@@ -197,7 +215,8 @@ def ensure_scale(batch: Batch, pool_id: str, declared: Scale, tasks: str = "task
         actual = actual_scale(batch, pool_id)
         return actual is None or declared.is_met_by(actual)
 
-    if declared == Scale() or is_settled():
+    is_sized_by_others = declared == Scale()
+    if is_sized_by_others or is_settled():
         return
     set_scale(batch, pool_id, declared, tasks)
     if not wait_until(is_settled, _SETTLE_TIMEOUT):
@@ -208,7 +227,10 @@ def ensure_scale(batch: Batch, pool_id: str, declared: Scale, tasks: str = "task
 
 
 def resume_stopped_shrink(batch: Batch, pool_id: str) -> None:
-    """Resizes a pool of fixed size again if its last resize was stopped. A formula does so by itself when it runs."""
+    """Sends a fixed-size pool its own target again, if a resize was stopped before the pool had reached it.
+
+    A pool with a formula needs no help, since it is resized whenever the formula runs.
+    """
     pool = observe(batch, pool_id)
     if pool is None or pool.autoscale or not any(error.code == "ResizeStopped" for error in pool.resize_errors):
         return

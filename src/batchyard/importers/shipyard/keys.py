@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 ANY_NAME = "*"
+"""In keys.yaml, a key with this name stands for any name that its section does not list."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,9 @@ class Key:
     kind: str
     """This is `map`, `list`, or one of the scalar types that keys.yaml explains."""
     status: str = ""
+    """This says what becomes of the key, such as `mapped` or `unsupported`. The top of keys.yaml lists them all."""
     note: str = ""
+    """The import's report shows this beside the status."""
     is_required: bool = False
     children: Mapping[str, "Key"] = field(default_factory=dict)
     item: "Key | None" = None
@@ -28,6 +31,7 @@ class Key:
         return self.children.get(name) or self.children.get(ANY_NAME)
 
     def leaves(self, path: str = "") -> Iterator[tuple[str, "Key"]]:
+        """Yields each scalar and each list of scalars under this key, with a path such as `job_specifications[].id`."""
         if self.kind == "list" and self.item and self.item.kind == "map":
             yield from self.item.leaves(f"{path}[]")
         elif self.kind != "map":
@@ -57,6 +61,10 @@ def _parse(entry: Any, inherited: str) -> Key:
 
 
 def _parse_section(entry: dict[str, Any], inherited: str) -> Key:
+    """Parses a map, in which two names are not Shipyard's keys.
+
+    `_` has the section's own `STATUS NOTE`, and `_alone` describes a scalar that may be written in the section's place.
+    """
     outcome = entry.get("_", inherited)
     children = {name: _parse(child, outcome) for name, child in entry.items() if name != "_"}
     scalar_form = children.pop("_alone", None)
@@ -65,6 +73,7 @@ def _parse_section(entry: dict[str, Any], inherited: str) -> Key:
 
 
 def _parse_line(line: str, inherited: str) -> Key:
+    """Parses `TYPE STATUS NOTE`, or a type alone. After the type, `[]` makes a list, and `!` makes the key required."""
     written_type, _, outcome = line.partition(" ")
     status, _, note = (outcome or inherited).partition(" ")
     kind = written_type.rstrip("[]!")

@@ -21,6 +21,7 @@ from batchyard.importers.shipyard.volumes import NodeSetup, mount_volumes
 from batchyard.spec import PoolSpec
 
 _DECIDED_BY_SLURM = ("vm_count", "autoscale", "max_tasks_per_node", "task_slots_per_node", "resize_timeout", "ssh")
+"""These keys of a Shipyard pool are not carried over if the pool serves a Slurm cluster."""
 
 
 def runtime_of(job: Node) -> str:
@@ -50,11 +51,13 @@ def has_singularity(draft: Draft, pool: Node) -> bool:
 
 
 def add_pool(draft: Draft, name: str, pool: Node, runtime: str, jobs: list[Node], *, for_slurm: bool = False) -> None:
+    """Adds Shipyard's `pool` to the draft under `name`, together with the jobs that run on it."""
     machine = machine_entries(draft, pool, docker=runtime == "docker", slurm=for_slurm)
     spec = PoolSpec.model_validate(machine)
     setup = NodeSetup(spec.is_windows)
     mount_volumes(draft, setup, for_slurm=for_slurm)
     config = {**machine, **present(subnet=add_subnet(draft, pool["virtual_network"]))}
+    # The draft holds this very dict, so it also gets the entries that are added below.
     draft.section("pools")[name] = config
     draft.became(pool, "pools", name)
     # The jobs come before the rest of the pool, since their tasks may add mounts to `setup`.
@@ -65,7 +68,8 @@ def add_pool(draft: Draft, name: str, pool: Node, runtime: str, jobs: list[Node]
         for key in _DECIDED_BY_SLURM:
             pool[key].changed("Slurm sizes this pool and runs its work, and people log in through the cluster.")
     else:
-        config |= scale_entries(draft, pool, only_for_work=_replace_auto_pools(pool, jobs))
+        scales_from_zero = _replace_auto_pools(pool, jobs)
+        config |= scale_entries(draft, pool, only_for_work=scales_from_zero)
         config |= _slot_entries(pool)
     config |= _inter_node_entry(pool, jobs)
     config |= _runtime_entries(draft, pool, runtime)
@@ -80,7 +84,10 @@ def add_pool(draft: Draft, name: str, pool: Node, runtime: str, jobs: list[Node]
 
 
 def _add_own_addresses(draft: Draft, config: Config, source: Node) -> None:
-    """An address serves one pool, so if Shipyard's pool becomes several, only the first gets its addresses."""
+    """Gives the pool the public addresses that Shipyard's file names, if there are any.
+
+    An address serves one pool, so if Shipyard's pool becomes several, only the first gets them.
+    """
     addresses = source.texts
     if not addresses:
         return
@@ -136,6 +143,7 @@ def _inter_node_entry(pool: Node, jobs: list[Node]) -> Config:
 
 
 def _runtime_entries(draft: Draft, pool: Node, runtime: str) -> Config:
+    # This section has `default`, which is one runtime, and `install`, which is a list of them.
     for source in pool["container_runtimes"].read():
         if "kata_containers" in (source.text, *source.texts):
             source.unsupported("Kata is not installed. To isolate tasks, give them a pool of their own.")
@@ -144,7 +152,7 @@ def _runtime_entries(draft: Draft, pool: Node, runtime: str) -> Config:
         return {"apptainer": True}
     if runtime == "docker":
         docker_images = draft.resources["docker_images"].read()
-        # A Slurm pool may have marked the images as unsupported, but this pool has a use for them.
+        # All pools share this list. A Slurm pool may have marked it as unsupported, but this pool has a use for it.
         docker_images.verdict = None
         images = [text_with_fill_ins(image) for image in docker_images]
         return {"containers": present(images=images, registries=docker_registries(draft))}

@@ -1,4 +1,7 @@
-"""Patterns for a task's files. A wildcard in the config's text is one, but a wildcard in a sweep's value is not."""
+"""Patterns for a task's files.
+
+A sign such as `*` acts as a wildcard where the config's own text has it. In a sweep's value, it stands for itself.
+"""
 
 import re
 from collections.abc import Mapping
@@ -6,10 +9,11 @@ from collections.abc import Mapping
 from batchyard.plan.commands.template import Template
 
 _WILDCARD = re.compile(r"[*?[]")
-# Batch also expands variables in a pattern. It documents that a sign in brackets stands for itself.
+# These signs need an escape: the wildcards, and the start of a variable, since Batch expands those in a pattern too.
+# Batch documents that a sign in brackets stands for itself.
 _SIGN_ON_LINUX = re.compile(r"[*?[$]")
 _SIGN_ON_WINDOWS = re.compile(r"[*?[%]")
-_LETTER = re.compile("[A-Za-z0-9]")
+_LETTER_OR_DIGIT = re.compile("[A-Za-z0-9]")
 
 
 def upload_pattern(text: str, values: Mapping[str, str], *, windows: bool) -> str:
@@ -42,9 +46,11 @@ def _escaped(value: str, sign: re.Pattern[str]) -> str:
 
 
 def _escaped_name(name: str, sign: re.Pattern[str]) -> str:
+    """Escapes the name of one file or folder in a path. For example, `ab*` becomes `[a-a]b[*]`."""
     escaped, count = sign.subn(r"[\g<0>]", name)
     if not count:
         return name
-    # Whether a pattern has a wildcard decides what its destination means, and Batch does not say whether an escape is
-    # one. A range of one letter is a wildcard for certain, and matches nothing else.
-    return _LETTER.sub(r"[\g<0>-\g<0>]", escaped, count=1)
+    # An upload's destination is a folder if the pattern has a wildcard, and otherwise a blob. Batch does not say if
+    # an escape counts as a wildcard. So the first letter or digit becomes a range, which counts for certain, and still
+    # matches nothing else.
+    return _LETTER_OR_DIGIT.sub(r"[\g<0>-\g<0>]", escaped, count=1)

@@ -1,4 +1,7 @@
-"""These functions take the body of a request. Content goes to disk as it comes, and is never held whole in memory."""
+"""Reads the bodies of requests to Blob Storage, and checks their lengths and MD5s. An MD5 is always in base64.
+
+A blob's content goes to disk as it comes, and is never held whole in memory.
+"""
 
 import base64
 import hashlib
@@ -13,7 +16,7 @@ _MAX_XML_BYTES = 8 * 2**20
 
 
 async def receive(call: Call, draft: Path, max_bytes: int, *, wants_md5: bool) -> str | None:
-    """Writes the body to a file. Returns its MD5 if that is wanted, or if the client has sent one to check."""
+    """Writes the body to `draft`. Returns its MD5 if that is wanted, or if the client has sent one to check."""
     _require_length(call, max_bytes)
     is_hashed = wants_md5 or CONTENT_MD5 in call.headers
     digest = hashlib.md5(usedforsecurity=False)

@@ -1,4 +1,4 @@
-"""A view is what one node sees of a container that it mounts with caches.
+"""A view is what one node sees of a blob container that it mounts with blobfuse's caches switched on.
 
 There is no FUSE here, so the view is a folder that is brought in step with the container around each command. It cannot
 see what a command reads. So every file that is in the view while a command runs counts as read, and a missing file
@@ -45,12 +45,15 @@ class BlobView:
         self._caching = caching
         self._clock = clock
         self._copies: dict[str, _Copy] = {}
+        """These are the files that have been uploaded or fetched, by their paths inside the container."""
         self._folders: set[str] = set()
+        """These are the folders that the view had when it was last synchronised."""
         self._recent_commands: list[tuple[float, str]] = []
         """These are the start times and lines of the commands whose failed look-ups may still be cached."""
         shutil.rmtree(directory, ignore_errors=True)
         directory.mkdir(parents=True)
         self._has_run_command = False
+        """Until a command has run, the node has read nothing, so its caches hide nothing."""
         # The view is filled at once, since a user may log in before any command has run.
         self._fetch(clock())
 
@@ -70,6 +73,7 @@ class BlobView:
         self._fetch(now)
 
     def _upload(self, now: float) -> None:
+        """Repeats in the container what the node has deleted, made or changed in the view."""
         files, folders = _contents(self.directory)
         for name in self._copies.keys() - files.keys():
             del self._copies[name]
@@ -91,6 +95,7 @@ class BlobView:
             self._copies[name] = _Copy(stamp, uploaded_stamp, now)
 
     def _fetch(self, now: float) -> None:
+        """Repeats in the view what has been deleted, made or changed in the container, unless a cache hides it."""
         files, folders = _contents(self._container)
         for name, copy in list(self._copies.items()):
             is_remembered = self._has_run_command and now - copy.confirmed_at < self._caching.presence
@@ -126,12 +131,14 @@ class BlobView:
         copy = self._copies.get(name)
         if copy:
             return now - copy.confirmed_at < self._caching.content
-        # A command names the blob as MOUNT/NAME, perhaps with quotes beside the slash.
+        # A command names the blob as MOUNT/NAME, perhaps with quotes beside the slash. The view's folder has the
+        # mount's name. The end of the pattern rules out a longer path that merely starts with NAME.
         mention = re.compile(rf"{re.escape(self.directory.name)}[\"']*/[\"']*{re.escape(name)}(?![\w./-])")
         return any(mention.search(line) for _, line in self._recent_commands)
 
 
 def _deepest_first(folders: set[str]) -> list[str]:
+    """Puts each folder before its parent, whose path is a prefix of its own and so sorts earlier."""
     return sorted(folders, reverse=True)
 
 
@@ -165,10 +172,12 @@ def _is_being_written(file: Path) -> bool:
     except OSError:
         return False
     try:
-        # A writer that comes just now would otherwise end the sandbox with SIGIO.
+        # If a writer opens the file during the lease, Linux sends this process a signal. The default, SIGIO, would end
+        # the sandbox, while SIGURG is ignored.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except OSError as error:
+        # Only this error means that there is a writer. Any other means that the lease cannot tell.
         return isinstance(error, BlockingIOError)
     finally:
         os.close(descriptor)
@@ -183,10 +192,11 @@ def _inside(root: Path, name: str) -> Path:
 
 
 # Commands run while a view is synchronised, so each function below may find that its path has changed. It then
-# reports that it failed, and the next round tries again.
+# returns None or False instead of raising.
 
 
 def _copy(source: Path, target: Path, name: str) -> _Stamp | None:
+    """Copies the file `name` from one root folder to the other, and returns the stamp of the copy."""
     try:
         copy = _inside(target, name)
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,8 @@ from batchyard.sandbox.batch.containers.container import Container
 from batchyard.sandbox.batch.machine.layout import BUBBLEWRAP_FOLDER, CONTAINER_FOLDER
 
 _ROOT = f"/{CONTAINER_FOLDER}/root"
+# The script's arguments are an empty folder to work in, the folder of the image's files, and the command to run next.
+# It exits with 125 if it fails, as `docker run` does when it cannot start a container.
 # The overlay's folders are given by relative paths, since its options have no way to quote a comma or a colon.
 _MOUNT_IMAGE = """
 mount -t tmpfs container "$1" && cd "$1" && mkdir image changes work root && mount --bind "$2" image &&
@@ -28,7 +30,7 @@ def with_writable_image(machine_directory: Path, container: Container) -> list[s
         "/bin/sh",
         "-c",
         _MOUNT_IMAGE,
-        "sh",
+        "sh",  # This is the script's $0.
         str(machine_directory / CONTAINER_FOLDER),
         str(container.image.files),
     ]
@@ -38,7 +40,8 @@ def with_writable_image(machine_directory: Path, container: Container) -> list[s
 def machine_options(machine_directory: Path, bubblewrap: str) -> list[str]:
     """Returns the options that the machine's own bubblewrap needs in order to hold a container.
 
-    A bubblewrap from conda has its libraries beside its own folder.
+    They mount the image, and the inner bubblewrap. For that, the whole installation around its `bin` folder is mounted,
+    since a bubblewrap from conda has its libraries there.
     """
     installation = Path(bubblewrap).resolve().parent.parent
     return [
@@ -56,7 +59,8 @@ def inner_bubblewrap(bubblewrap: str) -> str:
 def container_options(container: Container, hostname: str) -> Iterator[str]:
     """Yields the options of the inner bubblewrap, which is the container.
 
-    The container shares the machine's list of processes, since a second /proc cannot be mounted inside the first.
+    `hostname` is used unless the container has its own. The container shares the machine's list of processes, since a
+    second /proc cannot be mounted inside the first.
     """
     yield from ("--unshare-user", "--uid", str(container.uid), "--gid", str(container.gid), "--cap-drop", "ALL")
     yield from ("--unshare-uts", "--hostname", container.hostname or hostname)

@@ -19,7 +19,8 @@ class NodeCounts(NamedTuple):
 def cores_of(vm_size: str) -> int:
     """Returns the number of cores of a VM size.
 
-    A size that the catalogue lacks goes by the first number in its name, which is its cores for most sizes.
+    A size that the catalogue lacks goes by the first number in its name, which is its cores for most sizes. If
+    the name has no number, it counts as one core.
     """
     known = catalogue.vm_sizes().get(vm_size.lower())
     if known:
@@ -29,6 +30,6 @@ def cores_of(vm_size: str) -> int:
 
 
 def family_of(vm_size: str) -> str:
-    """Returns the name of a size's quota in lower case. It is empty for a size that the catalogue lacks."""
+    """Returns, in lower case, the family whose quota a VM size counts against, or "" if the catalogue lacks it."""
     known = catalogue.vm_sizes().get(vm_size.lower())
     return known.quota_family.lower() if known else ""

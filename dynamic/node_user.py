@@ -21,6 +21,7 @@ class NodeUserProps(InAccountProps, DriftProps):
     poolId: str
     readyAt: str
     fixedSize: bool
+    """Whether the pool does not autoscale. Only then does a refresh count a new node that lacks the user as drift."""
     admin: bool
     expires: NotRequired[str]
     sshPublicKey: NotRequired[str]
@@ -55,7 +56,7 @@ class NodeUser(dynamic.Resource, module="batchyard", name="NodeUser"):
         """Declares the user on a pool's nodes.
 
         :param pool: The pool's spec, which says what system its nodes run and whether it scales by itself.
-        :param ready_at: The nodes are visited again when it changes.
+        :param ready_at: The time of the pool's last wait for its nodes. They are visited again when it changes.
         :param password: The value of the spec's secret, for a Windows pool.
         """
         inputs = {
@@ -74,6 +75,7 @@ class NodeUser(dynamic.Resource, module="batchyard", name="NodeUser"):
 
 class _UserProvider(Provider, kind="nodeUser"):
     def check(self, _olds: NodeUserProps, news: NodeUserProps) -> dynamic.CheckResult:
+        # The nodes that this pool gave up in a roll would come back without the user, so its handover is told.
         announce_user(news, news["poolId"])
         return dynamic.CheckResult(dict(news), [])
 
@@ -81,6 +83,7 @@ class _UserProvider(Provider, kind="nodeUser"):
         replaces = ["account"] if is_another_account(olds, news) else changed(olds, news, ["userName"])
         differs = changed(olds, news, (*_LOGIN_KEYS, "account", "poolId", "readyAt", "fixedSize"))
         changes = bool(replaces or differs or olds.get("drift") or olds.get("missed"))
+        # Deleting first means that the old user's delete cannot remove the new one, should both be on the same nodes.
         return dynamic.DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
 
     def create(self, props: NodeUserProps) -> dynamic.CreateResult:
@@ -108,14 +111,16 @@ class _UserProvider(Provider, kind="nodeUser"):
         """Puts the user on each node, and returns the outputs. For a new user, `olds` are the same as `news`."""
         # Batch cannot change whether a user is an admin, so such a user is deleted and made anew.
         anew = olds["admin"] != news["admin"] or bool(olds.get("adminUnsettled"))
-        unsettled = {"drift": UPDATE_FAILED, "adminUnsettled": anew}
-        with saved_on_failure(news["userName"], {**olds, **unsettled}):
+        outputs_if_failed = {**olds, "drift": UPDATE_FAILED, "adminUnsettled": anew}
+        with saved_on_failure(news["userName"], outputs_if_failed):
             if olds["poolId"] != news["poolId"] and changed(olds, news, _LOGIN_KEYS):
-                # A retired pool may drain for hours, and the old key must not open it meanwhile.
+                # A retired pool may drain for hours, and the old key must not open it meanwhile. No nodes are
+                # passed as known, so one that is restarting is not waited for.
                 self._user(news, olds["poolId"]).delete_everywhere()
             reach = self._user(news, news["poolId"]).put_everywhere(_visited_nodes(olds), anew=anew)
         return {**news, "nodes": reach.done, "missed": reach.missed, "adminUnsettled": anew and bool(reach.missed)}
 
 
 def _visited_nodes(props: NodeUserProps) -> set[str]:
+    """Returns the hashes of the nodes that may have the user. One that is restarting is waited for."""
     return {*props.get("nodes", []), *props.get("missed", [])}

@@ -3,6 +3,8 @@
 Pulumi deletes a retired resource with the inputs that it last had, so a longer `drainTimeout` would not reach the very
 drain that it was raised for. But one host process serves the whole run, and it checks a pool's new resources before it
 deletes the old ones. So each `PoolGuard` announces its policy here when it is checked.
+
+Two more facts reach other resources in the same way: which pool ids today's config has, and which pools roll.
 """
 
 from datetime import timedelta
@@ -14,8 +16,11 @@ from batchyard.spec.rollout import RolloutSpec
 
 # Pools of different accounts can have the same name and id, so each key begins with the account's id.
 _todays_policies: dict[tuple[str, str], DrainProps] = {}
+"""Each drain policy, by account and pool name."""
 _todays_ids: set[tuple[str, str]] = set()
+"""The account and the id, in lower case, of each pool in today's config."""
 _rolling: set[tuple[str, str]] = set()
+"""The account and the name of each pool that rolls in this run."""
 
 
 class AnnouncedProps(OnPoolProps):
@@ -29,13 +34,17 @@ class AnnouncedProps(OnPoolProps):
 def policy_input(rollout: RolloutSpec) -> DrainProps:
     """Returns a pool's drain policy as the input of a resource."""
     policy: DrainProps = {"timeoutSeconds": rollout.drain_timeout.total_seconds(), "onTimeout": rollout.on_timeout}
+    # The default is stored as a missing key.
     if rollout.jobs == "finish":
         policy["jobs"] = "finish"
     return policy
 
 
 def announce_policy(olds: AnnouncedProps, news: AnnouncedProps) -> None:
-    """Notes a guard's policy and pool. The pool that it retires may have a previous name, or a previous account."""
+    """Notes a guard's drain policy, and the id of its pool. `olds` is empty for a new guard.
+
+    The policy is also noted under the previous name and account, since the pool that is being retired may have those.
+    """
     accounts = {_account_of(props) for props in (olds, news) if props}
     names = [name for name in (news["pool"], news.get("previousName")) if name]
     for account in accounts:

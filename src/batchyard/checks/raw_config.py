@@ -23,7 +23,10 @@ from batchyard.stackfile.stack_file import DEFAULTS, NAMESPACE, StackFile, is_en
 
 _SECRETS = f"{NAMESPACE}secrets"
 _TEXT_KEYS = {"env", "sweep", "command", "commands", "metadata", "labels", "options", "tags", "prefix", "path", "blob"}
-"""The values under these keys are text, so a number that YAML has rewritten there is a mistake."""
+"""Under these keys, at any depth, every number that YAML has rewritten is reported, since text was meant.
+
+Elsewhere the key may take a number, for which 0.50 and 0.5 are the same.
+"""
 _DATE_KEYS = ("expires", "start", "end")
 _ID_SETTINGS = ("azure-native:subscriptionId", "azure-native:tenantId", "azure-native:clientId")
 _SET_EACH = "Set each with `pulumi config set --secret --path batchyard:secrets.NAME`."
@@ -51,6 +54,7 @@ class RawConfig:
         """Returns the `batchyard:` namespace without its secrets, merged over `batchyard:defaults`."""
         own = {key.removeprefix(NAMESPACE): value for key, value in self.values.items() if _is_section(key)}
         defaults = own.pop(DEFAULTS, None)
+        # Defaults that hold an encrypted value are not merged, or it would reach a section that is parsed.
         if not isinstance(defaults, dict) or f"{NAMESPACE}{DEFAULTS}" in self.encrypted:
             return own
         return dict(_merged(defaults, own))
@@ -88,6 +92,7 @@ class RawConfig:
         all_findings += [finding for finding in self._altered_text() if finding.path not in reported_paths]
         distinct = dict.fromkeys(all_findings)
         placed = [self.placed(finding) for finding in without_ignored(distinct, ignored)]
+        # "error" sorts before "warning".
         return sorted(
             placed, key=lambda finding: (finding.severity, finding.file or "", finding.line or 0, finding.path)
         )
@@ -140,7 +145,8 @@ class RawConfig:
             namespace, _, section = key.partition(":")
             is_typo = bool(difflib.get_close_matches(f"{namespace.lower()}:", [NAMESPACE], cutoff=0.8))
             if section in sections and not key.startswith(NAMESPACE) and (is_typo or namespace == self.project):
-                # The user's own program may have a `tags` or `network` of its own, so those are only warned of.
+                # In the project's namespace, a name such as `tags` or `network` may be meant for the user's own
+                # program. So only the sections that are unmistakably batchyard's are errors there.
                 severity: Severity = "error" if is_typo or section in ("pools", "jobs", "schedules") else "warning"
                 message = "batchyard reads only its own namespace."
                 fix = f"Did you mean {NAMESPACE}{section}?"
@@ -176,7 +182,7 @@ def _quote_it(path: str, entry: Entry) -> Finding:
 def _was_meant_as_text(path: str, typed: str, passed_on: object) -> bool:
     """Tells whether it matters that Pulumi passes a number or date on in another form than it was typed."""
     steps = re.split(r"[.\[]", path)
-    # Only a date is rewritten and still text. The keys that take a date can read Go's form of it.
+    # A rewritten value that arrives as text was a date. Only the keys that take a date can read Go's form of it.
     if isinstance(passed_on, str) and steps[-1] not in _DATE_KEYS:
         return True
     # A leading zero makes a number octal, which changes its value unless it is below 8.
@@ -190,7 +196,7 @@ def _may_show_credential(finding: Finding) -> bool:
     # A map that is shown may hold a credential under one of its keys.
     if re.search(r'(?i)"\w*(pass\w*|token|key)": "', text):
         return True
-    # An unknown key may be a misspelling of one that takes a credential.
+    # An unknown key may be a misspelling of `password`, `secret` or `token`, so their first letters are enough.
     last_key = finding.path.rpartition(".")[2]
     if finding.rule == "unknown-key" and re.search("(?i)pas|sec|tok|key|sas", last_key):
         return True

@@ -37,7 +37,7 @@ class Pricing:
 
     @property
     def basis(self) -> str:
-        """This goes with any figure."""
+        """Returns the sentence to show with any cost, which says what prices it rests on or why there are none."""
         return f"Costs are at {self.prices.basis}." if self.prices else f"No prices are known. {self.problem}"
 
     @property
@@ -46,7 +46,7 @@ class Pricing:
 
 
 def read_pricing(workspace: Workspace) -> Pricing:
-    """Reads no more than a file of the project, and asks Azure nothing."""
+    """Returns the prices, or the problem that kept them from being read. It asks Azure nothing."""
     try:
         return Pricing(_prices(workspace))
     except BatchyardError as error:

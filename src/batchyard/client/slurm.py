@@ -18,7 +18,7 @@ class ClusterStatus:
     controller_hosts: Sequence[str]
     pools: Sequence[SlurmPoolView]
     nodes: Sequence[SlurmNodeView]
-    """These are the Slurm nodes that are up or starting, each with the Batch node that it runs on."""
+    """These are the Slurm nodes that are up, are starting or have failed, each with its Batch node if it has one."""
 
 
 def cluster_of(outputs: StackOutputs | None) -> SlurmOutput:

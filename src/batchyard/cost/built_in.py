@@ -9,7 +9,9 @@ from batchyard.cost.prices import BLOBS, PriceList, VmPrices, is_commercial, siz
 
 CURRENCY = "USD"
 _FULL_TABLE_DATE = date(2026, 8, 20)
+"""The day of the prices in `vms.csv`."""
 _LINUX_TABLE_DATE = date(2026, 6, 18)
+"""The day of the prices in `linux_vms.csv`."""
 METERS_NOTE = "Disks and storage are at westeurope's prices of 2026-08-20. Most network prices are of 2024."
 LOWEST_TIERS = frozenset({BLOBS})
 """Azure prices these meters by volume, and `meters.csv` has only the tier that seems to be the cheapest."""
@@ -22,15 +24,21 @@ def _lines(file: str) -> list[str]:
 
 @functools.cache
 def meters() -> dict[str, float]:
+    """Returns the prices of what is not a VM, such as disks and addresses. One table serves every region."""
     return {row["meter"]: float(row["usd"]) for row in csv.DictReader(_lines("meters.csv"))}
 
 
 @functools.cache
 def price_list(region: str) -> PriceList:
-    """Returns the prices of a region. It has none of VMs if the tables lack the region."""
+    """Returns the prices of a region.
+
+    If the tables lack the region, the list has meters but no VMs. Outside Azure's public cloud it has neither, since
+    the other clouds have their own prices for everything.
+    """
     if not is_commercial(region):
         return PriceList(region, CURRENCY, _FULL_TABLE_DATE, {}, {}, is_of_region=False)
     vms = {}
+    # A row has a region, a size, and then its prices in the order of the fields of `VmPrices`.
     for _, size, *cells in csv.reader(line for line in _lines("vms.csv") if line.startswith(f"{region},")):
         vms[size_key(size)] = VmPrices(*(float(cell) if cell else None for cell in cells))
     if vms:

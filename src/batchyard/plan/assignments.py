@@ -28,7 +28,10 @@ class Holder:
 
     kind: Literal["objectId", "existingIdentity", "ownIdentity", "firstDeployer"]
     name: str
-    """This is an object id, an existing identity's resource id, or the logical name of one that the stack makes."""
+    """This is an object id, an existing identity's resource id, or the logical name of one that the stack makes.
+
+    It is empty for `firstDeployer`, which stands for whoever will deploy the stack first and has no known id yet.
+    """
     path: str = field(compare=False)
     """The place in the config that it comes from, such as `pools.cpu`."""
 
@@ -86,6 +89,7 @@ def _merged(spec: StackSpec, needs: list[_Need]) -> list[Assignment]:
     """Returns one assignment for each holder, role and scope, with the reasons of all the needs that ask for it."""
     assignments: dict[tuple[str, str, str], Assignment] = {}
     for holder, grant in needs:
+        # An existing account is named by its id, so that a grant on the stand-in and one on that id are the same.
         placed = grant
         if grant.scope == Late("account") and spec.account.existing:
             placed = replace(grant, scope=spec.account.existing)
@@ -97,7 +101,10 @@ def _merged(spec: StackSpec, needs: list[_Need]) -> list[Assignment]:
 
 
 def vault_names(spec: StackSpec) -> list[str]:
-    """Returns the logical names of the vaults in which the stack keeps secrets."""
+    """Returns the logical names of the vaults in which a deploy keeps secrets.
+
+    The vault `batch` of a user-subscription account is not among them, since only Batch writes to it.
+    """
     names = []
     if any(not certificate.vault_id for certificate in spec.certificates.values()):
         names.append("certificates")
@@ -145,7 +152,7 @@ def _needs_of_identities(spec: StackSpec) -> Iterator[_Need]:
 
 
 def _encryption_keys(spec: StackSpec) -> Iterator[tuple[Holder, str]]:
-    """Yields each customer-managed key of the config, after the identity that uses it."""
+    """Yields a pair for each customer-managed key of the config: the identity that uses the key, and the key."""
     if spec.account.encryption_key:
         holder = _identity_holder(spec.account.identity, "batch.service", "account.encryptionKey")
         yield holder, spec.account.encryption_key
@@ -175,6 +182,7 @@ def unplaced_assignments(spec: StackSpec) -> list[Assignment]:
 
 
 def _needs_of_pools(spec: StackSpec) -> Iterator[_Need]:
+    """Yields the roles of each pool's identity: those for the pool itself, and then those that only its work needs."""
     stack_context = StackContext(spec)
     for name, pool in sorted(spec.pools.items()):
         holder = _identity_holder(pool.identity, f"pool.{name}", f"pools.{name}")
@@ -198,6 +206,7 @@ def _needs_of_existing_pools(spec: StackSpec) -> Iterator[_Need]:
         pool = spec.existing_pools.get(work.pool)
         if pool and pool.identity:
             holder = Holder("existingIdentity", pool.identity, path)
+            # The stack plans no grants for an existing pool itself, so there are none that the work could share.
             for grant in grants_relied_on(work, (), stack_context):
                 yield holder, grant
 
@@ -224,6 +233,7 @@ def _deployers_grants(spec: StackSpec, *, uploads_files: bool) -> Iterator[Grant
 
 
 def _needs_of_people(spec: StackSpec) -> Iterator[_Need]:
+    """Yields the roles of `account.readers`, and of the `account.submitters` that are given by their object id."""
     for reader in _listed_holders("readers", spec.account.readers):
         yield reader, stack_grants.READERS
     for submitter in _listed_holders("submitters", spec.account.outside_submitters):
@@ -232,6 +242,7 @@ def _needs_of_people(spec: StackSpec) -> Iterator[_Need]:
 
 
 def _needs_of_containers(spec: StackSpec, deployer_ids: list[str]) -> Iterator[_Need]:
+    """Yields the roles on blob containers of their readers and writers, and of the submitters that do not deploy."""
     stack_context = StackContext(spec)
     for listed in listed_grants(stack_context.storage):
         holder = Holder("objectId", listed.principal_id, f"storage.containers.{listed.container}")

@@ -1,5 +1,8 @@
 """The roles of people, of the Batch account's identities and of Slurm's machines.
 
+A constant is named after who gets the role. A `Late` scope stands for a resource whose id is not known yet, and
+`Late("files")` is the container to which local files are uploaded.
+
 The roles of pools are in `batchyard.plan.pool.grants`.
 """
 
@@ -27,7 +30,7 @@ def batch_on_vault(vault: str) -> Grant:
 
 def deployers_on_account(account: AccountSpec) -> list[Grant]:
     if account.existing and not account.deployers:
-        # Whoever deploys to someone else's account has a role there, and Azure would refuse it twice.
+        # Whoever deploys to someone else's account has the role already, and Azure refuses to assign a role twice.
         return []
     return [Grant(Role.BATCH_DATA_CONTRIBUTOR, Late("account"), "A deploy checks nodes and manages jobs.")]
 
@@ -42,7 +45,10 @@ def deployers_on_vault(vault: str) -> Grant:
 
 
 def machine_grants(kind: str) -> dict[str, Grant]:
-    """Returns the roles of Slurm's `controller` or `login` VMs. Each key is the scope's word in a logical name."""
+    """Returns the roles of Slurm's `controller` or `login` VMs.
+
+    Each key names its role's scope, and becomes part of the logical name of the role assignment.
+    """
     if kind != "controller":
         return {"munge": MUNGE_READERS}
     return {

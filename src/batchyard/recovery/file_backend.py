@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 
 def backend_folder(backend_url: str) -> Path:
+    """Returns the folder in which Pulumi keeps the states and locks of a backend such as `file://~`."""
     location = backend_url.removeprefix("file://").partition("?")[0]
     return Path(unquote(location)).expanduser() / ".pulumi"
 

@@ -19,6 +19,8 @@ MAX_BYTES = 2**30
 
 @dataclass(frozen=True)
 class Bundle(LocalContent):
+    """The files of a local folder, or a pip requirements file together with the files that it names."""
+
     names: tuple[str, ...] = field(default=(), repr=False)
     """These are the files' paths in the archive, in order."""
     base: Path = field(default=Path(), compare=False)
@@ -30,7 +32,10 @@ class Bundle(LocalContent):
 
 
 def names_within_limits(base: Path, files: Iterable[Path], fix: str) -> tuple[str, ...]:
-    """Returns the files' paths from `base`, in order. It stops at the first file past a limit, and reads none."""
+    """Returns the files' paths from `base`, sorted, without reading any file.
+
+    It raises at the first file that is past a limit, with `fix` as the advice.
+    """
     names = []
     size = 0
     for file in files:
@@ -44,7 +49,10 @@ def names_within_limits(base: Path, files: Iterable[Path], fix: str) -> tuple[st
 
 
 def bundle_digest(base: Path, names: Iterable[str], start: str = "") -> str:
-    """Hashes the files' names, execute bits and bytes. An archive would not do, since it varies with the compressor."""
+    """Hashes the files' names, execute bits and bytes. An archive would not do, since it varies with the compressor.
+
+    :param start: The bundle's `start`, which counts too.
+    """
     digest = hashlib.sha256(os.fsencode(f"bundle\0{start}\0"))
     for name in names:
         file = base / name

@@ -20,10 +20,16 @@ WINDOWS_DISK_GIB = 127
 """A Windows image has a system disk of this size, unless it is a `smalldisk` one. Azure cannot shrink a disk."""
 
 DriverProblem = Literal["none", "unsuitable", "no extension"]
-"""The image has no GPU driver, or it has one for other GPUs, or `gpuDriver` has none to install for this GPU."""
+"""Why a pool's GPUs would not run.
+
+- `none`: The image has no driver, and the pool has no `gpuDriver` to install one.
+- `unsuitable`: The image's driver is for other GPUs.
+- `no extension`: The VM extension that `gpuDriver` adds has no driver for this GPU.
+"""
 
 
 def can_boot(pool: PoolSpec) -> bool:
+    """Tells whether the pool's size supports the Hyper-V generation, 1 or 2, that its image is built for."""
     known = pool.chosen_image.known
     if known is None or pool.size is None:
         return True
@@ -46,7 +52,8 @@ def has_container_runtime(pool: PoolSpec) -> bool:
 def has_premium_storage(pool: PoolSpec) -> bool:
     if pool.size:
         return pool.size.premium_storage
-    # A size with premium storage has an s among its small letters, or is of an old series such as DS.
+    # The catalogue lacks this size, so its name decides. One with premium storage has an s among the small letters
+    # after its number, as in Standard_D2ds_v4, or is of an old series with a capital S, as in Standard_DS2_v2.
     return bool(re.match(r"Standard_([A-Z]S\d|[A-Z]+[\d-]+[a-z]*s)", pool.vm_size))
 
 
@@ -97,7 +104,7 @@ def is_sound(pool: PoolSpec) -> bool:
 
 
 def _system(image: ImageSpec) -> str:
-    """Returns the image's family of systems, such as `ubuntu`, `el` or `windows`."""
+    """Returns the image's family of systems, such as `ubuntu`, `el` (Enterprise Linux) or `windows`."""
     return image.agent.removeprefix("batch.node.").partition(" ")[0]
 
 
@@ -144,10 +151,12 @@ def _images_like(present: ImageSpec, wants_hpc_image: bool) -> list[ImageSpec]:
             _edition(image) != _edition(present),
             _release(image) != _release(present),
             ("hpc" in (image.offer or "")) != wants_hpc_image,
+            # The image is a special build, with a driver other than NVIDIA's open one.
             image.known.gpu_driver not in ("", "open"),
             image.agent != present.agent,
             not image.alias,
             image.known.generation == 1,
+            # A longer SKU names a variant, as `2404-rocm` is of `2404`.
             len(image.sku),
         )
 
@@ -163,7 +172,10 @@ def _with_each_driver(pool: PoolSpec) -> Iterator[PoolSpec]:
 
 
 def with_other_image(pool: PoolSpec) -> PoolSpec | None:
-    """Returns the pool on the nearest image that suits it. That is its own, if changing `gpuDriver` is enough."""
+    """Returns the pool on the nearest image that suits it, or None if none does.
+
+    The pool's own image may be among those tried, so the result can differ from the pool in `gpuDriver` alone.
+    """
     for image in _images_like(pool.chosen_image, pool.wants_hpc_image):
         for candidate in _with_each_driver(pool.model_copy(update={"image": image})):
             if is_sound(candidate):

@@ -26,6 +26,7 @@ from batchyard.spec.values import (
 
 
 def _lasting_url(url: str) -> str:
+    # `sig` is the signature of an Azure shared access signature (SAS). It is a credential, so the error hides the URL.
     if "sig" in parse_qs(urlsplit(url).query):
         message = "This URL is signed, so nodes that join after it expires would fail."
         raise Invalid(message, "Use `container`, with `account` for another account.", rule="expiring-url", hide=True)
@@ -34,6 +35,7 @@ def _lasting_url(url: str) -> str:
 
 def _inside_working_directory(path: str) -> str:
     path = path.replace("\\", "/")
+    # A colon would let the path name a Windows drive, as in `C:/data`.
     if path.startswith("/") or ":" in path or ".." in path.split("/"):
         raise Invalid("This must stay inside the working directory.", "Give a relative path without `..`.")
     return path
@@ -78,6 +80,7 @@ class InputSpec(Model):
             raise Invalid("This is a folder.", fix, at=("file",))
         if self.folder:
             self.forbid(["mode"], "with folder, whose files keep their own execute bits")
+            # `{{` starts a parameter of a sweep, which has another value in each task.
             if "{{" in (self.path or ""):
                 raise Invalid("A folder goes to the same place in every task.", "Remove the parameter.", at=("path",))
         if self.url and not _file_name_in(self.url):

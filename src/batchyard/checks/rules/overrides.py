@@ -16,7 +16,7 @@ _RESERVED = {
     **dict.fromkeys(("resourceTags", "targetNodeCommunicationMode"), "Batch has retired this. Remove it."),
 }
 """These inputs cannot be overridden. Each has the fix that is reported for it."""
-_SECRET = "[secret]"
+_TEXT_FOR_A_SECRET = "[secret]"
 
 
 def override_problems(section: str, overrides: Mapping[str, Any]) -> Iterator[Problem]:
@@ -26,8 +26,9 @@ def override_problems(section: str, overrides: Mapping[str, Any]) -> Iterator[Pr
     for key in sorted(overrides.keys() & _RESERVED):
         yield Problem(f"{section}.overrides.{key}", None, "This cannot be overridden.", _RESERVED[key])
     # A secret's value is not known here, so each `{secret: name}` is checked as some piece of text.
-    patch = fill(with_stand_ins(dict(overrides)), lambda _: _SECRET, str)
-    if section in ("account", "storage") and patch != overrides:
+    patch = fill(with_stand_ins(dict(overrides)), resolve=lambda _: _TEXT_FOR_A_SECRET, join=str)
+    has_secrets = patch != overrides
+    if has_secrets and section in ("account", "storage"):
         yield Problem(f"{section}.overrides", None, "No input here takes a secret.", "Give the value itself.")
     shape = overridable()[section.partition(".")[0]]
     for path, message, fix in mismatches(patch, shape, partial=True):

@@ -6,9 +6,10 @@ from batchyard.checks.rules.rule import Problem, Rule, case_clashes
 from batchyard.spec import StackSpec
 
 _SYSTEM_USERS = {"root", "_azbatch", "daemon", "bin", "sys", "nobody", "sshd", "administrator", "guest"}
+"""These are the best known of the users that Linux or Windows comes with, and `_azbatch`, which Batch adds."""
 
 
-def _credentials(spec: StackSpec) -> Iterator[Problem]:
+def _missing_credentials(spec: StackSpec) -> Iterator[Problem]:
     for name, user in spec.users.items():
         for pool_name, pool in spec.pools.items():
             if pool_name not in user.pools:
@@ -32,4 +33,4 @@ def _clashes(spec: StackSpec) -> Iterator[Problem]:
                 yield Problem(f"users.{name}", None, message, "Rename one.")
 
 
-RULES = (Rule("user-credential", _credentials), Rule("name-clash", _clashes))
+RULES = (Rule("user-credential", _missing_credentials), Rule("name-clash", _clashes))

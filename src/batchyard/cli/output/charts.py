@@ -17,11 +17,15 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 """The character at each index fills that many eighths of a row."""
 _EIGHTHS_PER_ROW = 8
 _ROWS = 3
-_LABEL_WIDTH = 17
+_TITLE_WIDTH = 6
+_NUMBER_WIDTH = 10
+_LABEL_WIDTH = _TITLE_WIDTH + _NUMBER_WIDTH + len("┤")
 _FEWEST_COLUMNS = 20
 _WIDEST_CHART = 120
 
 _INCHES_PER_OUTCOME = 3.2
+_LEAST_WIDTH_INCHES = 8
+_HEIGHT_INCHES = 5
 _SECONDS_PER_HOUR = 3600
 
 
@@ -41,7 +45,7 @@ def _bar_chart(title: str, values: Sequence[int], columns: int) -> Iterator[str]
     heights_in_eighths = [math.ceil(peak * _ROWS * _EIGHTHS_PER_ROW / max(highest, 1)) for peak in peaks]
     for row in reversed(range(_ROWS)):
         if row == _ROWS - 1:
-            label = f"{title:<6}{highest:>10,}┤"
+            label = f"{title:<{_TITLE_WIDTH}}{highest:>{_NUMBER_WIDTH},}┤"
         elif row == 0:
             label = "0┤"
         else:
@@ -65,8 +69,8 @@ def _peak_of_each_column(values: Sequence[int], columns: int) -> list[int]:
 
 def _block(height_in_eighths: int, row: int) -> str:
     """Returns the part of a bar that lies in this row. The lowest row is 0."""
-    above_rows_below = height_in_eighths - row * _EIGHTHS_PER_ROW
-    return _BLOCKS[max(0, min(above_rows_below, _EIGHTHS_PER_ROW))]
+    eighths_above_floor_of_row = height_in_eighths - row * _EIGHTHS_PER_ROW
+    return _BLOCKS[max(0, min(eighths_above_floor_of_row, _EIGHTHS_PER_ROW))]
 
 
 def plot(outcomes: Sequence[Outcome], title: str, file: Path) -> None:
@@ -79,7 +83,9 @@ def plot(outcomes: Sequence[Outcome], title: str, file: Path) -> None:
     except ImportError:
         raise BatchyardError("--plot needs matplotlib. Install it: pip install matplotlib") from None
 
-    figure = Figure(figsize=(max(8, _INCHES_PER_OUTCOME * len(outcomes)), 5), layout="constrained")
+    width_inches = max(_LEAST_WIDTH_INCHES, _INCHES_PER_OUTCOME * len(outcomes))
+    figure = Figure(figsize=(width_inches, _HEIGHT_INCHES), layout="constrained")
+    # Without `parse_math=False`, matplotlib would take the text between two dollar signs for a formula.
     figure.suptitle(title, parse_math=False)
     node_charts, task_charts = figure.subplots(2, len(outcomes), sharex="col", sharey="row", squeeze=False)
     for outcome, node_chart, task_chart in zip(outcomes, node_charts, task_charts, strict=True):

@@ -1,7 +1,9 @@
 """Finds and deletes the jobs in which a deploy was trying entrypoints when it was killed.
 
-Only one deploy of a stack runs at a time, and it tries nothing on a pool that it has yet to check or is draining. So a
-deploy's trial that is found there has been left behind. A submission's trial may be under way, and has another prefix.
+A trial is a throwaway job that shows whether a container image's entrypoint runs the command that it is given.
+
+These functions are for a pool that the current deploy has yet to check, or is draining. It runs no trial on such a
+pool, and only one deploy of a stack runs at a time, so a deploy's trial that is found there has been left behind.
 """
 
 from batchyard.dataplane.jobs.any_job import delete_job
@@ -9,6 +11,7 @@ from batchyard.dataplane.transport.client import Batch, any_of, literal
 
 DEPLOY_TRIAL_PREFIX = "batchyard-entrypoint-deploy-"
 SUBMISSION_TRIAL_PREFIX = "batchyard-entrypoint-submit-"
+"""A submission's trial may be under way at any time. It has a prefix of its own, so that it is not deleted here."""
 
 
 def left_trials(batch: Batch, pool_id: str) -> list[str]:

@@ -25,7 +25,8 @@ from batchyard.spec import ScheduleSpec
 _TIMING_KEY = "batchyard.timing"
 """A hash of the timing that Batch was last given."""
 _NOT_YET = {"doNotRunUntil": "2099-01-01T00:00:00Z"}
-_HAS_ENDED = ("JobScheduleCompleted", "JobScheduleBeingTerminated")
+"""A timing under which no job starts."""
+_ERRORS_OF_AN_ENDED_SCHEDULE = ("JobScheduleCompleted", "JobScheduleBeingTerminated")
 
 
 @dataclass(frozen=True)
@@ -49,32 +50,34 @@ class ManagedSchedule:
 
         Its later jobs are as declared. A job that has already started only moves to the pool.
         """
-        version = digest(timing(spec), 16)
+        timing_hash = _timing_hash(spec)
         marks = {**job_metadata(spec), OWNER_KEY: self.owner, STAMP_KEY: new_stamp()}
-        jobs = job_specification(spec, context, pool_id, self.owner)
-        jobs["metadata"] += pairs(hardware_mark(read_hardware(self.batch, pool_id)))
+        specification = job_specification(spec, context, pool_id, self.owner)
+        specification["metadata"] += pairs(hardware_mark(read_hardware(self.batch, pool_id)))
         body = {
             "schedule": timing(spec),
-            "jobSpecification": jobs,
-            "metadata": pairs({**marks, _TIMING_KEY: version}),
+            "jobSpecification": specification,
+            "metadata": pairs({**marks, _TIMING_KEY: timing_hash}),
         }
-        first = body
+        body_if_new = body
         if spec.paused:
             # Batch cannot create a schedule as disabled, and might start a job before the request that disables it.
-            first = {**body, "schedule": _NOT_YET, "metadata": pairs(marks)}
-        schedule = self._find_or_create(first)
+            # The timing's hash is left out too, so that the real timing is sent below.
+            body_if_new = {**body, "schedule": _NOT_YET, "metadata": pairs(marks)}
+        schedule = self._find_or_create(body_if_new)
         self.require_changeable(schedule, spec)
         if _has_ended_with_other_times(schedule, spec):
             delete_job(self.batch, self.id, "jobschedules")
-            schedule = self._find_or_create(first)
+            schedule = self._find_or_create(body_if_new)
         if schedule["state"] in ENDED:
             return stamp_of(schedule)
-        if metadata_of(schedule).get(_TIMING_KEY) == version:
+        if metadata_of(schedule).get(_TIMING_KEY) == timing_hash:
             # The timing is left out, so that Batch has no cause to count the interval anew.
             del body["schedule"]
         if spec.paused and schedule["state"] != "disabled":
-            # Batch may take no change once the schedule is paused, so its job is changed first. New times are not sent
-            # yet, since they could start a job. The stamp tells a pause that a killed update has left from a user's.
+            # Batch may take no change once the schedule is paused, so the specification of its jobs is sent first. New
+            # times are not sent yet, since they could start a job. The new stamp is sent, so that if this update is
+            # killed, the next deploy does not take the pause for a user's.
             stamped = pairs({**metadata_of(schedule), STAMP_KEY: marks[STAMP_KEY]})
             self._change({"jobSpecification": body["jobSpecification"], "metadata": stamped})
             self._switch("disable")
@@ -128,7 +131,10 @@ class ManagedSchedule:
         return faults
 
     def remove(self, how: str, policy: DrainPolicy) -> None:
-        """Lets go of a schedule that has left the config. `how` is its `onDelete`."""
+        """Lets go of a schedule that has left the config. `how` is its `onDelete`.
+
+        Unless it is deleted, it is marked as released, so that it is made anew if it has ended and is declared again.
+        """
         schedule = self._read()
         if schedule is None or not self._is_ours(schedule):
             return
@@ -151,13 +157,16 @@ class ManagedSchedule:
             self.batch.progress(f"schedule {self.id}: left paused, since Batch does not change a paused schedule")
 
     def _change(self, body: Body) -> bool:
-        """Patches the schedule. Returns False if Batch refuses because it is disabled."""
+        """Patches the schedule. Returns False if Batch refuses because it is disabled.
+
+        A schedule that has ended refuses too. That returns True, since it starts no more jobs and needs no change.
+        """
         try:
             self.batch.send("PATCH", self._path, body)
         except ServiceError as error:
             if error.code == "JobScheduleDisabled":
                 return False
-            if error.code not in _HAS_ENDED:
+            if error.code not in _ERRORS_OF_AN_ENDED_SCHEDULE:
                 raise
         return True
 
@@ -193,6 +202,7 @@ class ManagedSchedule:
                 delete_job(self.batch, self.id, "jobschedules")
                 schedule = None
         if schedule is None:
+            # The request may be sent twice, or the id may be someone else's. What is read next tells which it was.
             with ignoring("JobScheduleExists", "JobWithSameIdExists"):
                 self.batch.send("POST", "/jobschedules", {"id": self.id, **body})
             schedule = self._read()
@@ -206,9 +216,13 @@ class ManagedSchedule:
         return schedule
 
 
+def _timing_hash(spec: ScheduleSpec) -> str:
+    return digest(timing(spec), 16)
+
+
 def _has_ended_with_other_times(schedule: Body, spec: ScheduleSpec) -> bool:
     """Tells whether the schedule has ended, and is now declared with other times than it had."""
-    return schedule["state"] in ENDED and metadata_of(schedule).get(_TIMING_KEY) != digest(timing(spec), 16)
+    return schedule["state"] in ENDED and metadata_of(schedule).get(_TIMING_KEY) != _timing_hash(spec)
 
 
 def _faults(schedule: Body, paused: bool, pool_id: str, known_stamp: str | None) -> list[str]:

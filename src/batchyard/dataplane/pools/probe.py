@@ -17,6 +17,7 @@ from batchyard.plan.wire import Body
 from batchyard.spec.times import format_duration
 
 _TASK_ID = "probe"
+_TOP_PRIORITY = 1000
 
 
 @contextlib.contextmanager
@@ -24,11 +25,21 @@ def queued_probe(batch: Batch, name: str, pool_id: str, task: Body, job_id: str 
     """Keeps the probe's job in the account for the length of the block.
 
     It is queued before the nodes are up, and at the top priority, so that waiting jobs cannot take every slot first.
+
+    :param name: The pool's name in the config.
+    :param job_id: An id in place of the one that deploys use. A repair gives one, since a deploy may be probing too.
     """
     job_id = job_id or probe_job_id(pool_id)
+    # A run that was killed may have left its probe, whose result must not count.
     delete_job(batch, job_id)
     try:
-        job = {"id": job_id, "displayName": f"Probe of {pool_id}", "priority": 1000, "poolInfo": {"poolId": pool_id}}
+        job = {
+            "id": job_id,
+            "displayName": f"Probe of {pool_id}",
+            "priority": _TOP_PRIORITY,
+            "poolInfo": {"poolId": pool_id},
+        }
+        # A request may be sent twice, and the second then finds what the first has made.
         with ignoring("JobExists"):
             batch.send("POST", "/jobs", job)
         with ignoring("TaskExists"):
@@ -40,6 +51,7 @@ def queued_probe(batch: Batch, name: str, pool_id: str, task: Body, job_id: str 
 
 
 def _entrypoint_trials(name: str, probe: Body) -> list[EntrypointTrial]:
+    """Returns the trial of whether the probe's container image runs the command that it is given, if it needs one."""
     trial = trial_of(f"pools.{name}.readiness.probe", probe)
     return [trial] if trial else []
 
@@ -53,7 +65,11 @@ def await_probe(
     secrets: Sequence[str],
     job_id: str | None = None,
 ) -> None:
-    """Waits for the probe that `queued_probe` has added, and raises unless it succeeds in time."""
+    """Waits for the probe that `queued_probe` has added, and raises unless it succeeds in time.
+
+    :param secrets: The values to hide in any output that an error quotes.
+    :param job_id: The same as was given to `queued_probe`.
+    """
     job_id = job_id or probe_job_id(pool_id)
     fix = f"Fix the pool, or set pools.{name}.readiness.probe to another command or to false."
     batch.progress(f"{name}: probing")

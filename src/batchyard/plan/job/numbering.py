@@ -26,8 +26,10 @@ def renumbered_id(job: JobSpec, versions: Mapping[str, str], earlier_seeds: Coll
     """Returns the id of a task that has run with other values than the job now gives it, if there is one.
 
     :param versions: This has the version of each task that has run, by its id in lower case.
+    :param earlier_seeds: These are the seeds that `seeds_mark` recorded for the job's earlier attempts.
     """
     for key, seed in _numbered_seeds(job).items():
+        # This starts as the version of each task that has run. Those that today's values account for are removed.
         unexplained = {}
         for task_id, _ in task_versions(key, job.tasks[key], seed):
             if task_id.lower() in versions:

@@ -1,4 +1,4 @@
-"""These functions say which roles a caller of Resource Manager has. `roles` does the same for the data planes."""
+"""Says which roles a caller of Resource Manager has. `batchyard.sandbox.roles` does the same for the data planes."""
 
 import json
 
@@ -9,6 +9,7 @@ from batchyard.sandbox.world import Resource, World
 
 
 def may(world: World, principal: str, action: str, scope: str) -> bool:
+    """Tells whether one of the caller's roles allows the action at the scope, and no deny assignment refuses it."""
     if action.lower() in world.faults.subscription.denied_actions:
         return False
     return any(role.allows(action) for role in roles_at(world, principal, scope))
@@ -27,6 +28,7 @@ def roles_at(world: World, principal: str, scope: str) -> list[BuiltInRole]:
 
 
 def _role_name(assignment: Resource) -> str:
+    """Returns the name of the assigned role, which is empty for a role that the sandbox does not know."""
     return ROLE_NAMES.get(role_id_of(assignment.inputs), "")
 
 
@@ -42,11 +44,13 @@ def _standing_roles(world: World, principal: str, scope: str, assigned_names: se
     if not _is_the_deployer(world, principal):
         if _is_managed_identity(world, principal):
             return []
+        # A stack gives each of its deployers, readers and submitters a Batch role that tells which it is.
         is_listed_as_deployer = "Azure Batch Data Contributor" in assigned_names
         if not is_listed_as_deployer:
             # The manual says to give a stack's readers the role Reader on the subscription, so that they can refresh.
             if "Azure Batch Account Reader" in assigned_names:
                 return ["Reader"]
+            # This is one of a stack's submitters, which has only what the stack has assigned to it.
             if "Azure Batch Job Submitter" in assigned_names:
                 return []
     group_name = scope.lower().partition("/resourcegroups/")[2].partition("/")[0]

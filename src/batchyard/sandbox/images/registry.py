@@ -25,7 +25,12 @@ class Login:
 
 
 def pull(skopeo: str, cache: ImageCache, name: str, login: Login | None, announce: Callable[[str], None]) -> Image:
-    """Downloads the image, unless the cache has its latest content. Without `login`, skopeo's own is used."""
+    """Downloads the image, unless the cache has its latest content.
+
+    Without `login`, skopeo uses whatever login it has stored for the registry.
+
+    :param skopeo: The path of the program.
+    """
     source = f"docker://{full_name(name)}"
     with cache.scratch_folder() as scratch:
         options = _access_options(registry_of(name), login, Path(scratch))
@@ -45,6 +50,7 @@ def pull(skopeo: str, cache: ImageCache, name: str, login: Login | None, announc
 
 
 def _access_options(server: str, login: Login | None, scratch: Path) -> list[str]:
+    """Returns skopeo's options for the registry, without the prefix that differs between `inspect` and `copy`."""
     options = []
     # Docker too lets a registry on the same machine do without a certificate.
     if server.partition(":")[0] in _LOOPBACK_HOSTS:

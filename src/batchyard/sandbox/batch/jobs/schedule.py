@@ -52,6 +52,7 @@ class Schedule(Stateful):
         self._clock = asyncio.create_task(self._run_clock())
 
     def require_open(self) -> None:
+        """Raises Batch's error if the schedule has completed, or is being terminated or deleted."""
         if self.state in _ERROR_BY_CLOSED_STATE:
             raise BatchError(409, _ERROR_BY_CLOSED_STATE[self.state], f"The specified job schedule is {self.state}.")
 
@@ -64,6 +65,7 @@ class Schedule(Stateful):
         self._new_job(specification).terminate("Trial")
         self.body = body
         if "schedule" in changes:
+            # New times start the count afresh, so the next job is due as soon as they allow.
             self._next_job_time = max(self._time_of("doNotRunUntil", default=0), time.time())
         self.touch()
 
@@ -101,7 +103,10 @@ class Schedule(Stateful):
         self._account.forget_schedule(self.id)
 
     def _advance(self, now: float) -> None:
-        """Completes the schedule if it has no more jobs to start, or starts the job that is due."""
+        """Completes the schedule if it has no more jobs to start, or starts the job that is due.
+
+        A job that is later than `startWindow` allows is skipped.
+        """
         is_over = self._next_job_time == _NEVER or now > self._time_of("doNotRunAfter", default=_NEVER)
         if self.state == "terminating" or (self.state == "active" and is_over):
             self.enter("completed")

@@ -19,16 +19,19 @@ class PlaceProps(TypedDict):
     accountId: str
     location: str
     owner: str
+    """The stack's name, as the metadata of its pools has it."""
 
 
 class ClaimProps(PlaceProps):
     """These properties describe a pool that a preview may be about to create."""
 
     pool: str
+    """The pool's name in the config."""
     poolId: str
     isFixed: bool
     """Whether the config gives the id, as `poolId`."""
     hash: str
+    """The hash of the pool's settings. A pool with a fixed id has it in brackets at the end of its display name."""
     resourceId: str
     """The pool's Azure resource id, which is unknown if the preview creates or replaces the pool."""
 
@@ -55,6 +58,7 @@ def holder_of(provider: Provider, place: PlaceProps, pool_id: str) -> Holder | N
 
 
 def held_outside(name: str, pool_id: str) -> str:
+    """Returns the error message for an id that belongs to a pool from outside the stack."""
     return (
         f"The pool {name} would get the id {pool_id}, but the account has a pool with that id which this stack did "
         f"not make. Give {name} another name, or another poolId."
@@ -62,20 +66,22 @@ def held_outside(name: str, pool_id: str) -> str:
 
 
 def require_free_id(provider: Provider, claim: ClaimProps) -> None:
-    """Raises if Azure already has the pool that a preview is about to create or replace."""
+    """Raises if a pool in Azure has the id of one that a preview is about to create, and will not make way for it."""
     name = claim["pool"]
     pool_id = claim["poolId"]
     holder = holder_of(provider, claim, pool_id)
     if holder is None:
         return
     if claim["isFixed"]:
-        # The stack's NameGuard has seen to other holders. A pool with another hash is the one that is being replaced.
+        # The stack's NameGuard refuses a fixed id that another pool holds. If this pool holds it with another hash, the
+        # deploy replaces that one. With the same hash, it is the very pool to be made, which a killed deploy has left.
         if holder.name == name and holder.display_name.endswith(f"[{claim['hash']}]"):
             raise _left_over(pool_id)
         return
     if holder.name is None:
         raise BatchyardError(held_outside(name, pool_id))
     if holder.name != name:
+        # Another of the stack's pools has the id. `is_leaving` selects the advice for a pool that is being renamed.
         raise BatchyardError(id_is_held(name, pool_id, holder.name, is_leaving=True))
     raise _left_over(pool_id)
 

@@ -38,6 +38,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 
 def binary(left: Value, symbol: str, right: Value) -> Value:
     """Applies an operator. It takes exactly the pairs of types in Microsoft's table of operations."""
+    # A tuple is a doubleVec, the language's list of numbers, which cannot be compared.
     if symbol in _COMPARISONS and type(left) is type(right) and not isinstance(left, tuple):
         return truth(_COMPARISONS[symbol](left, right))
     if symbol in _ARITHMETIC:
@@ -87,6 +88,7 @@ def unary(symbol: str, value: Value) -> Value:
 
 
 def member(value: Value, name: str, *, sunday: int) -> float:
+    """Reads a part of a timestamp, as in `time().hour`. The `weekday` is 1 on Monday, and `sunday` on Sunday."""
     if not isinstance(value, datetime) or name not in TIME_MEMBERS:
         raise FormulaError(f"A {type_name(value)} has no member {name}.")
     if name != "weekday":
@@ -158,6 +160,7 @@ _OF_EACH_VALUE: dict[str, Callable[[float], float]] = {
 
 
 def call(name: str, arguments: Sequence[Value]) -> Value:
+    """Applies one of the functions whose result depends on its arguments alone."""
     match name, arguments:
         case "val", [tuple() as values, float() as index]:
             return _value_at(values, index)
@@ -191,7 +194,7 @@ def _flattened(arguments: Sequence[Value]) -> Vector:
 
 def _value_at(values: Vector, index: float) -> float:
     if not values and index == 0:
-        # `val($PendingTasks.GetSample(1), 0)` has been seen to pass on a pool without samples.
+        # Batch has been seen to accept `val($PendingTasks.GetSample(1), 0)` on a pool without samples.
         return 0.0
     if not 0 <= index < len(values):
         raise FormulaError(f"val() was asked for index {index:g} of {len(values)} value(s).")
@@ -199,6 +202,7 @@ def _value_at(values: Vector, index: float) -> float:
 
 
 def _percentile(values: Vector, percent: float) -> float:
+    """Uses the nearest-rank method, so the result is always one of the values."""
     if not values:
         raise FormulaError("percentile() was given no samples.")
     if not 0 <= percent <= 100:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 _EDITS_REMEMBERED = 20
+"""An item that has left the config is forgotten after this many edits. `Inventory.edit` says what counts as one."""
 
 Kind = Literal["pool", "job", "schedule", "role", "file", "submitter"]
 """A `role` is one on storage, and a `submitter` is the role with which a pool's tasks submit jobs."""
@@ -21,8 +22,12 @@ class Item:
 
     kind: Kind
     name: str
-    """This is a pool's hash, a job's or schedule's id, or the URL of a file or of what a role is on."""
+    """This is a pool's hash, a job's or schedule's id, or the URL of a file or of what a role is on.
+
+    A submitter's name means nothing, since its identity tells it apart.
+    """
     pool: str
+    """This is the name in the config of the pool that the item is, runs on or serves."""
     identity: str = ""
     """The identity of the pool that uses a role or a file."""
     on_delete: str = ""
@@ -42,7 +47,8 @@ class Item:
     def key(self) -> tuple[str, ...]:
         """Returns what identifies an item, so that items with equal keys are one thing.
 
-        Azure's ids have no case, and a job may change its pool.
+        Azure's ids have no case, so they are lowered. The key of a job or schedule leaves out its pool, since one that
+        moves to another pool has not left.
         """
         if self.kind == "pool":
             return self.kind, self.pool, self.name
@@ -86,8 +92,10 @@ class Inventory:
         return [item for item in self.items if item.left_at is None]
 
     def left_since(self, edit: int) -> list[Item]:
+        """Returns the items that left the config in a later edit than this one."""
         return [item for item in self.items if item.left_at is not None and item.left_at > edit]
 
 
 def _without_defaults(item: Item) -> Mapping[str, Any]:
+    """Leaves out the fields that are empty, 0, False or None. Each of those is a default, which `read` restores."""
     return {name: value for name, value in asdict(item).items() if value}

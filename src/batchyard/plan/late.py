@@ -55,7 +55,10 @@ class Late:
 
 
 SHARE_KEYS = {"key1": Late("shareKey"), "key2": Late("secondShareKey")}
-"""These stand for the keys of the account that holds the SMB shares. They differ, so a switch rolls a pool."""
+"""These stand for the two keys of the account that holds the SMB shares, by Azure's names for them.
+
+Each key has its own stand-in, so a pool that switches to the other key gets another hash, and rolls.
+"""
 
 
 class Joined:

@@ -12,7 +12,10 @@ from batchyard.spec.times import Timeout
 from batchyard.spec.values import BatchId, Text, any_case, declared_in
 
 EXISTING_POOLS = "existingPools"
-"""This stands for the entries of `pools` that have `existing`, in `Source.names` and in the location of an error."""
+"""The entries of `pools` that have `existing` are parsed as a section of their own, under this name.
+
+Users do not write it. It appears in `Source.names` and in the location of a validation error.
+"""
 
 
 class ExistingRolloutSpec(Model):
@@ -42,6 +45,7 @@ class ExistingPoolSpec(Model):
     @model_validator(mode="before")
     @classmethod
     def _takes_no_settings(cls, data: Any) -> Any:
+        # `vmSize` shows that a whole pool's config was given `existing`. Any other key is refused as unknown.
         if isinstance(data, dict) and "vmSize" in data:
             message = "The stack does not change a pool that it names with `existing`."
             fix = "Remove `existing` to make a new pool from these keys, or remove the keys."

@@ -38,5 +38,5 @@ class ScheduleSpec(WorkSpec):
 
     @property
     def tasks_by_path(self) -> Mapping[str, TaskSpec]:
-        # Callers treat this task like a job's, so it gets the keys that only those have, with their defaults.
+        # Callers expect a job's `TaskSpec`, which has more keys, such as `sweep`. Those get their defaults here.
         return {"task": TaskSpec.model_construct(**dict(self.task))}

@@ -55,6 +55,7 @@ class Table:
 
 def numbered_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Yields each row's line number, and its cells by column name. Columns without a name must be empty."""
+    # `header` has every cell of the first row, and `names` only those that are not empty.
     header: list[str] = []
     names: list[str] = []
     for line, cells in _records(file):
@@ -67,6 +68,7 @@ def numbered_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
             continue
         row = {name: cell for name, cell in zip(header, cells, strict=False) if name}
         has_stray_cell = any(cell and not name for name, cell in itertools.zip_longest(header, stripped))
+        # A second row of column names would otherwise become a task.
         repeats_header = stripped == header
         if len(row) < len(names) or has_stray_cell or repeats_header:
             message = f"Line {line} does not fit the columns of the first row ({', '.join(names)})."
@@ -77,6 +79,7 @@ def numbered_rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _records(file: Path) -> Iterator[tuple[int, list[str]]]:
     """Yields the cells of each record that is not blank, after the number of the record's last line."""
+    # utf-8-sig drops the byte order mark that Excel puts at the start.
     with file.open(encoding="utf-8-sig", newline="") as text:
         separator, lines_skipped, lines = _find_separator(iter(text))
         # The csv module does not say which cells were quoted, so a copy of the lines is read beside it.
@@ -136,7 +139,11 @@ def _read_table(value: Any, info: ValidationInfo) -> Table:
 
 
 def _columns_and_size(file: Path) -> tuple[tuple[str, ...], int]:
-    """Reads the whole file, and refuses a row that repeats another, since their tasks would have the same id."""
+    """Reads the whole file, and returns the names of its columns and the number of its rows.
+
+    It refuses a row that repeats another, since their tasks would have the same id.
+    """
+    # Every row has the same keys, so the last one gives the columns. This stands in for it if there are no rows.
     row: dict[str, str] = {}
     # Only a hash of each row is kept, so that a large file is never held in memory.
     line_by_hash: dict[int, int] = {}

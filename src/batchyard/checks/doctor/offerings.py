@@ -19,6 +19,7 @@ from batchyard.spec.catalogue import VmSize
 from batchyard.spec.resource_ids import subscription_of
 
 _MOST_ALTERNATIVES = 5
+"""A fix suggests at most this many other VM sizes."""
 
 _USUAL_SERIES = (
     "av2",
@@ -97,6 +98,7 @@ def _judge_data_plane(target: Target, survey: Survey) -> Iterator[Diagnosis]:
     if survey.batch_images.status not in (401, 403):
         yield Diagnosis("account", "warning", message, "Deploy from a machine that can reach the account.")
     elif account.existing and not account.deployers:
+        # Only here is it an error, since the deploy assigns no role on such an account, and so cannot help itself.
         fix = "Get Azure Batch Data Contributor on the account, and check that its network rules admit this machine."
         yield Diagnosis("account", "error", message, fix)
     else:
@@ -109,6 +111,7 @@ def _judge_account_quota(target: Target, survey: Survey) -> Diagnosis:
     if isinstance(survey.account_quota, Unread):
         return unchecked("account", "The region's quota of Batch accounts", survey.account_quota)
     quota = survey.account_quota["accountQuota"]
+    # A quota of 0 leaves no room, however many accounts there are, so it is judged even without their list.
     if isinstance(survey.accounts, Unread) and quota > 0:
         return unchecked("account", "The subscription's Batch accounts", survey.accounts)
     accounts = [] if isinstance(survey.accounts, Unread) else survey.accounts
@@ -142,6 +145,7 @@ def judge_sizes(target: Target, survey: Survey) -> Iterator[Diagnosis]:
     pools = [(name, each) for name, pool in sorted(sized_pools(target.spec).items()) for each in on_each_size(pool)]
     for name, pool in pools:
         size = offered.get(pool.vm_size.lower())
+        # If a formula of the user's own decides, no Spot nodes are assumed.
         largest = most_nodes(pool) or Nodes()
         if size is None:
             likeliest_first = sorted(sizes_like(pool), key=_usually_lacks_quota)
@@ -247,7 +251,10 @@ def _judge_compute_quotas(spec: StackSpec, account: Body | None, survey: Survey)
 
 
 def _judge_pools_against_quotas(spec: StackSpec, passed: str) -> Iterator[Diagnosis]:
-    """Applies the rules about quotas to a spec that holds Azure's. `passed` is the message if all is well."""
+    """Applies the rules about quotas to a spec that has Azure's real quotas under `checks.quotas`.
+
+    `passed` is the message if all is well.
+    """
     findings = check_quotas(spec)
     for finding in findings:
         yield Diagnosis("cores", finding.severity, f"{finding.path}: {finding.message}", finding.fix)
@@ -264,10 +271,11 @@ def _judge_family(name: str, pool: PoolSpec) -> Iterator[Diagnosis]:
     """Guesses whether an account that does not exist yet will have cores of the pool's VM family."""
     family = pool.size.quota_family if pool.size else ""
     largest = most_nodes(pool) or Nodes()
-    # Spot nodes do not count against a family's quota.
-    is_dedicated = least_nodes(pool).dedicated > 0 or largest.dedicated > 0 or not probes_on_spot(pool)
-    if not family or not is_dedicated or family.lower() in _USUAL_FAMILIES:
+    # Spot nodes do not count against a family's quota. Even a pool without dedicated nodes may be probed on one.
+    needs_dedicated = least_nodes(pool).dedicated > 0 or largest.dedicated > 0 or not probes_on_spot(pool)
+    if not family or not needs_dedicated or family.lower() in _USUAL_FAMILIES:
         return
+    # No warning is needed if the pool can fall back to a size that usually has quota.
     if any(each.size and not _usually_lacks_quota(each.size) for each in on_each_size(pool)):
         return
     alternatives = [size.name for size in sizes_like(pool) if not _usually_lacks_quota(size)]

@@ -58,7 +58,7 @@ def simulate(
     if not _SHORTEST_TASK <= task_time <= _LONGEST_TASK or max(boot, sample_lag) > _LONGEST_DELAY:
         raise typer.BadParameter("--task-time runs from 1s to 7d, and --boot and --sample-lag up to 1d.")
     if file and stack:
-        # Release 1 accepted the pair, so it is not refused.
+        # batchyard's first release accepted both options together, so this is a warning and not an error.
         terminal.warn(f"--stack is ignored, because --file names {file}. Give only one of them.")
     with usage_errors():
         file = file or chosen_stack_file(stack)
@@ -75,5 +75,6 @@ def simulate(
         terminal.warn(warning)
     if plot:
         charts.plot(simulation.outcomes, f"Simulated autoscaling of {name} ({simulation.vm_size})", plot)
+    # The formula has failed if, in any scenario, it left tasks unfinished or killed some by removing their nodes.
     if any(outcome.unfinished or outcome.killed for outcome in simulation.outcomes):
         raise typer.Exit(1)

@@ -24,7 +24,7 @@ def upload(
     from batchyard.cli.output.transfers import transfer_with_progress
     from batchyard.client import data
 
-    workspace = open_workspace(stack, None)
+    workspace = open_workspace(stack, account_url=None)
     with usage_errors():
         transfer_with_progress(lambda show: data.upload(workspace, path, destination, show), "Uploaded", destination)
 
@@ -35,7 +35,7 @@ def download(source: Source, to: TargetFolder = Path(), stack: Stack = None) -> 
     from batchyard.cli.output.transfers import transfer_with_progress
     from batchyard.client import data
 
-    workspace = open_workspace(stack, None)
+    workspace = open_workspace(stack, account_url=None)
     with usage_errors():
         transfer_with_progress(lambda show: data.download(workspace, source, to, show), "Downloaded", str(to))
 
@@ -47,5 +47,5 @@ def list_blobs(source: Source, as_json: AsJson = False, stack: Stack = None) -> 
     from batchyard.client import data
 
     with usage_errors():
-        blobs = data.list_data(open_workspace(stack, None), source)
+        blobs = data.list_data(open_workspace(stack, account_url=None), source)
     show_blobs(blobs, source, as_json=as_json)

@@ -62,12 +62,14 @@ def heat_map(pools: Sequence[PoolMap], width: int, height: int) -> list[Text]:
     rows = max(height - len(longest_legend), 1)
     bands = _fit_into_rows(bands, rows)
     label_width = min(max(len(band.label) for band in bands), _WIDEST_LABEL)
+    # At the largest scale a band has one tile of each kind. Those must fit in one row, or the loop below would not end.
     columns = max(width - label_width - 1, len(_TILES))
 
     scale = 1
     if _rows_needed(bands, scale, columns) > rows:
         rows = max(rows * 2 // 3, len(bands))
         while _rows_needed(bands, scale, columns) > rows:
+            # Steps of a tenth reach a large scale quickly, and overshoot it by little.
             scale += max(scale // 10, 1)
 
     lines = []
@@ -83,6 +85,7 @@ def _draw_band(band: _Band, scale: int, columns: int, label_width: int) -> list[
     for start in range(0, len(tiles), columns):
         line = Text(_shortened(band.label, label_width) if start == 0 else "")
         line.pad_right(label_width + 1 - len(line))
+        # Tiles of one kind lie side by side, so counting them keeps their order.
         for tile, count in Counter(tiles[start : start + columns]).items():
             line.append(tile.sign * count, tile.style)
         lines.append(line)
@@ -104,6 +107,7 @@ def _fit_into_rows(bands: list[_Band], rows: int) -> list[_Band]:
     if len(bands) <= rows:
         return bands
     by_interest = sorted(bands, key=lambda band: (band.nodes[_FAILED], band.nodes.total()), reverse=True)
+    # The bands get two thirds of the rows, as a scaled map does in `heat_map`. One of those is for the joined band.
     kept = by_interest[: max(rows * 2 // 3 - 1, 0)]
     rest = by_interest[len(kept) :]
     joined = _Band(f"{len(rest):,} more", sum((band.nodes for band in rest), Counter()))

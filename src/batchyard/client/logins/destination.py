@@ -103,6 +103,7 @@ class Destination:
         return {name: user for name, user in self.workspace.outputs.users.items() if self.pool_name in user.pools}
 
     def no_public_endpoint(self) -> NoPublicEndpoint:
+        """Returns the error to raise if no public endpoint leads to the node's login port."""
         return NoPublicEndpoint(str(self), self.private_address, self.login_port, is_windows=self.is_windows)
 
     def address(self) -> Address:
@@ -137,6 +138,7 @@ class Destination:
             raise BatchyardError(
                 f"The user {name} expired on {declared.expires:%Y-%m-%d}. Change users.{name}.expires."
             )
+        # Without a password or key at hand the user cannot be added, but a deploy may have put it on the node already.
         if login.password or login.ssh_public_key:
             try:
                 self.add_user(login)
@@ -153,7 +155,7 @@ class Destination:
         PoolUser(self.workspace.batch, self.pool.id, login).delete(self.node.id)
 
     def _default_user(self) -> str:
-        """Returns the pool's only declared user, or else the one who has the caller's own name."""
+        """Returns the pool's only declared user, or else the declared user who has the caller's own name."""
         names = sorted(self.declared_users)
         if len(names) == 1:
             return names[0]
@@ -164,6 +166,7 @@ class Destination:
 
     def _login_of(self, name: str, user: UserOutput) -> Login:
         if self.is_windows:
+            # This is None if the user has no password, or if the workspace was opened without the stack's secrets.
             password = self.workspace.secrets.get(user.password_secret or "")
             return Login(name, user.admin, user.expires, password=password)
         return Login(name, user.admin, user.expires, ssh_public_key=user.ssh_public_key)

@@ -22,7 +22,10 @@ SSH_FAILED = 255
 """ssh ends with this status if it fails itself, and otherwise with the status of the remote command."""
 
 _TEMPORARY_USER_LIFETIME = timedelta(days=1)
-"""On Linux, Batch keeps only the day of an expiry. It matters only if the user cannot be deleted after the session."""
+"""A temporary user expires after this long, in case it cannot be deleted after the session.
+
+It is a whole day, since on Linux Batch keeps only the date of an expiry.
+"""
 _LONGEST_FOLDER_LABEL = 80
 
 
@@ -31,7 +34,7 @@ class ExistingUser:
     """A user who is declared in the stack, or is on the node already."""
 
     name: str | None = None
-    """None stands for the pool's only declared user, or else for the caller's own name."""
+    """None stands for the pool's only declared user, or else for the declared user with the caller's own name."""
     private_key: Path | None = None
     """Without it, ssh tries the keys that it knows."""
 
@@ -67,6 +70,7 @@ class SshSession:
         That command fails if there is no Docker, or if it needs sudo and the user has none.
         """
         script = f'test -S {DOCKER_SOCKET} && {{ test -w {DOCKER_SOCKET} || sudo -n usermod -aG docker "$(id -un)"; }}'
+        # With -n, ssh does not read the caller's standard input.
         return self._command(["-n"], [script])
 
     def _command(self, options: Sequence[str], remote_command: Sequence[str]) -> list[str]:
@@ -79,7 +83,8 @@ def ssh_session(
 ) -> Iterator[SshSession]:
     """Prepares a login to a Linux node, and gives the session that makes its commands.
 
-    The user exists on the node while the session is open, as far as batchyard can see to that.
+    A temporary user is added to the node now, and deleted when the session closes. A declared user is added in case the
+    node lacks it, and a failure to do so is only a warning. Any other user must be on the node already.
     """
     if destination.is_windows:
         raise NoSshOnWindows(str(destination), destination.pool_name)
@@ -149,6 +154,8 @@ def ssh_command(stack: str, account_url: str, host_alias: str, private_key: Path
 
 
 def _known_hosts_file(stack: str, account_url: str) -> Path:
+    """Returns the path of a stack's file of host keys, after making the folder for it."""
+    # The label is cut to keep the folder's name short. The hash keeps apart stacks of one name in different accounts.
     label = as_file_name(stack)[:_LONGEST_FOLDER_LABEL]
     folder = state_folder() / f"{label}-{digest(account_url.lower(), 8)}"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)

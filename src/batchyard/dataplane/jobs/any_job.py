@@ -39,7 +39,8 @@ def mark_job(
 ) -> None:
     """Sets marks, which are batchyard's keys in a job's metadata, and removes those that are None.
 
-    Batch replaces metadata whole, so `job` must be freshly read.
+    Batch replaces metadata whole, so `job` must be freshly read. A job that has ended takes no changes, and is left as
+    it is without an error.
 
     :param settings: These are changed in the same request.
     """
@@ -49,14 +50,20 @@ def mark_job(
 
 
 def has_unfinished_task(batch: Batch, job_id: str) -> bool:
-    """Tells whether any task is queued or has started. Batch's task counts lag, so this asks for a task."""
+    """Tells whether any task is queued or has started. Batch's task counts lag, so this asks for a task.
+
+    A job that is gone, or is being deleted, has none.
+    """
     with ignoring("JobNotFound", "JobBeingDeleted"):
         return any(batch.list(path("jobs", job_id, "tasks"), select="id", where=UNFINISHED, limit=1))
     return False
 
 
 def delete_job(batch: Batch, job_id: str, collection: str = "jobs") -> None:
-    """Deletes a job or a schedule, and waits, because its id stays taken until it is gone."""
+    """Deletes a job or a schedule, and waits, because its id stays taken until it is gone.
+
+    For a schedule, `collection` is `jobschedules`. One that is gone already is no error.
+    """
     with ignoring("JobNotFound", "JobBeingDeleted", "JobScheduleNotFound", "JobScheduleBeingDeleted"):
         batch.send("DELETE", path(collection, job_id))
     if not wait_until(lambda: batch.find(path(collection, job_id), "id") is None, SETTLE_TIMEOUT):

@@ -34,17 +34,23 @@ _JOB_SETTINGS = (
     "usesTaskDependencies",
     "onTaskFailure",
 )
+"""A retry copies these from the ended job. `_create` sets its pool and metadata, and `start` sets how it ends."""
 
 
 @dataclass(frozen=True)
 class FurtherAttempt:
-    """The next attempt of a job. Every earlier one must have ended, unless this `resumes` the latest."""
+    """The next attempt of a job.
+
+    All the jobs in `attempts` must have ended. The exception is the latest, if that is this attempt itself, which an
+    interrupted run began and this one `resumes`.
+    """
 
     batch: Batch
     attempts: Attempts
     choose_pool: Callable[[], str]
     """This gives the id of the pool for the new job."""
     source: str = FROM_BATCH
+    """This says where the tasks come from: `FROM_BATCH` for copies of an ended job's, or a hash of a job file's."""
 
     @property
     def resumes(self) -> bool:
@@ -59,7 +65,10 @@ class FurtherAttempt:
         return [job for job in self.attempts.jobs if not (self.resumes and job is self.attempts.latest)]
 
     def successes(self) -> dict[str, str]:
-        """Returns the tasks that must not run again: the version of each, by its id in lower case."""
+        """Returns the tasks that must not run again: the version of each, by its id in lower case.
+
+        The version is "" for a task that batchyard did not add.
+        """
         versions = {}
         for job in self._ended_jobs:
             for task in list_tasks(self.batch, job["id"], "id,displayName", "succeeded"):
@@ -70,22 +79,27 @@ class FurtherAttempt:
     def copy_what_remains(self) -> int:
         """Makes the attempt from the job's settings and tasks as Batch has them. Returns the number of tasks."""
         # An attempt that was ended before it had all its tasks leaves the rest in the one before it.
-        sources = list(self._ended_jobs)
-        while len(sources) > 1 and lacks_tasks(self.batch, sources[-1]):
-            sources.pop()
-        job_id = sources[-1]["id"]
-        task_ids = {task["id"].lower() for task in self._unsuccessful(job_id, "id")}
-        if len(sources) < len(self._ended_jobs):
+        candidates = list(self._ended_jobs)
+        while len(candidates) > 1 and lacks_tasks(self.batch, candidates[-1]):
+            candidates.pop()
+        job_id = candidates[-1]["id"]
+        task_ids = {task["id"].lower() for task in self._unsuccessful(job_id, fields="id")}
+        if len(candidates) < len(self._ended_jobs):
+            # Some of these tasks may have succeeded since, in the attempts that were passed over.
             task_ids -= self.successes().keys()
         if not task_ids:
             return 0
         job = self.batch.get(path("jobs", job_id))
         settings = {key: job[key] for key in _JOB_SETTINGS if job.get(key) is not None}
-        tasks = (request_for(task) for task in self._unsuccessful(job_id, None))
+        tasks = (request_for(task) for task in self._unsuccessful(job_id, fields=None))
         return self.start(settings, _lasting_metadata(job), tasks, task_ids)
 
     def _unsuccessful(self, job_id: str, fields: str | None) -> Iterator[Body]:
-        """Yields the tasks of an ended job that failed or never ran. Batch goes on showing the latter as queued."""
+        """Yields the tasks of an ended job that failed or never ran. Batch goes on showing the latter as queued.
+
+        Each has only the `fields`, or all if that is None. Gates are among them, since other tasks depend on those. The
+        hold task and the copies that `resubmission` keeps are left out, as they are never meant to run.
+        """
         for state in ("failed", "queued"):
             for task in list_tasks(self.batch, job_id, fields, state):
                 if task["id"] != HOLD_TASK and not task["id"].startswith(COPY_PREFIX):
@@ -119,6 +133,7 @@ class FurtherAttempt:
         pool = {"poolId": self.choose_pool()}
         metadata = metadata | hardware_mark(read_hardware(self.batch, pool["poolId"]))
         body = {**settings, "id": job_id, "poolInfo": pool, "metadata": pairs(metadata | marks)}
+        # Another caller may just have made this same retry. The job is read back, to tell that from a stranger's job.
         with ignoring("JobExists"):
             self.batch.send("POST", "/jobs", body)
         job = self.batch.get(path("jobs", job_id), FIELDS)

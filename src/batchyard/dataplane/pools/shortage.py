@@ -6,7 +6,8 @@ from datetime import timedelta
 from batchyard.dataplane.pools.pool_state import PoolState, ResizeError
 
 _RECENT = timedelta(minutes=10)
-# The first two are a lack of capacity. The account's total quotas are not here, since they bind every size.
+# The first two codes mean that Azure lacks capacity, the third that the VM family's quota is used up, and the last two
+# that the size is not on offer. The account's total quotas are not here, since they bind every size.
 _SHORTAGE_CODES = re.compile(
     "AllocationFailed|AllocationTimedOut|VMSeriesCoreQuota|UnsupportedVMSize|SkuNotAvailable", re.I
 )
@@ -16,7 +17,8 @@ _OTHER_CAUSES = re.compile("subnet|policy|marketplace|internal error|permission|
 
 def is_shortage(error: ResizeError) -> bool:
     """Tells whether a resize failed because Azure cannot give the pool nodes of its VM size."""
-    # The details of an "overconstrained" error list all that was asked for, so a subnet there is not the cause.
+    # An "overconstrained" error means that no hardware has all that was asked for. Its details list each of those
+    # demands, which may include a subnet, so they are not searched for `_OTHER_CAUSES`.
     if "overconstrained" in error.code.lower():
         return True
     return bool(_SHORTAGE_CODES.search(error.code)) and not _OTHER_CAUSES.search(error.description)

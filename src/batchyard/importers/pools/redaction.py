@@ -6,8 +6,9 @@ from batchyard.importers.pools.source import Node, Sensitive, folded
 from batchyard.spec.secret_text import looks_secret, without_credentials
 from batchyard.spec.values import FILL_IN
 
-# These are the names of properties, as `folded` writes them.
+# The next four constants name properties as `folded` writes them, in lower case and without underscores.
 _SECRET_PROPERTIES = ("password", "accountkey", "saskey", "sshprivatekey", "protectedsettings")
+"""All that these hold is secret, whatever it looks like."""
 _NAMED_BY_THE_USER = ("environmentsettings", "metadata", "tags", "resourcetags")
 """These hold pairs of a name and a value, so only the look of a pair can tell whether it is secret."""
 _EXTENSION_SETTINGS = "settings"
@@ -22,7 +23,8 @@ _FREE_TEXTS = (
     "blobsource",
     "storagecontainerurl",
 )
-# A shorter value would also turn up by chance in other texts.
+"""These are not secret as a whole, but may repeat a credential somewhere in their text."""
+# A shorter secret is still replaced where it stands. Other texts are not searched for it, as it could match by chance.
 _SHORTEST_SECRET = 8
 
 
@@ -30,6 +32,7 @@ def redact(roots: Sequence[Node]) -> None:
     """Replaces each credential with the placeholder `FILL_IN`, also where a command line or the like repeats it."""
     secrets = [secret for root in roots for secret in _secrets_in(root)]
     credentials = {secret.text for secret in secrets if len(secret.text) >= _SHORTEST_SECRET}
+    # A value that is the placeholder already is no credential to search for.
     credentials.discard(FILL_IN)
     for secret in secrets:
         secret.value = FILL_IN
@@ -42,6 +45,7 @@ def redact(roots: Sequence[Node]) -> None:
             for credential in longest_first:
                 text = text.replace(credential, FILL_IN)
             _replace_text(leaf, text)
+        # Any value may also hold a credential that is found nowhere else, and that only its name or form gives away.
         for leaf in root.leaves():
             _replace_text(leaf, without_credentials(leaf.text, FILL_IN))
 

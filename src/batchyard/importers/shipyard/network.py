@@ -12,7 +12,8 @@ from batchyard.spec.values import FILL_IN
 _EXISTING_NETWORK_COMMENT = (
     "Its nodes have public addresses, as with Shipyard. An NFS share needs its Microsoft.Storage service endpoint."
 )
-# A service tag, such as AzureCloud, stands for many ranges. Only the tag Internet can be written as one.
+# This matches a service tag, such as AzureCloud, which stands for many ranges and cannot be carried over. It leaves out
+# the tag Internet, which `address_range` turns into 0.0.0.0/0.
 _SERVICE_TAG = re.compile(r"(?i)(?!internet$)[a-z][\w.]*")
 
 
@@ -29,6 +30,7 @@ def subnet_names(draft: Draft) -> list[str]:
 
 
 def address_range(source: Node, text: str) -> str:
+    """Returns `text` as a range in CIDR form. `source` is only the key that an error names."""
     if text.lower() in ("*", "internet"):
         return "0.0.0.0/0"
     try:
@@ -49,10 +51,12 @@ def add_subnet(draft: Draft, source: Node, default_name: str = "nodes") -> str |
     """Adds the subnet of a `virtual_network` section, and returns its name. None means the stack's default subnet."""
     subnet_id = _subnet_id(draft, source)
     is_new = _makes_new_network(draft, source, subnet_id)
+    # Without a section, or without a range for a new subnet, there is nothing to add.
     if not source or (is_new and not source["subnet"]["address_prefix"].filled_in_text):
         if draft.config.get("network"):
             source.partly_kept("It shares the stack's first subnet.")
         return next(iter(subnet_names(draft)), None)
+    # The subnet's name is the last part of its id, which is `FILL_IN` if the files do not give it.
     name = slug(subnet_id.rpartition("/")[2].replace(FILL_IN, default_name))
     if is_new:
         return _add_new_subnet(draft, source, name)
@@ -65,11 +69,13 @@ def _makes_new_network(draft: Draft, source: Node, subnet_id: str) -> bool:
     A stack has one network, so the first subnet that is added decides between an existing one and a new one.
     """
     has_ranges = source["address_space"].filled_in_text and source["subnet"]["address_prefix"].filled_in_text
-    is_wanted = source["create_nonexistant"].is_on or FILL_IN in subnet_id or _is_network_of_a_cluster(draft, source)
+    # "nonexistant" is Shipyard's spelling. An id with gaps names no network that exists, so it too calls for a new one.
+    wants_new = source["create_nonexistant"].is_on or FILL_IN in subnet_id or _is_network_of_a_cluster(draft, source)
     network = draft.config.get("network")
     if network:
+        # A new network has `subnets` here, and an existing one has them under `existing`.
         return "subnets" in network
-    return bool(has_ranges) and is_wanted and not source["arm_subnet_id"].filled_in_text
+    return bool(has_ranges) and wants_new and not source["arm_subnet_id"].filled_in_text
 
 
 def _add_existing_subnet(draft: Draft, source: Node, name: str, subnet_id: str) -> str:
@@ -108,7 +114,9 @@ def _add_once(subnets: Config, name: str, subnet: str | Config) -> str:
 
 
 def _subnet_id(draft: Draft, source: Node) -> str:
+    """Returns the subnet's Azure id, as given or as built from its names, with `FILL_IN` for each unknown part."""
     given_id = source["arm_subnet_id"]
+    # An id that is still a placeholder is used only if there is no network name to build one from.
     if given_id.filled_in_text or (given_id and not source["name"]):
         return text_with_fill_ins(given_id)
     # As in Shipyard, the network is in the Batch account's resource group by default.

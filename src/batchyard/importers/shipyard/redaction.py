@@ -11,7 +11,10 @@ _KEYS_THAT_HOLD_NAMES = ("id", "name", "username", "account")
 
 
 def credential_in(node: Node) -> str | None:
-    """Returns the node's value if that is a credential."""
+    """Returns the node's value if that is a credential which other texts should be searched for.
+
+    `node.key.kind` is the key's type in keys.yaml. A `variable` is the value of an environment variable.
+    """
     value = node.value or ""
     if node.key is None or len(value) < _SHORTEST_SECRET or PLACEHOLDER.fullmatch(value):
         return None
@@ -23,10 +26,13 @@ def credential_in(node: Node) -> str | None:
 def redact(node: Node, credentials: frozenset[str]) -> bool:
     """Takes all credentials out of a free text, such as a command, and says whether it held any.
 
-    Variables and URLs keep theirs for now. Later, such a variable becomes a secret, and a URL loses its signature.
+    This changes the node's value, and only for the types `text` and `words`. Environment variables and the URLs of
+    resource files are dealt with when they are converted: the variable becomes a secret, and the URL loses its
+    signature.
     """
     if not node.key or node.key.kind not in ("text", "words"):
         return False
+    # Apart from its secrets, credentials.yaml holds only names, ids and addresses, which must also stay as they are.
     is_in_credentials_file = node.file.startswith("cred")
     if node.name in _KEYS_THAT_HOLD_NAMES or is_in_credentials_file:
         return False

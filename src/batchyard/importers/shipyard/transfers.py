@@ -17,9 +17,11 @@ from batchyard.importers.shipyard.volumes import NodeSetup, double_quoted
 from batchyard.spec.secret_text import looks_secret
 from batchyard.spec.values import FILL_IN
 
+# This matches the variable for the task's directory or its working directory, as a shell or Windows' cmd writes it.
 _TASK_DIRECTORY = re.compile(r"(?:\$\{?|%)AZ_BATCH_TASK_(?P<working>WORKING_)?DIR[}%]?(?:[/\\]+|$)")
 # Such a path is absolute, starts with a variable, `~` or a drive, or leads upwards.
 _OUTSIDE_PATH = re.compile(r"[/$%~]|\.\.(/|$)|.:")
+# This maps Shipyard's `condition` to `when`. `tasksuccess` is missing, since uploading on success is the default.
 _UPLOAD_CONDITIONS = {"taskcompletion": "always", "taskfailure": "failure"}
 _STRIP_COMPONENTS = re.compile(r"--strip-components[ =](\d+)")
 # This path is batchyard's default for uploads, so it needs no `prefix`.
@@ -28,6 +30,7 @@ _WILDCARD = re.compile(r"[*?[]")
 # These are the working directory (""), the task's directory (`..`), a path that ends in a slash, and a lone variable.
 _SURELY_A_FOLDER = re.compile(r"|\.\.|.*/|\$[^/]*")
 _FILE_EXTENSION = re.compile(r"[^/.]\.[A-Za-z]\w{0,4}$")
+# This stands in for a URL that the user must supply. It has a URL's form, and its host cannot exist.
 _URL_TO_FILL_IN = f"https://{FILL_IN}.invalid/file"
 
 
@@ -48,6 +51,7 @@ class _Download:
     storage_name: str
     """This names the container or the share."""
     remote_path: str
+    """This is the path inside that container or share."""
     local_path: str
     folder: str | None
     """This is the local path from the working directory, or None if it lies outside."""
@@ -56,6 +60,7 @@ class _Download:
 
     @property
     def destination(self) -> str:
+        """This is the local path, as a shell command in the working directory names it."""
         if self.folder is None:
             return self.local_path
         return self.folder or "."
@@ -95,6 +100,7 @@ def _file_origin(draft: Draft, source: Node) -> Config:
         account = blob_host["account"]
         account_id = storage_id(draft, source, _resource_group_of(draft, account), account)
         return {"container": container, "account": account_id, "blob": blob}
+    # The URL is under no variable's name, so `looks_secret` is given none and judges it by its form alone.
     if is_signed or looks_secret("", url) or draft.holds_credential(url):
         source.changed("It holds a credential, which is left out.")
         comment = draft.gap(source, "a URL that needs no credential, or a `container` and `blob`.")
@@ -178,6 +184,7 @@ def _add_blobs(draft: Draft, download: _Download, downloads: Downloads, staging_
     path = download.remote_path
     blobs = container_reference(draft, transfer["storage_account_settings"], download.storage_name)
     blobxfer_options = transfer["blobxfer_extra_options"]
+    # With `--rename`, the remote path is one blob, and `download.folder` is the name of the file to make of it.
     if blobxfer_options.text.strip() == "--rename" and download.folder and path:
         # `_strip_count` has marked the option as unsupported, but Batch can download a single blob under another name.
         blobxfer_options.verdict = None
@@ -207,7 +214,10 @@ def _move_from_staging(download: _Download, staging_folder: str) -> str:
 
 
 def _strip_count(transfer: Node, path: str) -> int:
-    """Reads blobxfer's `--strip-components`, which carries over if it drops only folders of the remote path itself."""
+    """Reads blobxfer's `--strip-components`, which carries over if it drops only folders of the remote path itself.
+
+    Returns 0 if it is absent or does not carry over. Whatever option does not carry over is marked as unsupported.
+    """
     source = transfer["blobxfer_extra_options"]
     match = _STRIP_COMPONENTS.search(source.text)
     depth = len(path.split("/")) if path else 0
@@ -221,7 +231,10 @@ def _strip_count(transfer: Node, path: str) -> int:
 
 
 def _prefix(include: Node, path: str) -> str:
-    """Returns the longest prefix that all the blobs share which `include` selects under this path."""
+    """Returns a prefix that covers all the blobs that `include` selects under this path.
+
+    Only a single pattern can make it longer than the path, by the part before its first wildcard.
+    """
     if not include:
         return path
     patterns = include.texts
@@ -250,6 +263,7 @@ def _outputs(draft: Draft, transfer: Node) -> list[Config]:
     local_path = text_with_fill_ins(transfer["local_path"]) or "$AZ_BATCH_TASK_DIR"
     base = _in_working_directory(local_path)
     if base is None:
+        # Unlike a download, an upload may lie outside the working directory, whose parent is the task's directory.
         base = _TASK_DIRECTORY.sub("../", local_path)
     when = _UPLOAD_CONDITIONS.get(transfer["condition"].text)
 

@@ -29,9 +29,10 @@ def needs_admin(pool: PoolSpec) -> list[str]:
         keys.append("dataDisks")
     if pool.apptainer:
         keys.append("apptainer")
-    if pool.certificates and not pool.is_windows:
-        keys.append("certificates")
+    # Only on Linux does the start task copy certificates and set up services.
     if not pool.is_windows:
+        if pool.certificates:
+            keys.append("certificates")
         keys += service_keys(pool)
     return keys
 
@@ -40,6 +41,7 @@ def plan_start_task(pool: PoolSpec, stack_context: StackContext, pool_name: str)
     """Returns the start task, or None if a node has nothing to do, and the blobs that it downloads."""
     task = pool.start_task
     uploads = [Upload(source.file.digest, path=source.file.path) for source in task.inputs if source.file]
+    # An input that names no container still gets a container's URL here, which `resource_file` then ignores.
     files = [
         resource_file(source, stack_context.container_url(source.account, source.container or ""), pool_name)
         for source in task.inputs
@@ -66,6 +68,7 @@ def plan_start_task(pool: PoolSpec, stack_context: StackContext, pool_name: str)
         "maxTaskRetryCount": task.retries,
         "waitForSuccess": True,
     }
+    # Files with the same content share one blob, so it is uploaded once.
     uploads_by_digest = {upload.digest: upload for upload in uploads}
     return compact(body), list(uploads_by_digest.values())
 
@@ -99,7 +102,7 @@ def _command_line(pool: PoolSpec, stack_context: StackContext, *, script_is_uplo
         script = windows_script(pool, stack_context, script_is_uploaded=script_is_uploaded)
         return under_powershell(script) if script else ""
     if pool.start_task.container and pool.start_task.shell != "bash":
-        # Many images have no bash.
+        # Many images have no bash, so a container runs it only if the config asks for it by name.
         return shell.under_shell(container_script(pool.start_task, script_is_uploaded=script_is_uploaded), "/bin/sh")
     script = with_services(linux_script(pool, stack_context, script_is_uploaded=script_is_uploaded), pool)
     return shell.under_shell(script) if script else ""

@@ -11,6 +11,7 @@ import sys
 from pyroute2 import IPRoute, netns
 
 _PREFIX_LENGTH = 16
+"""An account numbers its nodes from 10.0.0.4 up, so this puts them all in the one subnet 10.0.0.0/16."""
 
 
 def _start_holder() -> "subprocess.Popen[bytes]":
@@ -24,6 +25,7 @@ def _start_holder() -> "subprocess.Popen[bytes]":
 
 
 def _connect_to_bridge(holder_pid: int, port_name: str) -> None:
+    """Lays a virtual cable from a new port of the bridge to the interface `eth0` in the holder's namespace."""
     with IPRoute() as links:
         links.link("add", ifname=port_name, kind="veth", peer={"ifname": "eth0", "net_ns_pid": holder_pid})
         (port,) = links.link_lookup(ifname=port_name)

@@ -26,12 +26,14 @@ class Vault:
         self._access_timeout = account.spec.access_timeout
         self._vault = create_vault(name, group, parent)
         self.prerequisites = network.connect("vault", name, self._vault.id, parent) if network else []
+        """The private endpoint and its DNS, if the vault has one. Whatever reads a secret must wait for them."""
+        # The deployers need this role on the vault to delete and recover its secrets.
         self._grants = account.principals.grant_deployers(name, deployers_on_vault(name).role, self._vault.id, parent)
 
     def store(
         self, key: str, value: pulumi.Input[str], content_type: str = "text/plain"
     ) -> tuple[pulumi.Output[str], pulumi.Output[str]]:
-        """Returns the secret's id, and its URL without a version."""
+        """Declares a secret whose name starts with `key`. Returns its id, and its URL without a version."""
         name = f"{self._label}.{key}"
         secret = dynamic.VaultSecret(
             name,
@@ -41,6 +43,7 @@ class Vault:
             value=value,
             content_type=content_type,
             access_seconds=self._access_timeout.total_seconds(),
+            # A secret takes fewer tags than other resources.
             tags=self._group.few_tags,
             opts=pulumi.ResourceOptions(parent=self._parent, depends_on=self._grants),
         )

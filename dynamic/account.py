@@ -13,6 +13,7 @@ from batchyard.dataplane.transport.settings import VARIABLES
 _PACKAGE = "pulumi-python"
 """Pulumi puts every dynamic resource of a Python program in this package."""
 _SECRET_SETTINGS = ("clientCertificatePassword", "clientSecret", "oidcRequestToken", "oidcToken")
+"""These are credentials, and so are encrypted in the state even if the user gave them as plain text."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ _default_providers: weakref.WeakKeyDictionary[pulumi.Resource, DataPlaneProvider
 def with_provider(opts: pulumi.ResourceOptions | None, account: AccountAccess | None = None) -> pulumi.ResourceOptions:
     """Returns the options for a dynamic resource, which wait for the account's grants and name a `DataPlaneProvider`.
 
-    That is the one that the options or the parent name, or else one made from the stack's config.
+    A provider that the options or their parent already choose is kept. Otherwise one is made from the stack's config.
     """
     grants = list(account.grants) if account else []
     opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=grants))
@@ -89,8 +90,10 @@ def _default_provider() -> DataPlaneProvider:
 
 
 def _configured_settings() -> dict[str, pulumi.Input[str]]:
+    """Returns the sign-in settings that the stack has under `azure-native:`. Those that are secret there stay so."""
     config = pulumi.Config("azure-native")
     settings: dict[str, pulumi.Input[str]] = {}
+    # `VARIABLES` has a key for each sign-in setting. The variables themselves are read when the provider runs.
     for key in VARIABLES:
         value = pulumi.runtime.get_config(config.full_key(key))
         if not value:

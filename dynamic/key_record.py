@@ -23,6 +23,7 @@ class KeyRecord(dynamic.Resource, module="batchyard", name="KeyRecord"):
 
     @property
     def has_had_key(self) -> pulumi.Output[bool]:
+        # Pulumi sets each output as an attribute, under the name that it has in the state.
         output: pulumi.Output[bool] = vars(self)["hasHadKey"]
         return output
 
@@ -32,9 +33,11 @@ class KeyRecord(dynamic.Resource, module="batchyard", name="KeyRecord"):
 
 class _KeyRecordProvider(Provider, kind="keyRecord"):
     def diff(self, _id: str, olds: KeyRecordProps, news: KeyRecordProps) -> dynamic.DiffResult:
+        # The input says only whether today's config has a key. Losing the key is no change, so the state keeps True.
         return dynamic.DiffResult(changes=news["hasHadKey"] and not olds["hasHadKey"])
 
     def create(self, props: KeyRecordProps) -> dynamic.CreateResult:
+        # Pulumi needs an id. The record exists only in the state, so any text will do.
         return dynamic.CreateResult("key", dict(props))
 
     def update(self, _id: str, _olds: KeyRecordProps, news: KeyRecordProps) -> dynamic.UpdateResult:

@@ -11,6 +11,7 @@ _THEN_DEPLOY = "in the stack's config, and run `pulumi up`."
 
 
 def missing_access(spec: JobSpec, access: JobAccessSpec, *, has_auto_storage: bool) -> Iterator[Finding]:
+    """Yields a finding for each container that the nodes may not use, and one if local files cannot reach them."""
     key = f"pools.{spec.pool}.jobAccess"
     for container, only_reads in uses_of_stack_containers(spec):
         if container in access.write or (only_reads and container in access.read):
@@ -29,7 +30,10 @@ def missing_access(spec: JobSpec, access: JobAccessSpec, *, has_auto_storage: bo
 
 
 def uses_of_stack_containers(spec: JobSpec) -> list[tuple[str, bool]]:
-    """Returns each container that names no storage account, and whether that use of it only reads."""
+    """Returns each container of the stack's own storage that the job uses, and whether that use only reads.
+
+    Those are the containers given without an `account`. One that is both read and written is listed twice.
+    """
     uses = set()
     for use in container_users(spec):
         if use.container and not use.account:

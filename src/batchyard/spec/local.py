@@ -14,6 +14,7 @@ from batchyard.spec.base import Invalid, Source
 from batchyard.stackfile.regular_file import NotRegularError, size_of_regular_file
 
 NEVER_PACKED = {".git", "__pycache__", ".DS_Store", "Thumbs.db"}
+"""Tools leave files and folders of these names behind. They are neither hashed nor uploaded."""
 _MAX_SCRIPT_BYTES = 2**20
 _MAX_FILES = 50_000
 
@@ -38,7 +39,7 @@ class LocalContent:
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """Yields a folder's files in a fixed order. It follows links, and skips what tools leave behind, such as .git."""
+    """Yields a folder's files in a fixed order. It follows links, and skips the names in `NEVER_PACKED`."""
     count = 0
     for directory, folders, files in os.walk(folder, followlinks=True):
         folders[:] = sorted(set(folders) - NEVER_PACKED)
@@ -89,6 +90,7 @@ def locate(value: Any, info: ValidationInfo) -> tuple[str, Path]:
 
 
 def unreadable(error: OSError) -> Invalid:
+    """Returns the config error to raise for a local file that could not be read."""
     fix = "Give a path relative to Pulumi.yaml."
     if isinstance(error, NotRegularError):
         fix = "Save the content to a file, and give that. In a folder, remove this entry."
@@ -103,6 +105,7 @@ def _read_script(value: Any, info: ValidationInfo) -> Script:
     try:
         if size_of_regular_file(path) > _MAX_SCRIPT_BYTES:
             raise Invalid("This script is over 1 MB.", "Move its data into `inputs`.")
+        # This encoding drops a byte order mark, and reading as text turns Windows' line ends into Unix ones.
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise unreadable(error) from None
@@ -115,6 +118,7 @@ def _read_script(value: Any, info: ValidationInfo) -> Script:
 
 
 def read_content(value: Any, info: ValidationInfo) -> LocalContent:
+    """Hashes the file or folder whose path a config gives. The content itself is not kept."""
     written, path = locate(value, info)
     try:
         if path.is_dir() and not any(files_in(path)):

@@ -12,6 +12,7 @@ from batchyard.spec.secret_refs import SecretRef
 from batchyard.spec.values import ExactText, Text, matching
 
 VaultName = Annotated[Text, matching("[A-Za-z0-9-]{1,127}", "1 to 127 letters, digits and dashes")]
+"""The name of a certificate inside a Key Vault, and not that of the vault itself."""
 
 
 def _host(server: str) -> str:
@@ -39,6 +40,7 @@ class RegistrySpec(Model):
             self.require("password")
             self.forbid(["abac"], "without resourceId")
         elif "server" not in self.model_fields_set:
+            # `server` defaults to Docker Hub, which cannot be the registry that a resource id names.
             fix = f"Add it, such as {name_of(self.resource_id or '').lower()}.azurecr.io."
             raise Invalid("This key is required.", fix, at=("server",), rule="missing-key")
         else:

@@ -1,6 +1,6 @@
-"""Words the fixes that recommend another image or VM size.
+"""Writes the text of the fixes that recommend another image or VM size.
 
-`batchyard.spec.fit` chooses them, so that following the advice does not lead to the next finding.
+`batchyard.spec.fit` chooses the image or size, so that following the advice does not lead to the next finding.
 """
 
 from batchyard.checks.rules.overridden import disk_needs
@@ -10,7 +10,7 @@ from batchyard.spec.image import ImageSpec
 
 
 def _as_config_value(image: ImageSpec, present: ImageSpec) -> str:
-    """Writes an image as its alias. It is written in full if it has none, or if only the SKU changes."""
+    """Writes an image as its alias, or in full if it has none or differs from the `present` one only in its SKU."""
     only_sku_changes = (image.offer, image.agent) == (present.offer, present.agent)
     if image.alias and not only_sku_changes:
         return image.alias
@@ -19,14 +19,15 @@ def _as_config_value(image: ImageSpec, present: ImageSpec) -> str:
     return f"{{publisher: {image.publisher}, offer: {image.offer}, sku: {sku}}}"
 
 
-def _names(image: ImageSpec) -> tuple[str | None, ...]:
+def _image_names(image: ImageSpec) -> tuple[str | None, ...]:
+    """Returns the fields that say which image this is, without its other settings."""
     return (image.publisher, image.offer, image.sku, image.gallery)
 
 
 def _edits(pool: PoolSpec, better: PoolSpec) -> str:
     """Says what to edit in the config to turn the pool into the better one."""
     image = better.chosen_image
-    has_new_image = _names(image) != _names(pool.chosen_image)
+    has_new_image = _image_names(image) != _image_names(pool.chosen_image)
     settings = {}
     if better.vm_size != pool.vm_size:
         settings["vmSize"] = better.vm_size
@@ -59,7 +60,7 @@ def other_image(pool: PoolSpec) -> str | None:
     if better is None:
         return None
     gains_driver = better.gpu_driver not in (None, pool.gpu_driver)
-    if gains_driver or _names(better.chosen_image) != _names(pool.chosen_image):
+    if gains_driver or _image_names(better.chosen_image) != _image_names(pool.chosen_image):
         return _edits(pool, better)
     return None
 

@@ -1,4 +1,7 @@
-"""Messages, questions and progress bars. They go to stderr, which leaves stdout to results."""
+"""Messages, questions and progress bars. They go to stderr, which leaves stdout to results.
+
+The module also passes on a node's output, and formats the lists and ages that messages contain.
+"""
 
 import contextlib
 import functools
@@ -14,6 +17,7 @@ from batchyard.cli.output.text import printable
 from batchyard.spec.times import format_duration
 
 _MOST_NAMES_LISTED = 10
+_EXIT_FOR_WRONG_USAGE = 2
 _MINUTE = 60
 _HOUR = 60 * _MINUTE
 _DAY = 24 * _HOUR
@@ -31,6 +35,7 @@ def warn(warning: object) -> None:
 
 def progress_printer() -> Callable[[str], None]:
     """Returns a `say` that drops a line if it repeats the one before. A wait reports the same thing on every poll."""
+    # The cache holds only the last line, and a hit does not call `say`.
     return functools.lru_cache(maxsize=1)(say)
 
 
@@ -40,7 +45,7 @@ def confirm(question: str, *, yes: bool) -> None:
         return
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         say(f"error: {question} There is no terminal to ask on, so nothing was done. Pass --yes to go ahead.")
-        raise typer.Exit(2)
+        raise typer.Exit(_EXIT_FOR_WRONG_USAGE)
     try:
         is_agreed = typer.confirm(printable(question), err=True)
     except typer.Abort:

@@ -28,11 +28,12 @@ class Deployed:
     @classmethod
     def read(cls, state: State) -> Self:
         pending = [operation.entry for operation in state.operations]
+        # batchyard's dynamic resources call a pool's id `poolId`, and azure-native's pool calls it `poolName`.
         pending_ids = [entry.inputs.get(key) for entry in pending for key in ("poolId", "poolName")]
         ready = [entry for entry in state.entries if entry.kind == "PoolReady" and not entry.is_replaced]
         descriptions = {}
-        # Only its guard describes a pool that never became ready. For any other, the description of `PoolReady` wins,
-        # since it has the size that took effect.
+        # A pool that never became ready is described only by its `PoolGuard`. For any other pool, the second loop
+        # replaces that with the description in `PoolReady`, which has the size that took effect.
         for entry in state.entries:
             description = PoolDescription.read(entry.inputs.get("description"))
             if entry.kind == "PoolGuard" and description:
@@ -51,6 +52,7 @@ class Deployed:
 
 
 def readiness_timeout(description: PoolDescription | None) -> timedelta:
+    """Returns the `readiness.timeout` that a pool was deployed with, or the default if the state does not say."""
     fields = description.fields if description else {}
     return parse_duration(fields.get("readiness.timeout", ReadinessSpec().timeout))
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from batchyard.dataplane.storage.blob_store import Blob, BlobStore
 
 UPLOAD_FIELDS = "id,state,executionInfo,outputFiles"
+"""The fields that a task must be read with for its uploads to be found."""
 _CLOCK_SLACK = timedelta(minutes=1)
 """Batch and Storage have clocks of their own, and a task's end may be noted before its uploads."""
 
@@ -73,6 +74,8 @@ class TaskUploads:
     def of_task(self, task: Body, only: Sequence[str] = ()) -> list[StoredFile]:
         """Returns what one task has uploaded. `task` has `UPLOAD_FIELDS`.
 
+        A blob that was written after the task ended is left out, since it is no longer that task's file.
+
         :param only: If given, just these files are looked for, so that no other container need be readable.
         """
         files = {}
@@ -82,14 +85,18 @@ class TaskUploads:
                 continue
             store = self._store(destination.account_url)
             latest = datetime.fromisoformat(task["executionInfo"]["endTime"]) + _CLOCK_SLACK
-            for blob in store.list(destination.container, destination.fixed_ends()[0]):
+            name_start, _ = destination.fixed_ends()
+            for blob in store.list(destination.container, name_start):
                 name = destination.name_on_node(blob.name)
                 if place.holds(blob) and blob.modified <= latest and (not only or name in only):
                     files[name] = StoredFile(name, store, blob)
         return list(files.values())
 
     def of_tasks(self, tasks: Iterable[Body]) -> Iterator[Uploaded]:
-        """Yields what many tasks have uploaded to each storage account. A folder that they share is listed once."""
+        """Yields what many tasks have uploaded to each storage account. A folder that they share is listed once.
+
+        Unlike `of_task`, this also takes a blob that was written after its task ended.
+        """
         listings: dict[str, dict[tuple[str, str], list[_Place]]] = defaultdict(lambda: defaultdict(list))
         for task in tasks:
             for place in _places(task):
@@ -99,6 +106,7 @@ class TaskUploads:
                 listings[destination.account_url][destination.container, top_folder].append(place)
         for account_url, folders in listings.items():
             uploaded = Uploaded(self._store(account_url))
+            # Two listings can overlap, so the blobs are collected by their path.
             blobs = {}
             for part in in_order(functools.partial(_search, uploaded.store), folders.values()):
                 blobs.update({blob.path: blob for blob in part.blobs})
@@ -135,7 +143,7 @@ def _search(store: "BlobStore", places: Sequence[_Place]) -> Uploaded:
     for place in sorted(places, key=lambda place: place.earliest):
         start, end = place.destination.fixed_ends()
         starts.add(start)
-        # Of the tasks that share a destination, the one that started first admits the most.
+        # Of the tasks that share a destination, the first to start is kept, since it rules out the fewest blobs.
         by_ends[start.lower(), end.lower()].setdefault(place.destination, place)
     lengths = {(len(start), len(end)) for start, end in by_ends}
     found = Uploaded(store)

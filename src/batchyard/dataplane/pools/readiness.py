@@ -19,6 +19,7 @@ from batchyard.errors import BatchyardError
 from batchyard.spec.times import format_duration
 
 _NODES_NAMED = 3
+"""An error names this many nodes of each kind of failure, and quotes their output."""
 
 
 class SizeUnavailable(BatchyardError):
@@ -38,6 +39,7 @@ class ReadinessWait:
 
     batch: Batch
     name: str
+    """The pool's name in the config, for messages."""
     pool_id: str
     goal: Goal
     timeout: timedelta
@@ -47,19 +49,23 @@ class ReadinessWait:
     quota_advice: str = ""
     """This is added to the error if the pool fails for lack of quota."""
     keeps_nodes: bool = True
-    """Whether the nodes stay, and go on billing, after a failure."""
+    """The caller keeps the nodes after a failure, so the error says that they are still billing."""
     only_watches: bool = False
     """If set, the wait changes nothing, and fails where it would have repaired."""
     on_state: Callable[[PoolState], None] = lambda _: None
     may_change_size: Callable[[PoolState], bool] = lambda _: False
-    """If this says so of a pool that cannot get its nodes, the wait raises `SizeUnavailable`."""
+    """Tells whether a pool that cannot get its nodes may try another VM size. If so, `SizeUnavailable` is raised."""
     _tried: Tried = field(default_factory=Tried, init=False)
     _formula: FormulaWatch = field(default_factory=FormulaWatch, init=False)
-    _faults: dict[str, FaultyNode] = field(default_factory=dict, init=False)
-    _output: dict[FaultyNode, str] = field(default_factory=dict, init=False)
+    _faults_seen: dict[str, FaultyNode] = field(default_factory=dict, init=False)
+    """The latest fault of each node, by its id. It stays after a repair, so that a timeout can still report it."""
+    _start_task_output: dict[FaultyNode, str] = field(default_factory=dict, init=False)
 
     def run(self) -> float | None:
-        """Returns the seconds from the pool's creation to its first usable node, if it has one."""
+        """Waits until the pool is ready, and raises if it fails or the time runs out.
+
+        Returns the seconds from the pool's creation to its first usable node, if it has one.
+        """
         startup = None
         for _ in polls(self.timeout):
             pool = observe(self.batch, self.pool_id)
@@ -70,7 +76,7 @@ class ReadinessWait:
             self.on_state(pool)
             if startup is None and pool.count(*USABLE):
                 startup = startup_seconds(self.batch, pool)
-            self._faults.update({node.id: node for node in pool.faulty})
+            self._faults_seen.update({node.id: node for node in pool.faulty})
             roles_are_new = self.roles_settle_at is not None and datetime.now(UTC) < self.roles_settle_at
             may_change_size = lacks_its_size(pool) and self.may_change_size(pool)
             match judge(pool, self.goal, self._tried, roles_are_new=roles_are_new, may_change_size=may_change_size):
@@ -82,7 +88,7 @@ class ReadinessWait:
                     if self._formula.is_stuck:
                         reason = f"Tasks are queued, and its autoscale formula keeps failing. {pool.formula_error}"
                         raise self._failure(pool, f"{reason}\n{FORMULA_FIX}", ())
-                # A pool that is still shrinking can be ready. Only a wait that watches stays for the end of that.
+                # A pool that is still shrinking can be ready. With `only_watches`, the wait goes on until it is steady.
                 case Ready() if pool.steady or not self.only_watches:
                     return startup
                 case Failed(reason, is_quota):
@@ -92,16 +98,17 @@ class ReadinessWait:
                     raise self._failure(pool, self._how_to_repair(), pool.faulty)
                 case Repair() as repair:
                     self._repair(pool, repair)
+        # The time has run out. `polls` yields at least once, so `pool` is the last observation.
         assert pool is not None
         # Batch reports a lack of capacity only when the resize times out, which may be later than the wait does.
-        is_still_allocating = not pool.steady and pool.size < sum(pool.target) and not self._faults
+        is_still_allocating = not pool.steady and pool.size < sum(pool.target) and not self._faults_seen
         if is_still_allocating and self.may_change_size(pool):
             raise SizeUnavailable(pool)
         limit = self.batch.option_names.timeout if self.only_watches else f"pools.{self.name}.readiness.timeout"
         reason = f"It was not ready within {format_duration(self.timeout)}. If it is only slow, raise {limit}."
         if pool.formula_error:
             reason += f"\nIts autoscale formula fails. {pool.formula_error}"
-        raise self._failure(pool, reason, list(self._faults.values()))
+        raise self._failure(pool, reason, list(self._faults_seen.values()))
 
     def _how_to_repair(self) -> str:
         return f"Try {self.batch.option_names.repair.format(pool=self.name)}."
@@ -154,22 +161,26 @@ class ReadinessWait:
 
     def _read_output(self, nodes: Sequence[FaultyNode]) -> None:
         """Reads the start task's output on a few nodes of each kind of failure, so that a large pool costs no more."""
-        for alike in _grouped(nodes).values():
+        for alike in _by_kind_of_failure(nodes).values():
             for node in alike[:_NODES_NAMED]:
-                if node.state == "starttaskfailed" and node not in self._output:
+                if node.state == "starttaskfailed" and node not in self._start_task_output:
                     files = path("pools", self.pool_id, "nodes", node.id, "files")
-                    self._output[node] = quoted_output(self.batch, files, self.secrets, "startup")
+                    self._start_task_output[node] = quoted_output(self.batch, files, self.secrets, "startup")
 
     def _failure(self, pool: PoolState, reason: str, nodes: Sequence[FaultyNode]) -> BatchyardError:
+        """Builds the error of a failed wait. `nodes` are the faults to report, which may include earlier ones."""
+        # A node that has been rebooted or removed since its fault no longer has that output.
         self._read_output([node for node in nodes if node in pool.faulty])
         lines = [f"Pool {self.name} ({pool.id}) is not ready: {summary(pool)}.", reason]
         lines += [f"  {error.description}" for error in pool.resize_errors]
-        for (state, _, exit_code), alike in _grouped(nodes).items():
+        for (state, _, exit_code), alike in _by_kind_of_failure(nodes).items():
             named = ", ".join(node.id for node in alike[:_NODES_NAMED])
             more = f" and {len(alike) - _NODES_NAMED} more" if len(alike) > _NODES_NAMED else ""
             ending = f" with exit code {exit_code}" if exit_code is not None else ""
             lines += [f"  {len(alike)} node(s) {state}{ending}: {named}{more}", f"    {alike[0].description}"]
-            outputs = [self._output[node] for node in alike[:_NODES_NAMED] if node in self._output]
+            outputs = [
+                self._start_task_output[node] for node in alike[:_NODES_NAMED] if node in self._start_task_output
+            ]
             # Output that several nodes have in common is shown once.
             lines += dict.fromkeys(outputs)
             advice = advice_for(alike[0].description, exit_code)
@@ -184,7 +195,7 @@ class ReadinessWait:
         return BatchyardError(mask("\n".join(lines), self.secrets))
 
 
-def _grouped(nodes: Sequence[FaultyNode]) -> dict[tuple[str, str, int | None], list[FaultyNode]]:
+def _by_kind_of_failure(nodes: Sequence[FaultyNode]) -> dict[tuple[str, str, int | None], list[FaultyNode]]:
     groups = defaultdict(list)
     for node in nodes:
         groups[node.state, node.code, node.exit_code].append(node)

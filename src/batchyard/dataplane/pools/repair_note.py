@@ -22,7 +22,7 @@ from batchyard.plan.pool.probe import repair_probe_job_id
 from batchyard.plan.wire import pairs
 
 REPAIR_TIMEOUT = "PT16M16S"
-"""A repair gives its own resizes this odd timeout, which Batch shows until the next resize."""
+"""A repair marks its own resizes with this timeout, which nobody else would choose. Batch shows it until the next."""
 
 _WRITE_TIMEOUT = timedelta(minutes=1)
 _RESIZE_TIMEOUT = timedelta(minutes=30)
@@ -81,7 +81,10 @@ class RepairNote:
 
 
 def change_note(batch: Batch, pool_id: str, change: Callable[[RepairNote], RepairNote]) -> RepairNote:
-    """Changes the note, and returns it. If someone else changes the pool meanwhile, it reads the note again."""
+    """Changes the note, and returns it. If someone else changes the pool meanwhile, it reads the note again.
+
+    `change` may therefore be called more than once. A pool that no longer exists has an empty note.
+    """
     resource = path("pools", pool_id)
     for _ in polls(_WRITE_TIMEOUT):
         pool = batch.find(resource, "eTag,metadata")
@@ -94,6 +97,7 @@ def change_note(batch: Batch, pool_id: str, change: Callable[[RepairNote], Repai
             return after
         if after != RepairNote():
             metadata[REPAIR_KEY] = after.stored()
+        # After either error, the next round reads the pool again.
         with ignoring("ConditionNotMet", "PoolNotFound"):
             batch.send("PATCH", resource, {"metadata": pairs(metadata)}, headers={"If-Match": pool["eTag"]})
             return after
@@ -111,7 +115,10 @@ def lasting_scale(batch: Batch, pool_id: str) -> Scale | None:
 
 
 def restore_owed_scale(batch: Batch, pool_id: str) -> None:
-    """Gives a pool back the size or formula that a repair has taken from it, unless it has been resized since."""
+    """Gives a pool back the size or formula that a repair has taken from it, unless it has been resized since.
+
+    If the note owes a scale, then in both cases it forgets that, and any probe job that the repair left is deleted.
+    """
     for _ in polls(_RESIZE_TIMEOUT):
         pool = observe(batch, pool_id)
         if pool is None or pool.deleting:

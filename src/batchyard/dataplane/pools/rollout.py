@@ -28,6 +28,7 @@ class OldPool:
     owner: str
     """The mark of the jobs that will move to the new pool."""
     is_emptied_first: bool
+    """The strategy is `drainFirst`, so this pool loses all its nodes before the new one is waited for."""
     most_nodes: int | None = None
     """Its config lets it have this many nodes, if that is known."""
     former_owners: Collection[str] = ()
@@ -36,21 +37,26 @@ class OldPool:
 
 @dataclass
 class Rollout:
-    """The way of one new pool from its creation to its declared size."""
+    """Takes one new pool from its creation to its declared size, in steps that each wait for its nodes to work."""
 
     wait: ReadinessWait
     probe: Body | None
     pace: Pace
     probe_on_spot: bool = False
+    """The pool's formula would start with Spot nodes alone, so the probe and every step use only those."""
     old: OldPool | None = None
     has_served: bool = False
     """The pool was in service before, and a revert has come back to it. It may be running tasks."""
     fallback: Fallback | None = None
     _note_on_logs: str = field(default="", init=False)
+    """A sentence on where the failure's logs were saved, or why they were not. It is empty until that is tried."""
     _has_saved_logs: bool = field(default=False, init=False)
 
     def run(self) -> float | None:
-        """Returns the seconds from the pool's creation to its first usable node, if it had one."""
+        """Takes all the steps. After a failure, it gives back the nodes that must not stay, and then raises.
+
+        Returns the seconds from the pool's creation to its first usable node, if it had one.
+        """
         gives_nodes_back = self._shrinks_old_pool or self._releases_on_failure
         self.wait = replace(self.wait, keeps_nodes=not gives_nodes_back)
         try:
@@ -78,13 +84,16 @@ class Rollout:
 
     @property
     def _shrinks_old_pool(self) -> bool:
+        """Tells whether the old pool loses nodes during the roll, by `drainFirst` or to stay under `maxTotalNodes`."""
         old = self.old
         cap = self.pace.max_total_nodes
         if old is None or cap is None:
             return old is not None and old.is_emptied_first
         # A formula that could never pass the cap is left to do its work. A fixed size may have been raised by hand.
         if old.declared.formula and old.most_nodes is not None:
-            return old.most_nodes + max(sum(self.pace.most or self.pace.least), 1) > cap
+            # A new pool that is declared without nodes still borrows one for its probe.
+            most_new_nodes = max(sum(self.pace.most or self.pace.least), 1)
+            return old.most_nodes + most_new_nodes > cap
         return True
 
     @property
@@ -115,17 +124,18 @@ class Rollout:
                 startup = seconds
             probe = None
         if steps and waits_for_jobs:
-            self._await_jobs()
+            self._await_own_jobs()
 
         self._shrink_old_pool(last.old)
         if steps:
+            # The steps have left the pool at a size of their own, which now gives way to the declared one.
             give_back(self.wait.batch, self.wait.pool_id, self.wait.goal.scale)
         else:
             self._apply_todays_size()
         seconds = commission(self.wait, probe, probe_on_spot=self.probe_on_spot, on_failure=self._save_logs)
         if not steps and waits_for_jobs:
             # The pool has one node at most, so there was nothing to hold back.
-            self._await_jobs()
+            self._await_own_jobs()
         return seconds if startup is None else startup
 
     def _apply_todays_size(self) -> None:
@@ -148,13 +158,14 @@ class Rollout:
         timeout = None if declared.formula else declared.duration
         goal = replace(wait.goal, scale=Scale(target, duration=timeout))
         if count <= (self.pace.canary or 0):
+            # Every node of a canary must work, whatever share of failures the full pool may have.
             goal = replace(goal, min_ready_percent=100)
         wait.batch.progress(f"{wait.name}: proving {count} node(s) before it asks for more")
         ensure_scale(wait.batch, wait.pool_id, goal.scale)
         return commission(replace(wait, goal=goal), probe, on_failure=self._save_logs)
 
     def _hold_old_pool(self) -> int:
-        """Prepares the old pool to give up nodes, if it has to. Returns how many it has then.
+        """Prepares the old pool to give up nodes, if it has to. Returns how many it has then, or else 0.
 
         The jobs that will not move are waited for first, since they could not finish on a pool without nodes.
         """
@@ -162,7 +173,7 @@ class Rollout:
             return 0
         old = self.old
         if self.pace.finishes_jobs:
-            self._await_jobs()
+            self._await_own_jobs()
         if old.is_emptied_first:
             old.drain.until_empty(old.declared, after_jobs_apart_from=self._will_move)
             return 0
@@ -179,7 +190,8 @@ class Rollout:
             return False
         return bool(self.old.drain.jobs_still_running(apart_from=lambda job: not self._will_move(job)))
 
-    def _await_jobs(self) -> None:
+    def _await_own_jobs(self) -> None:
+        """Waits until the stack's own jobs have run on the old pool, as `rollout.jobs: finish` asks."""
         assert self.old is not None
         self.old.drain.until_jobs_have_run(apart_from=lambda job: not self._will_move(job))
 
@@ -187,6 +199,7 @@ class Rollout:
         return self.old is not None and moves_with(job, self.old.owner, *self.old.former_owners)
 
     def _save_logs(self, failure: BatchyardError) -> None:
+        """Saves the failed nodes' logs, if the nodes are to be released. A failure to save them is only noted."""
         if not self._releases_on_failure:
             return
         wait = self.wait
@@ -220,6 +233,7 @@ class Rollout:
                 return f"The nodes of {wait.pool_id} could not be released, and are still billing: {error}"
             return f"The nodes of {wait.pool_id} are being released. One that runs a task finishes it first."
         if self._note_on_logs:
+            # The logs could not be saved, so the nodes have the only copy. This sentence follows the note on that.
             return f"So the nodes of {wait.pool_id} were kept, and are still billing."
         return ""
 

@@ -21,7 +21,14 @@ MOST_BLOBS = 100_000
 def list_blobs(
     spec: JobSpec, places: Mapping[str, str], batch: Batch, sign_in: SignIn, access_timeout: timedelta
 ) -> dict[str, list[str]]:
-    """Returns the names of the matching blobs, by the key of each task that sweeps over blobs."""
+    """Returns the names of the matching blobs, by the key of each task that sweeps over blobs.
+
+    It raises if a sweep matches no blob or too many, or if the names do not give valid task ids.
+
+    :param places: It has each container's URL, under the text of its `container_place`.
+    :param batch: Only its URL and its way to report progress are used.
+    :param access_timeout: How long to wait for a role on a container to take effect.
+    """
     listings = {}
     for key, task in spec.tasks.items():
         if not task.sweep or not task.sweep.blobs:
@@ -32,8 +39,10 @@ def list_blobs(
 
         storage = Uploader(batch.url, sign_in, access_timeout, batch.progress)
         before_wildcards = [re.split(r"[*?[]", pattern)[0] for pattern in blobs.include]
+        # Storage filters only by a prefix of characters, so this need not end at a folder.
         prefix = os.path.commonprefix(before_wildcards)  # noqa: RUF071
         names = storage.list_names(places[str(container_place(blobs))], prefix)
+        # One name more than the limit is enough to show that there are too many.
         listings[key] = sorted(itertools.islice(filter(blobs.takes, names), MOST_BLOBS + 1))
         if not 0 < len(listings[key]) <= MOST_BLOBS:
             amount = f"over {MOST_BLOBS:,} blobs. Narrow `include`" if listings[key] else "no blob. Upload them"

@@ -1,4 +1,4 @@
-"""Shared volumes as a pool's mounts, and any volume as a container sees it."""
+"""Converts Shipyard's shared volumes into a pool's mounts, and all its volumes into containers' bind options."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ from batchyard.importers.shipyard.draft import Draft, text_with_fill_ins
 from batchyard.importers.shipyard.source import Node
 
 SCRATCH = "auto-scratch"
+"""The name of the share, and of its mount, that takes the place of Shipyard's `auto_scratch`."""
 _SMALLEST_SHARE_GIB = 100
 _LARGEST_SHARE_GIB = 102_400
 _SHORTEST_SHARE_NAME = 3
@@ -19,6 +20,7 @@ _LONGEST_SHARE_NAME = 50
 _LINK_FOLDER = "/opt/volumes"
 _BATCH_DIRECTORY = re.compile(r"\$\{?AZ_BATCH_NODE_(SHARED|ROOT|MOUNTS)_DIR\b")
 _FREE_DRIVES = "ZYXWVUTSRQ"
+"""A drive letter for each of the ten mounts that Batch allows. They repeat on a pool with more, which is invalid."""
 
 
 @dataclass
@@ -78,7 +80,10 @@ def cluster_share(draft: Draft, name: str, source: Node) -> str:
 
 
 def mount_volumes(draft: Draft, setup: NodeSetup, *, for_slurm: bool) -> None:
-    """Mounts every shared volume on a pool, as Shipyard does."""
+    """Mounts every shared volume on a pool, as Shipyard does.
+
+    :param for_slurm: The pool belongs to a Slurm cluster, which mounts the file servers that it lists by itself.
+    """
     for volume in draft.resources["volumes"]["shared_data_volumes"]:
         driver = volume["volume_driver"].text
         if for_slurm and driver == "storage_cluster" and draft.slurm["shared_data_volumes"][volume.name]:
@@ -95,14 +100,17 @@ def mount_volumes(draft: Draft, setup: NodeSetup, *, for_slurm: bool) -> None:
 
 
 def _link_volume(volume: Node, mount_path: str, setup: NodeSetup) -> None:
+    """Has the start task link to a mounted volume from the path at which containers will look for it."""
     link = text_with_fill_ins(volume["container_path"]).rstrip("/")
     # A container sees Batch's directories by itself, so a link at a path in one of those needs no bind mount.
+    # Any other volume is linked into `_LINK_FOLDER`, from where `_binding` binds it.
     if not _BATCH_DIRECTORY.match(link):
         link = _link_path(volume)
     if link == mount_path:
         return
     command = f"ln -sfn {double_quoted(mount_path)} {double_quoted(link)}"
     parent = link.rpartition("/")[0]
+    # Batch's own directories exist already. The pattern stops before the closing brace of `${NAME}`.
     parent_exists = _BATCH_DIRECTORY.fullmatch(parent.rstrip("}"))
     if not parent_exists:
         command = f"mkdir -p {double_quoted(parent)} && {command}"
@@ -114,21 +122,22 @@ def _link_path(volume: Node) -> str:
 
 
 def _is_nfs(entry: Node) -> bool:
+    """Tells whether an `fstab_entry` is an NFS export of the form `HOST:/PATH`, which Batch can mount by itself."""
     return entry["fs_vfstype"].text in ("nfs", "nfs4") and bool(re.fullmatch(r"[\w.-]+:/\S*", entry["fs_spec"].text))
 
 
 def _mount(draft: Draft, volume: Node) -> Config:
     """Returns a shared volume as an entry of a pool's `mounts`."""
     driver = volume["volume_driver"]
-    link = volume["storage_account_settings"]
+    account_link = volume["storage_account_settings"]
     options_source = volume["mount_options"].read()
     options = _as_option_list(options_source.texts)
     if driver.text == "azureblob":
-        mount = container_reference(draft, link, _storage_name(volume["azure_blob_container_name"]))
+        mount = container_reference(draft, account_link, _storage_name(volume["azure_blob_container_name"]))
         # Each of blobfuse's options is a whole argument already.
         options = " ".join(options_source.texts)
     elif driver.text == "azurefile":
-        mount = share_reference(draft, link, _storage_name(volume["azure_file_share_name"]))
+        mount = share_reference(draft, account_link, _storage_name(volume["azure_file_share_name"]))
     elif driver.text == "custom_linux_mount":
         mount = {"nfs": volume["fstab_entry"]["fs_spec"].text}
         options_source = volume["fstab_entry"]["fs_mntops"]
@@ -139,6 +148,7 @@ def _mount(draft: Draft, volume: Node) -> Config:
         if options_source:
             options_source.partly_kept("An Azure Files share takes its own options.")
     else:
+        # The only driver left is `glusterfs_on_compute`.
         driver.changed("An NFS share takes the place of GlusterFS on the nodes, and outlives them.")
         mount = {"share": nfs_share(draft, volume.name, comment="CHANGED: In place of GlusterFS on the nodes.")}
     if not re.fullmatch(r"[\w =,./:@+-]*", options):
@@ -202,7 +212,10 @@ def _listed_volumes(draft: Draft, names: Node, kind: str) -> list[Node]:
 
 
 def _binding(volume: Node, kind: str, *, in_docker: bool, is_windows: bool) -> str | None:
-    """Returns `HOST_PATH:CONTAINER_PATH`, or None if the volume needs no bind mount or can have none."""
+    """Returns `HOST_PATH:CONTAINER_PATH`, or None if the volume needs no bind mount or can have none.
+
+    A data volume without a host path gives only `CONTAINER_PATH`, for which Docker makes an empty volume.
+    """
     container_path = text_with_fill_ins(volume["container_path"])
     if volume["bind_options"].text not in ("", "ro", "rw"):
         volume["bind_options"].unsupported("Only ro carries over. Add others to the task's `containerOptions`.")

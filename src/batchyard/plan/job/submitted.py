@@ -23,6 +23,7 @@ class EntryRecord(NamedTuple):
     seed: str
     """This hash changes with everything in the entry but the values of its sweep."""
     size: int
+    """This is the number of its tasks."""
     versions: str
     """This is one hash of the versions of all its tasks."""
 
@@ -49,12 +50,18 @@ def entry_records(job: JobSpec, secret_revisions: Mapping[str, int]) -> dict[str
 
 
 def submitted_before(key: str, task: TaskSpec, today: EntryRecord, history: History) -> Iterator[str]:
-    """Yields the ids of the entry's tasks that were submitted just as they are declared today."""
+    """Yields the ids of the entry's tasks that were submitted just as they are declared today.
+
+    It yields none if the earlier tasks cannot be worked out, as when a row of a sweep's CSV file has changed.
+
+    :param today: The entry's record as `entry_records` gives it.
+    """
     earlier = history.records.get(key)
     if earlier is None or earlier.seed != today.seed:
         return
 
     def first_of_todays_tasks() -> Iterator[tuple[str, str]]:
+        """Yields the id and version of as many of today's tasks as the entry had then."""
         return itertools.islice(task_versions(key, task, today.seed), earlier.size)
 
     if earlier == today or _record(today.seed, first_of_todays_tasks()) == earlier:

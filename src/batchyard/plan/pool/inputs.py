@@ -75,6 +75,7 @@ UPDATE_POLICY = {
 HASH_TAG = "batchyardHash"
 """A pool with a fixed id cannot show its hash in that id, so it has this tag."""
 _LABEL_INPUTS = ("metadata", "tags")
+"""A pool's labels. They are the only inputs that change in place on a pool that Slurm sizes."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def plan_pool(name: str, pool: PoolSpec, stack_context: StackContext, *, is_size
     own_metadata = {OWNER_KEY: stack_context.owner, POOL_KEY: name, **host_metadata(pool)}
     inputs = _inputs(pool, stack_context, start_task, own_metadata)
     overrides = with_stand_ins(pool.overrides)
-    # Release 1 had no key for a pool's own tags, so they are no part of a hash that it gave.
+    # These are the inputs as release 1 made them. It had no key for a pool's own tags, so those are added afterwards.
     former_inputs = merge_patch(inputs, overrides)
     if pool.tags:
         inputs = {**inputs, "tags": pool_tags(stack_context.stack.tags, pool.tags)}
@@ -155,7 +156,8 @@ def _inputs(pool: PoolSpec, stack_context: StackContext, start_task: Body | None
         # Nodes fetch packages as the account's one node identity, which the pool must therefore have too.
         identities.append(Late("nodeReader"))
         if pool.identity or stack_context.stack.names.identity:
-            # Only a generated name tells the pool's own identity from that one.
+            # A generated name would show which of the two identities is the pool's own. This one's name was chosen by
+            # the user, so the metadata says which it is.
             metadata[IDENTITY_KEY] = Late("identity")
     mounts = [mount_body(name, mount, stack_context) for name, mount in sorted(pool.mounts.items())]
     packages = [
@@ -189,6 +191,10 @@ def _without(inputs: Body, keys: Collection[str]) -> Body:
 
 
 def _hash(inputs: Body, pool: PoolSpec, stack_context: StackContext) -> str:
+    """Hashes the inputs, and the other facts whose change must roll the pool.
+
+    The last two parts are added only when they are set, so that a pool without them keeps the hash that it has.
+    """
     # A share stays mounted from the address that it had when the node started. A private endpoint changes that address.
     mounts_shares = any(mount.share for mount in pool.mounts.values())
     has_private_shares = mounts_shares and "file" in stack_context.stack.network.private_endpoints
@@ -197,7 +203,7 @@ def _hash(inputs: Body, pool: PoolSpec, stack_context: StackContext) -> str:
         # The two revisions stay apart. In a sum, raising one and lowering the other would roll nothing.
         parts.append(stack_context.stack.revision)
     if pool.identity:
-        # The inputs have only a stand-in for the identity.
+        # The inputs have only a stand-in for the identity, which is the same whichever identity the config names.
         parts.append(pool.identity.lower())
     return digest(parts, 8)
 

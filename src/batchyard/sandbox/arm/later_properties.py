@@ -8,11 +8,14 @@ from batchyard.sandbox.readings.resource_manager import LATER_PROPERTIES
 from batchyard.sandbox.world import Json, Resource, World
 
 _BACK_REFERENCES = {"network:PublicIPAddress": "natGateway", "compute:AvailabilitySet": "virtualMachines"}
-"""In this property, a resource of each type lists the resources that refer to it."""
+"""For each of these types, the later property in which Azure names the resources that refer to one of that type."""
 
 
 def later_properties(world: World, resource: Resource) -> Json:
-    """Returns the properties that Azure would have added to the resource by now."""
+    """Returns the properties that Azure would have added to the resource by now.
+
+    The DNS record and the eTag are made up. All that matters is that a refresh finds a value which was not sent.
+    """
     if world.reading(LATER_PROPERTIES) == "none":
         return {}
     match resource.token:
@@ -33,8 +36,8 @@ def later_properties(world: World, resource: Resource) -> Json:
 def used_ids(resource: Resource) -> set[str]:
     """Returns the ids, in lower case, of the resources that cannot be deleted while this one exists.
 
-    A later property does not count. After a refresh a public address names its NAT gateway, for example, and that must
-    not block deleting the gateway.
+    Those are the ids in its inputs, apart from a back reference. A refresh copies the id of a NAT gateway into the
+    inputs of its public address, for example, and that must not block deleting the gateway.
     """
     back_reference = _BACK_REFERENCES.get(resource.token)
     inputs = {key: value for key, value in resource.inputs.items() if key != back_reference}

@@ -1,6 +1,6 @@
-"""These are the rules by which Azure's services refuse a resource whose inputs have the right types and name.
+"""The rules by which Azure's services refuse a resource, even though its name and the types of its inputs are valid.
 
-The rules for pools are in `pool_rules`.
+`check` applies them. The rules for pools are in `pool_rules`.
 """
 
 import itertools
@@ -29,10 +29,11 @@ _ENDPOINT_GROUPS_BY_COLLECTION = {
     "registries": {"registry"},
     "batchAccounts": {"batchAccount", "nodeManagement"},
 }
+"""The services that a private endpoint can reach, by the segment before the name in its target's id."""
 
 
 def _grant_of(inputs: Json) -> tuple[str, str, str]:
-    """Returns an assignment's principal, role and scope. Azure takes two that agree in these for the same."""
+    """Returns an assignment's principal, role and scope. Two assignments that share all three are duplicates."""
     return inputs["principalId"].lower(), role_id_of(inputs), inputs["scope"].lower()
 
 
@@ -104,6 +105,7 @@ def _check_storage_account(world: World, resource_id: str, inputs: Json) -> None
     for rule in inputs.get("networkRuleSet", {}).get("ipRules", []):
         source = rule["iPAddressOrRange"]
         is_private = any(IPv4Network(source).subnet_of(IPv4Network(private)) for private in _PRIVATE_RANGES)
+        # A storage firewall takes only public ranges, and a /31 or /32 must be written as single addresses.
         if is_private or source.endswith(("/31", "/32")):
             raise ArmError("InvalidValuesForRequestParameters", f"The firewall does not take {source}.")
 
@@ -170,6 +172,7 @@ def _require_unchanged(world: World, resource_id: str, inputs: Json, *keys: str)
 
 
 def _check_run_command(world: World, resource_id: str, inputs: Json) -> None:
+    """Refuses nothing. Only Slurm's VMs have run commands, so this is where the user learns that none is run."""
     world.notice("Slurm's VMs were validated, but their scripts were not run, so there is no Slurm to submit to.")
 
 
@@ -194,6 +197,10 @@ _RULES: dict[str, Callable[[World, str, Json], None]] = {
 
 
 def check(world: World, token: str, resource_id: str, inputs: Json, old: Resource | None) -> None:
+    """Raises ArmError if Azure would refuse to create the resource, or to update `old`, with these inputs.
+
+    :param token: The resource's type, such as `network:Subnet`.
+    """
     if old and old.inputs.get("location") != inputs.get("location"):
         raise ArmError("InvalidResourceLocation", f"'{resource_id}' already exists in {old.inputs.get('location')}.")
     max_tags = _MAX_TAGS_ON_DNS_AND_SECRETS if token.startswith(("privatedns:", "keyvault:Secret")) else _MAX_TAGS

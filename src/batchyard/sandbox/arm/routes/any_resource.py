@@ -11,6 +11,8 @@ from batchyard.sandbox.world import World
 
 
 def any_resource_routes(world: World, entra: Entra, manager: ResourceManager) -> list[web.RouteDef]:
+    """Returns routes that must come after all others, since the last one matches any path in a subscription."""
+
     async def read(request: web.Request) -> web.Response:
         resource = world.find(request.path)
         if resource is None:
@@ -41,5 +43,6 @@ def _route_path(token: str) -> str:
     """
     path = TYPES[token].path
     if path.startswith("{"):
+        # The leading placeholder stands for that id, so it is replaced by one that matches slashes too.
         return "/{scope:subscriptions/.+}" + path.partition("}")[2]
     return path

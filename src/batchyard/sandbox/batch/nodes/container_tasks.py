@@ -13,11 +13,16 @@ from batchyard.sandbox.world import Json, World
 
 
 def container_of(world: World, image: Image, task: Json, variables: Mapping[str, str], *, admin: bool) -> Container:
-    """Works out a task's container, or raises InvalidSettings or OptionNotModelled."""
+    """Works out a task's container, or raises InvalidSettings or OptionNotModelled.
+
+    :param variables: The environment that Batch gives the task.
+    :param admin: The task's user is an administrator. The container then runs as root, unless it has `--user`.
+    """
     settings = task["containerSettings"]
     options = parse_run_options(settings.get("containerRunOptions", ""))
     for name in options.without_effect:
         world.notice(f"The container option {name} was accepted, but has no effect here.")
+    # An empty `--entrypoint=` would remove the image's entrypoint, which None keeps. Batch may ignore that option.
     if options.entrypoint == "" and world.reading(EMPTY_ENTRYPOINT) == "ignored":
         options = dataclasses.replace(options, entrypoint=None)
 

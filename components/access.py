@@ -29,6 +29,7 @@ class Principals:
         self._group = group
         self._caller = group.caller.object_id
         self._first_deployer: pulumi.Output[str] | None = None
+        """The principal of the first role that `grant_deployers` assigns, when the config lists no deployers."""
         self._granted_to_deployers: set[str] = set()
         """The roles that the deployers have, as `NAME.ROLE`. A submitter who also deploys must not get one again."""
 
@@ -47,9 +48,14 @@ class Principals:
     def grant_deployers(
         self, name: str, role: Role, scope: pulumi.Input[str], parent: pulumi.Resource
     ) -> list[pulumi.Resource]:
+        """Gives a role to the deployers, and returns the assignments. `name` starts their logical names.
+
+        Call it before `grant_submitters` with the same name and role, so that nobody gets the role twice.
+        """
         prefix = f"{name}.{role.slug}"
         self._granted_to_deployers.add(prefix)
         if self._spec.deployers:
+            # Who deployed first is not known here, so the caller is taken for that principal.
             return self._grant(prefix, self._spec.deployers, role, scope, parent, first_deployer=self._caller)
         return [self._grant_first_deployer(prefix, role, scope, parent)]
 
@@ -70,6 +76,7 @@ class Principals:
     def _submitters_who_do_not_deploy(self) -> dict[str, PrincipalSpec]:
         submitters = self._spec.outside_submitters
         deployers = self._spec.deployers
+        # With no deployers listed, the caller may hold the role as the first deployer, and would get it twice.
         if not deployers and any(submitter.principal_id == self._caller for submitter in submitters.values()):
             raise pulumi.RunError("You deploy, and are among account.submitters. List yourself in account.deployers.")
         return {key: submitter for key, submitter in submitters.items() if submitter not in deployers.values()}
@@ -78,6 +85,7 @@ class Principals:
         self, prefix: str, role: Role, scope: pulumi.Input[str], parent: pulumi.Resource
     ) -> pulumi.Resource:
         name = f"{prefix}.first-deployer"
+        # The alias takes over the assignment that the caller had while the config listed its deployers.
         options = pulumi.ResourceOptions(parent=parent, aliases=[pulumi.Alias(name=f"{prefix}.{self._caller}")])
         if self._first_deployer is not None:
             return assign_role(name, role, scope, self._first_deployer, self._group, options)

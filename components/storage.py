@@ -22,7 +22,7 @@ from batchyard.plan.wire import Body
 from batchyard.spec import StorageSpec
 from batchyard.spec.resource_ids import group_of, name_of
 
-_KEYLESS = {
+_KEYLESS_DEFAULTS = {
     "kind": "StorageV2",
     "sku": {"name": "Standard_LRS"},
     "allowSharedKeyAccess": False,
@@ -44,7 +44,7 @@ def storage_account(
     depends_on: pulumi.Input[list[pulumi.Resource]] | None = None,
 ) -> storage.StorageAccount:
     """Declares a storage account that takes no keys, unless `changes` says otherwise."""
-    inputs = {**_KEYLESS, "accountName": group.names.account(name), **group.camel_placement}
+    inputs = {**_KEYLESS_DEFAULTS, "accountName": group.names.account(name), **group.camel_placement}
     inputs |= encryption.storage_inputs
     prerequisites = together(depends_on or [], encryption.prerequisites)
     # With `protect=None` and not False, a parent's protection still applies.
@@ -59,6 +59,7 @@ class Storage(pulumi.ComponentResource):
     """The blob containers and file shares of a stack, with their accounts and the roles on the containers."""
 
     id: pulumi.Output[str]
+    """This, `name` and `blob_endpoint` belong to the account that holds the containers."""
     name: pulumi.Output[str]
     blob_endpoint: pulumi.Output[str]
     container_ids: dict[str, pulumi.Output[str]]
@@ -166,6 +167,7 @@ class Storage(pulumi.ComponentResource):
         return described
 
     def _declare_encryption(self) -> Encryption:
+        """Returns how the accounts are encrypted. If the spec has a key of the user's own, this sets `self.key`."""
         name = f"{self._label}.encryption"
         if self.spec.encryption_key:
             identity = identity_for(name, self.spec.identity, self._group, self)
@@ -173,7 +175,7 @@ class Storage(pulumi.ComponentResource):
         return Encryption(name, self, storage=self.key)
 
     def _connect(self, endpoint: str, name: str, account: storage.StorageAccount) -> None:
-        """Gives the account a private endpoint of this kind, if the network asks for one."""
+        """Gives the account a private endpoint, if the network asks for one. `endpoint` is "blob" or "file"."""
         if self._network:
             self.prerequisites += self._network.connect(endpoint, name, account.id, self)
 
@@ -189,9 +191,8 @@ class Storage(pulumi.ComponentResource):
         self.blob_endpoint = account.primary_endpoints.blob
         self._connect("blob", name, account)
         if spec.diagnostics:
-            send_diagnostics(
-                name, spec.diagnostics, pulumi.Output.concat(account.id, "/blobServices/default"), "Transaction", self
-            )
+            blob_service = pulumi.Output.concat(account.id, "/blobServices/default")
+            send_diagnostics(name, spec.diagnostics, blob_service, metrics="Transaction", parent=self)
         for container in sorted(spec.containers):
             self.container_ids[container] = storage.BlobContainer(
                 f"{name}.{container}",
@@ -211,7 +212,7 @@ class Storage(pulumi.ComponentResource):
             }
             storage.ManagementPolicy(
                 f"{name}.lifecycle",
-                **arguments(storage.ManagementPolicyArgs, inputs, {}),
+                **arguments(storage.ManagementPolicyArgs, inputs),
                 opts=pulumi.ResourceOptions(parent=self),
             )
 
@@ -234,6 +235,7 @@ class Storage(pulumi.ComponentResource):
                 share_name=share_name,
                 share_quota=share.size_gib,
                 enabled_protocols=protocol.upper(),
+                # A node's root user is root on an NFS share too. SMB has no such setting.
                 root_squash="NoRootSquash" if protocol == "nfs" else None,
                 opts=pulumi.ResourceOptions(parent=self, protect=self.spec.protect or None),
             )

@@ -10,8 +10,12 @@ from batchyard.spec import StackSpec
 
 
 def let_people_use_storage(spec: StackSpec, group: ResourceGroup, account: Account, storage: Storage | None) -> None:
-    """Declares their roles on auto-storage, on the storage account, and on each container that the stack makes."""
+    """Declares the submitters' roles on uploaded files and on the storage account.
+
+    On each container that the stack makes, it declares the roles of both the deployers and the submitters.
+    """
     for grant in submitters_account_grants(spec):
+        # A grant is either on auto-storage's container of uploaded files, or on the whole storage account.
         if grant.scope == Late("files"):
             account.principals.grant_submitters("batch.files", grant.role, account.files.id, account)
         elif storage:

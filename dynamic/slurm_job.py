@@ -1,4 +1,4 @@
-"""Hands a pool to Slurm, and takes it back without ending a job."""
+"""Hands a pool to Slurm, and takes it back without ending a Slurm job that runs on it."""
 
 import pulumi
 from pulumi import dynamic
@@ -16,9 +16,10 @@ class SlurmJobProps(OnPoolProps, OwnedProps):
 
 
 class SlurmJob(dynamic.Resource, module="batchyard", name="SlurmJob"):
-    """This is the Batch job whose tasks are a pool's Slurm nodes. Its `id` is that job's.
+    """This is the Batch job whose tasks are a pool's Slurm nodes. The resource's `id` is that Batch job's id.
 
-    It must depend on the controllers, which drain its nodes when it is deleted.
+    It must depend on the controllers, which drain its nodes when it is deleted. `job_id` must be made from `owner` and
+    `pool_id`, since a change to those two is noticed only as a change to it.
     """
 
     def __init__(

@@ -18,11 +18,15 @@ from batchyard.plan.pool.node_services import METRICS_FILE
 MOST_NODES_READ = 50
 STALE_AFTER = timedelta(minutes=3)
 _MOST_BYTES = 64 * 1024
+"""Only this much of a file's end is read. All the samples fit, but a task could have made the file any size."""
 _UP_STATES = ("idle", "running", "offline")
+"""An `offline` node still runs. It has only been told to take no new tasks."""
 _NOT_ALLOWED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 Percent = Annotated[float, Field(ge=0, le=100)] | None
+"""None stands for a figure that the node could not measure."""
 Freshness = Literal["fresh", "stale", "missing", "unreadable"]
+"""A file is `missing` if it is absent or empty, and `unreadable` if reading it failed or it has no valid sample."""
 
 
 class Sample(BaseModel):
@@ -31,6 +35,7 @@ class Sample(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     time: Annotated[int, Field(ge=0, le=2**32)]
+    """Seconds since 1970. The upper limit, in the year 2106, keeps out numbers that `datetime` cannot hold."""
     cpu: Percent
     memory: Percent
     disk: Percent
@@ -50,7 +55,7 @@ class NodeLoad:
     freshness: Freshness
     samples: Sequence[Sample] = ()
     has_gpus: bool = False
-    """The node's size has GPUs, whether or not the samples show any."""
+    """The node's size has GPUs, whether or not the samples show any. It is left False for a node without samples."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,7 @@ def _read_node(workspace: Workspace, node: Node, has_gpus: bool) -> NodeLoad:
     try:
         text = workspace.batch.tail(file, _MOST_BYTES)
     except ServiceError as error:
+        # A caller who lacks access can read no node. Any other error must not hide the other nodes' samples.
         if error.status in _NOT_ALLOWED:
             raise
         return NodeLoad(node, "unreadable")

@@ -31,7 +31,7 @@ def repair_pools(
         pool_ids = list(dict.fromkeys(workspace.pool_id(pool) for pool in pools))
     repairs = [_repair_of(workspace, pool_id, timeout, again=again) for pool_id in pool_ids]
     if len(repairs) == 1:
-        # In this thread, Ctrl-C lets the repair put the pool's size back before it ends.
+        # Ctrl-C reaches only the main thread. A lone repair runs there, so that it can then put the pool's size back.
         return [repairs[0].run()]
     return list(in_order(PoolRepair.run, repairs))
 
@@ -48,7 +48,8 @@ def _repair_of(workspace: Workspace, pool_id: str, timeout: timedelta | None, *,
     name = workspace.pool_name(pool_id)
     declared = workspace.outputs.pools.get(name) if workspace.outputs else None
     readiness = declared.readiness if declared else ReadinessOutput()
-    marks = metadata_of(workspace.batch.find(path("pools", pool_id), "metadata") or {})
+    # A pool that no longer exists is not an error here. The repair says so in its result.
+    metadata = metadata_of(workspace.batch.find(path("pools", pool_id), "metadata") or {})
     return PoolRepair(
         workspace.batch,
         name,
@@ -56,7 +57,7 @@ def _repair_of(workspace: Workspace, pool_id: str, timeout: timedelta | None, *,
         # An empty `Scale` asks for no other size or formula than the pool has.
         Goal(Scale(), readiness.min_ready_percent, readiness.reboot_attempts),
         timeout or timedelta(seconds=readiness.timeout_seconds),
-        owner=marks.get(OWNER_KEY, ""),
+        owner=metadata.get(OWNER_KEY, ""),
         fallback=_fallback_of(workspace, name),
         secrets=list(workspace.secrets.values()),
         again=again,
@@ -64,6 +65,7 @@ def _repair_of(workspace: Workspace, pool_id: str, timeout: timedelta | None, *,
 
 
 def _fallback_of(workspace: Workspace, name: str) -> Fallback | None:
+    """Returns what moves the pool to one of its `fallbackSizes`, or None if the stack's outputs give it none."""
     outputs = workspace.outputs
     pool = outputs.pools.get(name) if outputs else None
     if outputs is None or pool is None or pool.fallback is None:

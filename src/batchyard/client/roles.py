@@ -17,7 +17,10 @@ from batchyard.recovery.state import State
 from batchyard.stackfile.stack_file import StackFile, find_project_root
 
 _TOLERATED_RULES = ("cost-limit", "cost-unknown", "quota")
-"""An error under one of these rules does not stop the listing, since the whole config has still been parsed."""
+"""These rules judge only whether the stack fits its cost limit and its quotas, which has no bearing on its roles.
+
+An error under any other rule stops the listing.
+"""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class ListedRole:
     scope: str
     why: str
     is_for_identity: bool
+    """The principal is a managed identity."""
     can_be_assigned: bool
     """The principal and the scope both exist."""
 
@@ -57,6 +61,7 @@ def list_roles(file: Path | None, stack: str | None) -> RoleList:
     if stack is None and file.absolute().parent == project:
         stack = stack_name_of(file)
 
+    # With `shows_unread`, the `not-checked` findings for the notes below come even if the config ignores that rule.
     spec, findings = check_stack_file(file, shows_unread=True)
     errors = [each for each in findings if each.severity == "error" and each.rule not in _TOLERATED_RULES]
     if errors:
@@ -81,7 +86,8 @@ def list_roles(file: Path | None, stack: str | None) -> RoleList:
     entries = [entry for entry in State(export or {}).entries if entry.is_batchyards and not entry.is_replaced]
     subscription_id = _subscription_of(file)
     if subscription_id is None and spec.account.batch_service_object_id:
-        # Batch's role on the subscription must be assigned before the first deploy.
+        # Batch itself needs a role on the subscription before the first deploy, when no state has the subscription's
+        # id yet. So the id is taken from the Azure CLI.
         subscription_id = tools.azure_cli_subscription()
     places = RolePlaces(spec, entries, subscription_id)
     roles = _listed_roles(places)
@@ -95,6 +101,7 @@ def list_roles(file: Path | None, stack: str | None) -> RoleList:
 
 
 def _file_of(project: Path | None, stack: str | None) -> Path:
+    """Returns a stack's file. It looks in the project first, since `chosen_stack_file` leaves out the sandbox's."""
     if project and stack:
         # A stack's full name is ORGANIZATION/PROJECT/STACK.
         short_name = stack.rpartition("/")[2]

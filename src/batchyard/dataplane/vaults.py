@@ -19,7 +19,11 @@ from batchyard.spec.times import format_duration
 _PROVISIONING_TIMEOUT = timedelta(minutes=15)
 _RECOVERY_TIMEOUT = timedelta(minutes=5)
 _RETENTION_DAYS = 7
+"""A deleted vault or secret holds its name for this long. It is the shortest time that Azure allows."""
 _OTHER_NAMES = 5
+"""A vault whose name is held is tried under this many other names."""
+_VARIED_CHARACTERS = 4
+"""The other names differ in this many last characters. They are no longer, since the name may be at Azure's limit."""
 
 
 class Vaults:
@@ -35,6 +39,7 @@ class Vaults:
         url = sign_in.resource_manager(cloud)
         pipeline = signed_pipeline(url, credential, cloud.resource_manager)
         self._management = _VaultManagement(url, pipeline, access_timeout, progress)
+        # The stack assigns no role that allows registering a service, so this client does not wait for one.
         self._providers = _Providers(url, pipeline, timedelta(0), progress)
 
     def find(self, resource_id: str) -> Body | None:
@@ -96,6 +101,7 @@ class Vaults:
 
         That needs neither a role on the vault nor a way through its firewall.
         """
+        # From here on, the client masks the value in its errors.
         self._management.hiding([value])
         body = {"tags": dict(tags), "properties": {"value": value, "contentType": content_type}}
         for _ in polls(_RECOVERY_TIMEOUT):
@@ -119,6 +125,7 @@ class Vaults:
             self._data_plane(secret_id).send("DELETE", f"/secrets/{name_of(secret_id)}")
 
     def _data_plane(self, secret_id: str) -> Service:
+        # A secret's id ends in `/vaults/VAULT/secrets/SECRET`.
         vault_name = secret_id.split("/")[-3]
         url = f"https://{vault_name}.{self._cloud.vault_suffix}"
         pipeline = signed_pipeline(url, self._credential, f"https://{self._cloud.vault_suffix}")
@@ -141,12 +148,14 @@ class Vaults:
         with ignoring("ConflictError", "VaultAlreadyExists"):
             self._put_once_registered(vault_id, body)
             return True
+        # The name is taken, perhaps by a deleted vault that can be recovered.
         try:
             self._management.send("PUT", vault_id, {**body, "properties": {**properties, "createMode": "recover"}})
         except ServiceError as error:
             if error.status not in (400, 404, 409):
                 raise
-            # A request whose reply was lost may have made or recovered it.
+            # Azure has no such vault to recover here. But an earlier request, whose reply was lost, may have made or
+            # recovered it.
             return self.find(vault_id) is not None
         return True
 
@@ -168,7 +177,8 @@ class Vaults:
 
 def with_other_names(vault_id: str) -> list[str]:
     """Returns the ids to try. They are the same every time, so a repeat finds the vault of an interrupted attempt."""
-    others = [vault_id[:-4] + digest([vault_id.lower(), attempt], 4) for attempt in range(_OTHER_NAMES)]
+    stem = vault_id[:-_VARIED_CHARACTERS]
+    others = [stem + digest([vault_id.lower(), attempt], _VARIED_CHARACTERS) for attempt in range(_OTHER_NAMES)]
     return [vault_id, *others]
 
 
@@ -181,6 +191,8 @@ class _VaultManagement(Service):
 
 
 class _Providers(Service):
+    """Resource Manager's API for registering a service in a subscription."""
+
     api_version = "2021-04-01"
 
     def missing_role(self, error: ServiceError, method: str) -> str:
@@ -188,6 +200,8 @@ class _Providers(Service):
 
 
 class _Secrets(Service):
+    """The data plane of one vault."""
+
     api_version = "7.5"
 
     def missing_role(self, error: ServiceError, method: str) -> str:

@@ -31,6 +31,7 @@ class Layout:
 def layout_of(network: NetworkSpec, pools: Mapping[str, PoolSpec], slurm: SlurmSpec | None) -> Layout:
     subnet_by_user = {f"the pool {name}": network.subnet_for(pool.subnet) for name, pool in sorted(pools.items())}
     if network.private_endpoints:
+        # As in the `Network` component, the endpoints go into the first subnet if no other is chosen.
         subnet_by_user["the private endpoints"] = network.subnet_for(network.endpoint_subnet) or network.subnet_names[0]
     if slurm:
         subnet_by_user["Slurm's machines"] = network.subnet_for(slurm.subnet)
@@ -39,9 +40,10 @@ def layout_of(network: NetworkSpec, pools: Mapping[str, PoolSpec], slurm: SlurmS
 
 
 def refusals(old: Layout, new: Layout, leaving_users: Sequence[str] = ()) -> list[str]:
-    """Returns at most one message for each subnet that exists now.
+    """Returns the reasons why a deploy cannot go from `old` to `new`, at most one for each subnet that exists now.
 
-    :param leaving_users: These are deleted in this deploy, which Pulumi does before it deletes their subnets.
+    :param leaving_users: The users of subnets, worded as in `Layout.users`, that this deploy deletes. Pulumi deletes
+        them before their subnets, so they do not keep a subnet from going.
     """
     messages = []
     for name in sorted(old.ranges):
@@ -56,19 +58,20 @@ def _reasons(name: str, old: Layout, new: Layout, leaving_users: Sequence[str]) 
     cidr = old.ranges[name]
     users = old.users.get(name, [])
     in_use = f"The subnet {name} ({cidr}) is in use by {' and '.join(users)}"
-    move = _HOW_TO_MOVE.format(name=name, cidr=cidr)
-    way_out = move if users else f"Remove {name} in one `up`, and make this change in the next."
+    how_to_move = _HOW_TO_MOVE.format(name=name, cidr=cidr)
+    way_out = how_to_move if users else f"Remove {name} in one `up`, and make this change in the next."
 
+    # The new layout comes from the config, which has one address space. A network in Azure may have several.
     (space,) = new.spaces
     if space not in old.spaces and not IPv4Network(cidr).subnet_of(IPv4Network(space)):
         both = _common_supernet(IPv4Network(cidr), IPv4Network(space))
         yield (
             f"The address space {space} does not hold the subnet {name} ({cidr}), and Azure refuses that while the "
-            f"subnet exists. Set network.addressSpace to one that holds both, such as {both}. {move} "
+            f"subnet exists. Set network.addressSpace to one that holds both, such as {both}. {how_to_move} "
             "Narrow the address space after that."
         )
     if users and new.ranges.get(name, cidr) != cidr:
-        yield f"{in_use}, so Azure refuses to change its range to {new.ranges[name]}. {move}"
+        yield f"{in_use}, so Azure refuses to change its range to {new.ranges[name]}. {how_to_move}"
     for other, other_cidr in new.ranges.items():
         is_unchanged = old.ranges.get(other) == other_cidr
         if other == name or is_unchanged:
@@ -79,7 +82,7 @@ def _reasons(name: str, old: Layout, new: Layout, leaving_users: Sequence[str]) 
             yield f"The subnet {other} ({other_cidr}) would overlap {name} ({cidr}), which still exists then. {way_out}"
     if name not in new.ranges and any(user not in leaving_users for user in users):
         # Running tasks would lose their NFS shares and private endpoints before the old nodes have drained.
-        yield f"{in_use}, so it cannot go in the same deploy that moves them. {move}"
+        yield f"{in_use}, so it cannot go in the same deploy that moves them. {how_to_move}"
 
 
 def _common_supernet(one: IPv4Network, other: IPv4Network) -> IPv4Network:

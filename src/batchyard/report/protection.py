@@ -27,7 +27,8 @@ def _key_items(preview: Preview) -> Iterator[Item]:
     for change in preview.of("BatchAccount", "StorageAccount"):
         old = _key_url(change.old)
         new = _key_url(change.new)
-        if change.new is None or old == new:
+        is_deleted = change.new is None
+        if is_deleted or old == new:
             continue
         title = f"The account {code(change.name)}"
         if new is None:
@@ -37,6 +38,10 @@ def _key_items(preview: Preview) -> Iterator[Item]:
 
 
 def _key_url(account: Inputs | None) -> str | None:
+    """Returns the URL of an account's customer-managed key, or None if it has none.
+
+    A Batch account has the whole URL as `keyIdentifier`. A storage account has it in parts, and may lack the version.
+    """
     properties = value_at(account, "encryption.keyVaultProperties")
     if not isinstance(properties, dict):
         return None

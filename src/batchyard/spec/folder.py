@@ -17,11 +17,15 @@ from batchyard.spec.local import NEVER_PACKED, locate, root_of, unreadable
 _SEND_LESS = "List what the tasks do not need in .gitignore, and put data in a container."
 
 _folders_read: ContextVar[dict[str, Bundle]] = ContextVar("folders_read")
+"""The folders that have been read within `reading_each_folder_once`, by their path as the config has it."""
 
 
 @contextlib.contextmanager
 def reading_each_folder_once() -> Iterator[None]:
-    """Many tasks of a job name the same folder, and hashing it for each of them would be slow."""
+    """Within this block, a folder that the config names several times is read only once.
+
+    Many tasks of a job name the same folder, and hashing it for each of them would be slow.
+    """
     token = _folders_read.set({})
     try:
         yield
@@ -48,6 +52,7 @@ def read_folder(written: str, root: Path) -> Bundle:
 
 
 def _files_in(top: Path, rules_of_parent: IgnoreRules) -> Iterator[Path]:
+    """Yields the files to send, at any depth. It refuses a link that leads to a folder or to nothing."""
     pending = [(top, rules_of_parent)]
     while pending:
         folder, outer_rules = pending.pop()
@@ -84,6 +89,7 @@ def _bad_link(link: Path, folder: Path) -> Invalid:
 
 def _validate(value: Any, info: ValidationInfo) -> Bundle:
     written, _ = locate(value, info)
+    # Outside `reading_each_folder_once` this is a new dict each time, so nothing is remembered.
     folders = _folders_read.get({})
     if written not in folders:
         try:

@@ -42,6 +42,7 @@ def _blobfuse_options(path: str, mount: MountSpec) -> Iterator[Problem]:
     if timeouts and not blobfuse.may_cache(mount):
         message = f"With {timeouts[0]} this mount caches, so a task may read what another node has since rewritten."
         fix = "Remove that option, or set `cache: true` to accept it."
+        # The option contradicts an explicit `cache: false`. If `cache` is left out, the user may have meant it.
         yield Problem(path, mount.options, message, fix, "error" if mount.cache is False else "warning")
 
 
@@ -79,6 +80,7 @@ def _wrong_system(pool: PoolSpec) -> Iterator[Problem]:
     if pool.certificates and not any(system in agent for system in ("windows", "ubuntu", "azurelinux", "mariner")):
         message = "The Key Vault VM extension supports only Ubuntu, Azure Linux and Windows."
         yield Problem("certificates", None, message, "Choose one of those images.")
+    # The agents for Enterprise Linux have names such as `batch.node.el 9`.
     if pool.apptainer and "ubuntu" not in agent and "node.el " not in agent:
         yield Problem("apptainer", True, "It has packages for Ubuntu and Enterprise Linux.", "Choose such an image.")
     for name, user in pool.user_accounts.items():
@@ -103,7 +105,8 @@ def _start_task_user(pool: PoolSpec) -> Iterator[Problem]:
 
 def _long_start_tasks(spec: StackSpec) -> Iterator[Problem]:
     for name, pool in spec.pools.items():
-        start_task = plan_start_task(pool, StackContext(spec), name)[0]
+        start_task, _uploads = plan_start_task(pool, StackContext(spec), name)
+        # The length of the dict as Python prints it is close to that of the JSON which Batch gets.
         size = len(str(start_task))
         if size > MAX_CHARACTERS:
             message = f"This comes to {size:,} characters, and Batch allows {MAX_CHARACTERS:,}."
@@ -118,7 +121,7 @@ def _unused_probe_image(pool: PoolSpec) -> Iterator[Problem]:
 
 
 def _container_images(spec: StackSpec) -> Iterator[tuple[str, str, str]]:
-    """Yields every Docker image of the config, after its path and the name of the pool that pulls it."""
+    """Yields, for each use of a Docker image, its config path, the name of the pool that pulls it, and the image."""
     for name, pool in spec.pools.items():
         if pool.containers:
             for image in pool.containers.images:
@@ -131,10 +134,12 @@ def _container_images(spec: StackSpec) -> Iterator[tuple[str, str, str]]:
 
 
 def _registries(spec: StackSpec) -> Iterator[Problem]:
+    """Finds an image that may need a sign-in, from a registry that its pool does not sign in to."""
     stack_context = StackContext(spec)
     registry_names = {registry.server: name for name, registry in spec.registries.items()}
     for path, pool_name, image in _container_images(spec):
         pool = spec.pools.get(pool_name)
+        # A pool that the stack does not make, or that runs no containers, has no sign-ins to check.
         if not pool or not pool.containers:
             continue
         server = server_of(image)

@@ -30,7 +30,7 @@ from batchyard.spec import PoolSpec, StackSpec, catalogue
 from batchyard.spec.base import suggest
 from batchyard.spec.checks import QuotasSpec
 
-_ASK = "Ask for more under Quotas on the Batch account in the Azure portal"
+_ASK_BATCH = "Ask for more under Quotas on the Batch account in the Azure portal"
 _ASK_COMPUTE = "Ask for more under Quotas, Compute, in the Azure portal"
 _MOST_ALTERNATIVES = 5
 _MOST_EXTRA_MEMORY = 1.25
@@ -70,7 +70,7 @@ def account_quotas(spec: StackSpec, properties: Body) -> QuotasSpec:
 
 
 def _ask_for_cores(spec: StackSpec) -> str:
-    return _ASK_COMPUTE if spec.account.is_user_subscription else _ASK
+    return _ASK_COMPUTE if spec.account.is_user_subscription else _ASK_BATCH
 
 
 def _limits(spec: StackSpec) -> dict[str, int]:
@@ -95,6 +95,7 @@ def _pools_as_they_fit(spec: StackSpec) -> dict[str, PoolSpec]:
     for name in sorted(pools, key=lambda name: (bool(pools[name].fallback_sizes), name)):
         pool = pools[name]
         nodes = least_nodes(pool)
+        # A pool that starts empty takes no cores from the others, but its size must still have room for one node.
         needed = nodes if sum(nodes) else _one_node(pool)
         fitting = [each for each in on_each_size(pool) if family_has_room(each.vm_size, needed, free)]
         pools[name] = fitting[0] if fitting else pool
@@ -164,7 +165,7 @@ def sizes_like(pool: PoolSpec) -> list[catalogue.VmSize]:
     return sorted(fitting, key=lambda other: (other.retires is not None, other.memory_gib, other.name))
 
 
-def _fix(spec: StackSpec, name: str, quota: str, needed: int, otherwise: str) -> str:
+def _fix(spec: StackSpec, pool_name: str, quota: str, needed: int, otherwise: str) -> str:
     """Returns the fix for a pool that needs this many cores of a quota which lacks them.
 
     `otherwise` says how the pool could do with less. It is left out when the quota is zero, where less would not help.
@@ -172,7 +173,8 @@ def _fix(spec: StackSpec, name: str, quota: str, needed: int, otherwise: str) ->
     left = headroom(spec)
     alternatives = []
     if quota not in (DEDICATED, SPOT):
-        alternatives = [size.name for size in sizes_like(spec.pools[name]) if left.get(size.quota_family, 0) >= needed]
+        similar_sizes = sizes_like(spec.pools[pool_name])
+        alternatives = [size.name for size in similar_sizes if left.get(size.quota_family, 0) >= needed]
     if alternatives:
         listed = ", ".join(alternatives[:_MOST_ALTERNATIVES])
         return f"{_ask_for_cores(spec)}, or use a size of the same shape whose family has quota: {listed}."
@@ -224,7 +226,8 @@ def _too_many_pools_or_jobs(spec: StackSpec) -> Iterator[Problem]:
         jobs += len(spec.slurm.pools)
     for key, count, limit in (("pools", len(spec.pools), quotas.pools), ("jobs", jobs, quotas.jobs)):
         if limit is not None and count > limit:
-            yield Problem(key, None, f"The stack needs {count} {key}, and the account's quota is {limit}.", f"{_ASK}.")
+            message = f"The stack needs {count} {key}, and the account's quota is {limit}."
+            yield Problem(key, None, message, f"{_ASK_BATCH}.")
 
 
 def _unknown_families(spec: StackSpec) -> Iterator[Problem]:
@@ -239,6 +242,10 @@ def _unknown_families(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _peaks(spec: StackSpec) -> Iterator[Problem]:
+    """Finds a quota that holds the pools at their smallest, but not at their largest.
+
+    A pool with a formula of the user's own has no known maximum, and counts as empty.
+    """
     pools = _pools_as_they_fit(spec)
     most_cores = {name: cores(pool.vm_size, most_nodes(pool) or Nodes()) for name, pool in pools.items()}
     left = headroom(spec)
@@ -250,6 +257,7 @@ def _peaks(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _certain_fallbacks(spec: StackSpec) -> Iterator[Problem]:
+    """Finds a pool that is sure to use one of its `fallbackSizes`, because its `vmSize` lacks the quota."""
     for name, pool in _pools_as_they_fit(spec).items():
         first_size = spec.pools[name].vm_size
         if pool.vm_size != first_size:
@@ -269,16 +277,17 @@ def _rolls(spec: StackSpec) -> Iterator[Problem]:
     for name, pool in surging.items():
         taken = extra_cores(pool.vm_size, least_nodes(pool), pool.vm_size, Pace.of(pool))
         too_small = [quota for quota in sorted(left) if 0 <= left[quota] < taken[quota]]
+        # A quota does not stop the roll if the new pool can fall back to a size that takes none of it.
         sizes = spec.pools[name].sizes
         too_small = [quota for quota in too_small if not can_avoid(quota, sizes, least_nodes(pool), left)]
         if too_small:
             quota = too_small[0]
             message = f"A roll needs {taken[quota]:,} more {quota_name(quota)}, and the quota has {left[quota]:,} left."
             yield Problem(f"pools.{name}.rollout", None, message, "Set its strategy to drainFirst, or ask for more.")
-    # With drainFirst too, the new pool is made before the old one is deleted.
+    # The new pool is made before the old one is deleted, even with drainFirst. Only a fixed `poolId` reverses that.
     needs_another_pool = any(not pool.pool_id for pool in spec.pools.values())
     if needs_another_pool and len(spec.pools) == spec.checks.quotas.pools:
-        yield Problem("pools", None, "A roll needs one more pool than the account's quota.", f"{_ASK}.")
+        yield Problem("pools", None, "A roll needs one more pool than the account's quota.", f"{_ASK_BATCH}.")
 
 
 def _rolls_of_all_pools(spec: StackSpec) -> Iterator[Problem]:
@@ -298,12 +307,13 @@ def _rolls_of_all_pools(spec: StackSpec) -> Iterator[Problem]:
             fix = "Set some pools' rollout.strategy to drainFirst, or ask for more."
             yield Problem("revision", None, message, fix)
             break
-    # With drainFirst too, the new pool is made before the old one is deleted.
+    # The new pool is made before the old one is deleted, even with drainFirst. Only a fixed `poolId` reverses that.
     at_once = len(pools) + len([pool for pool in pools if not pool.pool_id])
     limit = spec.checks.quotas.pools
+    # A quota that has no room for even one more pool is reported by another rule.
     if limit is not None and len(pools) < limit < at_once:
         message = f"A change to this rolls all pools at once. That makes {at_once} pools, and the quota is {limit}."
-        yield Problem("revision", None, message, f"{_ASK}, or raise one pool's rollout.revision in each deploy.")
+        yield Problem("revision", None, message, f"{_ASK_BATCH}, or raise one pool's rollout.revision in each deploy.")
 
 
 RULES = (

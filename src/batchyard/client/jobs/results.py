@@ -28,9 +28,12 @@ class JobResult:
 
 
 def job_results(outputs: StackOutputs, secrets: Sequence[str]) -> Iterator[JobResult]:
-    """Yields the result of each job that the stack declares, with the `secrets` masked."""
+    """Yields the result of each job that the stack declares, with the `secrets` masked.
+
+    This follows a deploy to the sandbox, whose credentials are in the environment. So the sign-in takes no config.
+    """
     url = outputs.account.url
-    batch = Batch(url, connect(url, sign_in_for({})), _WAIT_FOR_ROLES, lambda _: None)
+    batch = Batch(url, connect(url, sign_in_for(config={})), _WAIT_FOR_ROLES, progress=lambda _: None)
     for job in outputs.jobs.values():
         yield _result_of(batch, job.id, secrets)
 

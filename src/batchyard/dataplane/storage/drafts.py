@@ -36,6 +36,7 @@ def open_draft(draft: Path) -> BinaryIO:
 
     It is neither emptied nor opened for appending. So two downloads at once write the same bytes to the same places.
     """
+    # A draft's name can be foreseen. Opening a link of that name would overwrite the file that it leads to.
     if draft.is_symlink():
         draft.unlink()
     draft.touch()

@@ -1,11 +1,11 @@
-"""Polling with a deadline, which every wait in batchyard is built on."""
+"""Polling with a deadline, which every wait in batchyard is built on, and the types that those waits share."""
 
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-_SHORTEST_PAUSE = 0.25
+_SHORTEST_PAUSE_SECONDS = 0.25
 _PAUSE_SHARE = 0.04
 
 Progress = Callable[[str], None]
@@ -14,7 +14,7 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class DrainPolicy:
-    """How long running work is waited for."""
+    """How long a drain waits for running tasks to finish, and what happens to those that do not."""
 
     timeout: timedelta
     requeue: bool
@@ -27,6 +27,7 @@ def polls(timeout: timedelta, longest_pause: float = 60) -> Iterator[None]:
     """Yields at once, then at growing intervals, and a last time at the deadline.
 
     An interval is 4% of the time waited so far, so long waits make few requests and overshoot by little.
+    `longest_pause` caps it, in seconds.
     """
     start = time.monotonic()
     yield
@@ -35,7 +36,7 @@ def polls(timeout: timedelta, longest_pause: float = 60) -> Iterator[None]:
         left = timeout.total_seconds() - waited
         if left <= 0:
             return
-        pause = max(_SHORTEST_PAUSE, _PAUSE_SHARE * waited)
+        pause = max(_SHORTEST_PAUSE_SECONDS, _PAUSE_SHARE * waited)
         time.sleep(min(pause, longest_pause, left))
         yield
 

@@ -1,6 +1,7 @@
-"""The region, the Batch account, storage accounts and registries.
+"""Converts Batch Shipyard's settings for the region, the Batch account, storage accounts and registries.
 
-Shipyard's settings name a storage account by a "link", which is the key of that account in credentials.yaml.
+Shipyard's settings name a storage account by a "link", which is the key of that account in credentials.yaml. They
+call Docker Hub "hub".
 """
 
 import re
@@ -87,6 +88,7 @@ def linked_account(draft: Draft, link: Node) -> Node:
 
 
 def storage_id(draft: Draft, source: Node, group: str, name: str) -> str:
+    """Returns a storage account's id. If parts of it are left to fill in, the report says so at `source`."""
     account_id = resource_id(draft, group, "Microsoft.Storage/storageAccounts", name)
     if FILL_IN in account_id:
         draft.gap(source, f"the subscription and resource group in the id of the account {name}.")
@@ -107,6 +109,7 @@ def share_reference(draft: Draft, link: Node, name: str) -> Config:
     account_id = _linked_account_id(draft, link)
     if not account_id:
         draft.section("storage", "shares")[name] = {"protocol": "smb"}
+        # Batch mounts an SMB share only by the account's key, which the config must allow.
         draft.section("storage")["allowKeys"] = True
         return {"share": name}
     account = linked_account(draft, link)
@@ -116,6 +119,7 @@ def share_reference(draft: Draft, link: Node, name: str) -> Config:
 
 
 def _linked_account_id(draft: Draft, link: Node) -> str | None:
+    """Returns the linked account's id. If the files give it no name, the report asks for one, and this returns None."""
     account = linked_account(draft, link)
     name = account["account"]
     # If Shipyard also kept its records in this account, `add_account` has said that it is not needed. But it is.
@@ -135,7 +139,10 @@ def container_name(source: Node, text: str) -> str:
 
 
 def share_one_account(draft: Draft) -> None:
-    """Names the containers' account once, if they all share one and the stack needs no storage of its own."""
+    """Moves the containers' account to `storage.existing`, in place of an `account` beside each use of a container.
+
+    It does so only if they are all in one account, and the stack needs no storage of its own.
+    """
     if "storage" in draft.config:
         return
     sections = [value for key, value in draft.config.items() if key in ("pools", "jobs", "schedules")]

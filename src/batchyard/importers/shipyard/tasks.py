@@ -1,4 +1,8 @@
-"""One task: its image, command, options, environment and files."""
+"""Converts one Batch Shipyard task: its image, command, options, environment and files.
+
+A `Node` is a key of Shipyard's files, and not a machine. Its methods `changed`, `partly_kept` and `unsupported` add a
+note to the import's report, and raise nothing. `literal` escapes each `{{x}}`, so that a sweep leaves it alone.
+"""
 
 import re
 from dataclasses import dataclass
@@ -21,6 +25,7 @@ _RUNSCRIPT = "/.singularity.d/runscript"
 # This matches `library://IMAGE` and `library://USER/COLLECTION/IMAGE`, neither of which names a host.
 _LIBRARY_URI = re.compile(r"library://(?P<path>[^/]+(?P<collection_and_image>/[^/]+/[^/]+)?)")
 _MOST_GPUS = 64
+"""No VM size has this many. The cap only keeps an absurd count from becoming a huge list of devices."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ def task_config(draft: Draft, job: Node, task: Node, pool: TargetPool, expansion
     env |= _gpu_variables(_setting(job, task, "gpus") or _setting(job, task, "gpu"), pool)
     _check_infiniband(_setting(job, task, "infiniband"), pool)
 
+    # An MPI task's command runs on one node or under a launcher, so no step can first move its downloads into place.
     downloads = transfers.input_data(draft, task["input_data"], pool.setup, can_move=not task["multi_instance"])
     command, mpi = _command_and_mpi(draft, job, task, pool, expansion.command, literal(downloads.steps), options)
     inputs = transfers.resource_files(draft, task["resource_files"]) + downloads.inputs
@@ -92,6 +98,7 @@ def _setting(job: Node, task: Node, key: str) -> Node:
 
 
 def _image(draft: Draft, task: Node, pool: TargetPool) -> Config:
+    """Returns the task's `image` or `apptainer` entry, or no entry if the task runs outside a container."""
     docker = task["docker_image"]
     singularity = task["singularity_image"]
     if docker and singularity:
@@ -193,6 +200,7 @@ def _what_became_of(option: UnsuitableOption, is_windows: bool) -> str:
 
 
 def _check_infiniband(source: Node, pool: TargetPool) -> None:
+    """Notes in the report if a task asks for InfiniBand and will not get it, or the other way round."""
     size = pool.machine.size
     gets_infiniband = bool(size and size.rdma and pool.source["inter_node_communication_enabled"])
     if source and source.is_on != gets_infiniband:
@@ -306,6 +314,7 @@ def _scratch_steps(draft: Draft, job: Node, pool: TargetPool) -> list[str]:
     if pool.is_windows:
         auto_scratch.unsupported("Windows nodes mount no NFS share. Use an SMB share in `mounts`.")
         return []
+    # The share replaces the pool's scratch space too, so that key is marked as carried over.
     pool.source["per_job_auto_scratch"].read()
     share = nfs_share(draft, SCRATCH, comment="CHANGED: In place of BeeOND on the nodes. It has a folder for each job.")
     mount_path = pool.setup.mount(SCRATCH, {"share": share})
@@ -314,6 +323,7 @@ def _scratch_steps(draft: Draft, job: Node, pool: TargetPool) -> list[str]:
 
 
 def _on_exit(job: Node, task: Node) -> list[Config]:
+    """Converts Shipyard's default exit options into `onExit`, which is empty if they ask for nothing special."""
     job_options = job["exit_conditions"]["default"]["exit_options"].read()
     task_options = task["exit_conditions"]["default"]["exit_options"].read()
     job_action = _setting(job_options, task_options, "job_action").text

@@ -13,10 +13,12 @@ from batchyard.spec.times import format_duration
 
 METRIC_NAMESPACE = "Microsoft.Batch/batchAccounts"
 METRIC_FREQUENCY = timedelta(minutes=5)
+"""Azure judges each metric rule this often."""
 LOG_FREQUENCY = timedelta(minutes=15)
-"""Azure's price for a log rule falls no further with a longer interval."""
+"""Azure runs the query of each log rule this often. A longer interval would not make the rule any cheaper."""
 _DAY = timedelta(days=1)
 _LONGEST_LOOK_BACK = timedelta(days=2)
+"""Azure lets the query of a log rule see no further back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +58,14 @@ class LogRule(AlertRule):
     names_pool: bool = False
     """The rows have the column `Pool`, and each pool gets an alert of its own."""
     scope: Literal["account", "workspace"] = "account"
+    """The query runs on the logs of the Batch account, or on those of the whole Log Analytics workspace."""
 
 
 def alert_rules(monitoring: MonitoringSpec, account: AccountSpec, quotas: QuotasSpec) -> list[AlertRule]:
-    """Lists the rules. Which ones there are does not depend on the quotas."""
+    """Lists the rules. The quotas affect only their thresholds and `is_active`, and not which rules there are.
+
+    So the rules can be declared before the account exists, when its quotas are not yet known.
+    """
     alerts = monitoring.alerts
     if not alerts.enabled:
         return []
@@ -96,7 +102,8 @@ def _node_rules(alerts: AlertsSpec) -> Iterator[AlertRule]:
         problem = (
             f"The start task has stayed failed on at least {failed.nodes} node(s) for {format_duration(failed.after)}."
         )
-        # Only the event names the pool, but little of it is documented. So the metric is watched too.
+        # Batch's log event says which pool has failed, but little of that event is documented. So a second rule
+        # watches the metric, which covers the whole account.
         yield MetricRule(
             name="failed-start-tasks",
             key="failedStartTasks",
@@ -166,7 +173,7 @@ def _quota_rules(alerts: AlertsSpec, quotas: QuotasSpec) -> Iterator[AlertRule]:
             severity=jobs.severity,
             problem=f"The jobs that were left open in the last two days take at least {jobs.percent}% of the quota.",
             is_active=bool(quotas.jobs),
-            query=queries.jobs_left_open(_share(quotas.jobs, jobs.percent)),
+            query=queries.jobs_left_open(_threshold(quotas.jobs, jobs.percent)),
             window=_LONGEST_LOOK_BACK,
         )
 
@@ -180,11 +187,11 @@ def _core_rule(kind: str, metric: str, alert: CoresAlertSpec, quota: int | None)
         problem=f"At least {alert.percent}% of the account's quota of {kind} cores has been in use for {period}.",
         is_active=bool(quota),
         metric=metric,
-        threshold=_share(quota, alert.percent),
+        threshold=_threshold(quota, alert.percent),
         window=alert.after,
     )
 
 
-def _share(quota: int | None, percent: int) -> int:
+def _threshold(quota: int | None, percent: int) -> int:
     """Returns a percentage of a quota. Without a quota the rule is switched off, but it still needs a threshold."""
     return math.ceil((quota or 1) * percent / 100)

@@ -1,4 +1,8 @@
-"""A sandbox's server finds an image by its name here: among those that the user mapped, in a registry, or cached."""
+"""Finds a container image by its name, for a sandbox's server.
+
+An image that the user has mapped to the name comes first. Any other is pulled from its registry or, if pulling is off,
+taken from what earlier pulls have left in the cache.
+"""
 
 import asyncio
 from collections import deque
@@ -21,6 +25,7 @@ class ImageCatalogue:
         self._mapped: dict[str, Image] = {}
         self._skopeo: str | None = None
         self._pulls: dict[tuple[str, Login | None], asyncio.Task[Image]] = {}
+        """A pull stays here after it has ended, even in failure, so it is not repeated until the next `configure`."""
 
     def configure(self, folders: Mapping[str, str], skopeo: str | None) -> None:
         """Maps names to folders of the cache, and keeps the names that earlier calls have mapped.

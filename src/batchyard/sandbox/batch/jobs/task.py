@@ -54,6 +54,7 @@ class Task(Stateful):
         self._nodes: Sequence[Node] = ()
         """These are the nodes of the latest run, with the primary first. They are remembered after the run."""
         self._run: asyncio.Task[None] | None = None
+        """This is what `leave_nodes` cancels. A run that ends by itself first sets it to None."""
 
     def set_constraints(self, constraints: Json) -> None:
         self.body["constraints"] = checked_constraints(self._job.settings, constraints)
@@ -88,6 +89,7 @@ class Task(Stateful):
 
     def start(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
+        # The run begins only at a later turn of the event loop, and the task must not look queued until then.
         self.enter("running")
         self.execution_info["startTime"] = timestamp()
         for node in nodes:
@@ -111,6 +113,7 @@ class Task(Stateful):
         self.enter("running")
         self._record("task", primary)
         result = await self._execute(primary, env)
+        # If the fault script says that commands are only pretended, they have made no files to upload.
         if primary.world.faults.execute:
             result = self._upload_output_files(primary, env, result)
         self._run = None
@@ -133,7 +136,7 @@ class Task(Stateful):
         return await primary.execute(self.body, self.directory, env)
 
     def _upload_output_files(self, primary: Node, env: Mapping[str, str], result: Json) -> Json:
-        """Returns the task's outcome after the uploads. One that fails makes a task fail that had succeeded."""
+        """Returns the task's outcome after the uploads. A failed upload fails a task that had succeeded."""
         for output in self.body.get("outputFiles", []):
             problem = upload(primary.world, output, self.directory, env, succeeded=is_success(result))
             if problem:
@@ -171,6 +174,7 @@ class Task(Stateful):
     def leave_nodes(self) -> None:
         """Frees the task's slots, and kills its command if that still runs."""
         if self._run:
+            # A cancelled run stays in `_run`, so a later call must not record the same kill again.
             if self in self._job.running:
                 self._record("taskKilled", self._nodes[0])
             self._run.cancel()

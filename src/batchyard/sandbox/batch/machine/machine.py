@@ -27,6 +27,8 @@ _SYNCHRONISE_SECONDS = 1
 _OPEN_FOLDER_DEPTH = 3
 """How many levels below the root are searched for folders that an admin has opened to everyone."""
 _BUBBLEWRAP_CANNOT_START = "bwrap: "
+_BUBBLEWRAP_MESSAGE_BYTES = 500
+"""This much of the start of a command's stderr is searched for bubblewrap's own message."""
 
 Streams = tuple[int, int, int | None]
 """These are the descriptors of a process's stdin, stdout and stderr."""
@@ -105,7 +107,10 @@ class Machine:
         self.disk.write(path.lstrip("/"), text, 0o600)
 
     def prepare(self, mounts: Sequence[Mount], disk_links: Sequence[str], address: str) -> None:
-        """Creates the machine's folders and mount points. Each of `disk_links` is a path that stands for a disk."""
+        """Creates the machine's folders and mount points. `address` is its IP address, for /etc/hosts.
+
+        `disk_links` are the paths at which Azure would show the data disks. Here each is a link to /dev/null.
+        """
         self.mounts = mounts
         self._disk_links = disk_links
         lay_out(self.disk, address)
@@ -141,7 +146,8 @@ class Machine:
         """Runs a command with its output where Batch puts it, and returns its exit code.
 
         The processes that it leaves in the background end with it. If `lingering` is given, they live until that
-        stack is closed. With `keeps_uid`, an admin has an admin's rights but does not become root.
+        stack is closed. With `keeps_uid`, an admin has an admin's rights but does not become root. An MPI task
+        needs that, since an sshd that runs as root would switch between users, and a machine has only one.
         """
         workdir = task_directory / "wd"
         argv = shlex.split(command_line)
@@ -189,7 +195,7 @@ class Machine:
             cleanup.callback(kill_with_children, process)
             exit_code = await process.wait()
             # The command may have deleted the file, so it is read through the descriptor that is still open.
-            start_of_stderr = os.pread(stderr.fileno(), 500, 0)
+            start_of_stderr = os.pread(stderr.fileno(), _BUBBLEWRAP_MESSAGE_BYTES, 0)
         _require_started(exit_code, start_of_stderr)
         return exit_code
 
@@ -201,6 +207,7 @@ class Machine:
         """
         receiver, sender = socket.socketpair()
         with receiver, sender:
+            # The real command runs with the socket closed, so that only the shell can write to it.
             script = f'"$@" {sender.fileno()}>&-; echo $? >&{sender.fileno()}; exec sleep infinity'
             shell = ["/bin/bash", "-c", script, "bash", *launch.argv]
             descriptors = [*launch.descriptors, sender.fileno()]
@@ -224,6 +231,7 @@ class Machine:
                 descriptors = [*descriptors, descriptor]
                 bubblewrap = [self._bubblewrap, "--args", str(descriptor), "--"]
                 argv = [*self.network_entrance, *launch.before_bubblewrap, *bubblewrap, *argv]
+                # These are bubblewrap's own variables. The command gets its variables from the options.
                 env = {"PATH": _PATH}
             try:
                 return await asyncio.create_subprocess_exec(
@@ -266,6 +274,7 @@ class Machine:
             yield from ("--ro-bind", str(source), str(source))
         for link in self._disk_links:
             yield from ("--symlink", "/dev/null", link)
+        # /usr is the host's, so the machine keeps its own /usr/local in the folder `local`.
         yield from (bind, str(self.disk.locate("local")), "/usr/local")
         for place, folder in self._lent_folders.items():
             yield from ("--ro-bind-try", str(folder), f"/{place}")
@@ -306,6 +315,7 @@ class Machine:
     def _search_path(self) -> str:
         if self._bubblewrap:
             return f"{_PATH}:{NODE_PROGRAMS}/bin"
+        # Without bubblewrap, nothing mounts the machine's folder `local` at /usr/local.
         return f"{self.directory}/local/sbin:{_PATH}"
 
     @contextlib.contextmanager

@@ -15,6 +15,7 @@ class Budget(pulumi.ComponentResource):
     """A monthly budget that tells those whom a `Monitoring` tells. It warns, and stops nothing."""
 
     resources: list[pulumi.Resource]
+    """Pass these to the `Safeguard` as `kept_with_pools`, so that a refused destroy keeps the budget."""
 
     def __init__(
         self,
@@ -31,6 +32,8 @@ class Budget(pulumi.ComponentResource):
         conditions = []
         accounts_group = other_group(group.spec, account.spec)
         if accounts_group:
+            # Nodes are billed in the group of their account, which here is not the stack's. A budget can cover two
+            # groups only from the subscription, with a filter.
             groups = _one_of("ResourceGroupName", group.name.apply(str.lower), accounts_group)
             conditions.append({"dimensions": groups})
         else:
@@ -42,6 +45,7 @@ class Budget(pulumi.ComponentResource):
             tag_value = group.tags[spec.tag]
             conditions.append({"tags": _one_of(spec.tag, tag_value)})
 
+        # Azure may refuse to update a budget. So its name has a hash of its inputs, and a change makes a new one.
         version = budget_hash(spec, tag_value, monitoring.spec.notify, group.spec, account.spec, group.location)
         budget = consumption.Budget(
             f"{name}-{version}",
@@ -88,6 +92,7 @@ def _notifications(
             operator="GreaterThan",
             threshold=percent,
             threshold_type=kind,
+            # The SDK requires this list, although the action groups say who is told.
             contact_emails=[],
             contact_groups=action_group_ids,
         )

@@ -1,7 +1,7 @@
 """Tells the providers whether this run is a deploy or a preview.
 
-Pulumi does not tell a provider which it is, so the program passes it as an input. One host process serves the whole
-run, so the answer is kept in this module.
+Pulumi does not tell a provider which it is, so the program passes it as an input. One process runs all the dynamic
+providers for the whole run, so the answer is kept in this module.
 """
 
 import copy
@@ -34,7 +34,7 @@ def run_inputs() -> dict[str, bool]:
 def without_run_inputs(news: PropsT) -> PropsT:
     """Returns the inputs without those of `run_inputs`, and notes what they say.
 
-    A provider's `check` calls this, so that no diff or state has them.
+    A provider's `check` calls this with a resource's new inputs, so that no diff or state has those of `run_inputs`.
     """
     inputs = copy.copy(news)
     if _IS_DEPLOY in inputs:
@@ -45,6 +45,7 @@ def without_run_inputs(news: PropsT) -> PropsT:
 def is_deploy() -> bool:
     """Tells whether this run is a deploy.
 
-    A deploy looks at Azure even where nothing has changed. A preview does not.
+    Providers ask because a deploy looks at Azure even where nothing has changed, and a preview does not. The answer is
+    False until `without_run_inputs` has seen a resource's inputs.
     """
     return _run.is_deploy

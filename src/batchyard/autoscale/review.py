@@ -1,10 +1,12 @@
 """Finds what is wrong with a formula by running it on made-up pools.
 
-Some of Batch's behaviour is not documented, and a *dialect* is one guess at it. A *fault* is a failure that happens
-under every dialect, and is reported as an error. A *doubt* happens only under some dialects or when samples are late,
-or is over once the first samples have arrived. It is reported as a warning.
+Some of Batch's behaviour is not documented, and a *dialect* is one guess at it. A trial that is given no dialect
+runs under the strict one. A *fault* is a failure that happens under every dialect, and is reported as an error. A
+*doubt* happens only under some dialects or when samples are late, or is over once the first samples have arrived. It
+is reported as a warning.
 
 The pools are of three ages. A *new* one has no samples, a *young* one has some, and a *settled* one has hours of them.
+A *lag* is how late the samples reach the formula. `LAGS` starts with no lag, and ends with the longest.
 """
 
 import difflib
@@ -20,6 +22,7 @@ from batchyard.autoscale.trials import DIALECTS, LAGS, SETTLED, Trial, fails_onl
 from batchyard.spec.times import format_duration
 
 _TARGETS = (DEDICATED, SPOT, "$TargetDedicated", "$TargetLowPriority")
+"""A formula must set one of these. The last two are older names of the first two, which Batch still accepts."""
 _SETTLED_TEXT = format_duration(SETTLED)
 _FIRST_SAMPLES = timedelta(minutes=5)
 """The time after which a new pool's formula first runs with samples.
@@ -49,7 +52,9 @@ class Review:
     formula: str
     task_slots: int
     interval: timedelta
+    """Batch runs the formula this often."""
     today: date
+    """The made-up pools are created on this day, or in the week that starts with it."""
 
     def fault(self) -> Remark | None:
         try:
@@ -69,10 +74,15 @@ class Review:
         return self._doubt_when_settled() or self._doubt_when_new() or self._doubt_when_young()
 
     def _new_pools(self) -> list[Trial]:
+        """Returns one new pool, or one for each hour of a week if the formula reads the day or the hour."""
         return [Trial(now, self.task_slots) for now in moments(self.formula, self.today)]
 
     def _settled_pools(self) -> Iterator[Trial]:
-        """Yields pools that take a formula's branches: for each time of the week, and busy, quiet and idle."""
+        """Yields pools in varied states, so that a formula takes as many of its branches as possible.
+
+        First comes an empty pool with a long queue, at each time that `_new_pools` has. Then come a large and busy one
+        that has lost Spot nodes, a small one with one task queued, a small idle one, and an empty idle one.
+        """
         new_pools = self._new_pools()
         for new in new_pools:
             yield replace(new, age=SETTLED, queued=_MANY_TASKS)
@@ -110,7 +120,7 @@ class Review:
         """Returns a remark if the formula fails on a new pool, and goes on failing.
 
         Failing on a new pool is a fault only if the first samples do not end it. A formula that merely waits for those
-        does work on Azure, as the one in microsoft/ga4gh-tes shows.
+        does work on Azure: Microsoft's own project microsoft/ga4gh-tes uses one.
         """
         for trial, error in self._failures_when_new():
             sampled = replace(trial, now=trial.now + _FIRST_SAMPLES, age=_FIRST_SAMPLES, queued=_MANY_TASKS)
@@ -187,6 +197,7 @@ class Review:
 
 
 def retired_parts(formula: str) -> Iterator[Remark]:
+    """Yields remarks on the options and metrics that a formula uses although Batch has retired them."""
     names = names_in(formula)
     if "retaineddata" in names:
         yield Remark(

@@ -42,7 +42,9 @@ __all__ = [
 ]
 
 _CONTAINER = re.compile(r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*")
+"""This is Azure's rule for the name of a container."""
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
+"""Python turns each byte of an argument that is not UTF-8 into a lone surrogate, which this finds."""
 
 
 def blob_store(workspace: Workspace, url: str | None = None) -> BlobStore:
@@ -57,7 +59,7 @@ def blob_store(workspace: Workspace, url: str | None = None) -> BlobStore:
     cloud = workspace.sign_in.cloud(workspace.batch.url)
     host = urlsplit(url).hostname or ""
     is_the_stacks = storage is not None and host == urlsplit(storage.blob_endpoint).hostname
-    # Whoever submits a task chooses its URLs, and the caller's token must go to Azure only.
+    # The URL may come from a task, and so from whoever submitted that. The caller's token must go to Azure only.
     if not is_the_stacks and not host.endswith(f".blob.{cloud.storage_suffix}"):
         raise BatchyardError(f"{host} is not a storage account. Those end in .blob.{cloud.storage_suffix}.")
     credential = workspace.sign_in.credential(cloud)
@@ -75,8 +77,10 @@ def upload(
     """
     container, prefix = _parse(destination)
     source = Path(path).expanduser()
-    if prefix.rpartition("/")[2] == source.name and os.path.isfile(source):  # noqa: PTH113
-        prefix = prefix.rpartition("/")[0]
+    parent, _, last_name = prefix.rpartition("/")
+    # `Path.is_file` would raise for some bad paths, such as one that is too long. Those are left to `upload_files`.
+    if last_name == source.name and os.path.isfile(source):  # noqa: PTH113
+        prefix = parent
     folder = _as_folder(prefix)
     problem = blob_name_problem(folder.removesuffix("/")) if folder else None
     if problem:
@@ -104,7 +108,8 @@ def list_data(workspace: Workspace, source: str) -> Iterator[Blob]:
 
 def _blobs_at(store: BlobStore, container: str, prefix: str) -> Iterator[Blob]:
     folder = _as_folder(prefix)
-    if prefix != folder:
+    may_name_a_blob = prefix != folder
+    if may_name_a_blob:
         blob = store.find(container, prefix)
         if blob:
             yield blob

@@ -8,14 +8,15 @@ from batchyard.plan.wire import Body
 from batchyard.spec import QuotasSpec
 
 _TOTALS = {"cores": DEDICATED, "lowprioritycores": SPOT}
-"""Compute's names, in lower case, for the two quotas that count the cores of every VM family."""
+"""This maps Compute's names, in lower case, to batchyard's, for the two quotas that count every VM family's cores."""
 
 
 def with_compute_cores(quotas: QuotasSpec, usages: Sequence[Body], pools: Iterable[Body]) -> QuotasSpec:
     """Returns an account's quotas, with the cores that the subscription's other VMs leave free.
 
     :param usages: Compute's limits in the region, each with how much of it is in use.
-    :param pools: The account's pools, as Resource Manager lists them. Compute counts their nodes as in use too.
+    :param pools: The account's pools, as Resource Manager lists them. Compute counts their nodes as in use too, so
+        their cores are added back: an account's quota includes what the account already uses.
     """
     used_by_account = _cores_in_use(pools)
     totals = {}
@@ -28,6 +29,7 @@ def with_compute_cores(quotas: QuotasSpec, usages: Sequence[Body], pools: Iterab
         if quota in (DEDICATED, SPOT):
             totals[quota] = available
         elif "family" in name.lower():
+            # Compute also limits other things than cores, such as disks. A VM family's quota has this word in its name.
             families[name] = available
     return quotas.model_copy(
         update={"dedicated_cores": totals.get(DEDICATED), "spot_cores": totals.get(SPOT), "families": families}

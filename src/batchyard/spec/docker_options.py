@@ -8,6 +8,7 @@ PASS_THROUGH_ENTRYPOINT = "--entrypoint=/usr/bin/env"
 """With this option, a container runs the task's command in place of the image's own entrypoint."""
 
 _TAKE_A_VALUE = ("--gpus", "--runtime", "--entrypoint", "--detach-keys")
+"""Of the options that may be unsuitable, these take a value, which may be the next word. Others are not parsed."""
 _ONLY_FOR_DOCKER_RUN = ("-d", "--detach", "--detach-keys", "--sig-proxy")
 
 
@@ -22,13 +23,14 @@ class UnsuitableOption:
     why: str
     fix: str
     is_refused: bool = False
-    """Batch is known to fail the task."""
+    """This is true if Batch is known to fail a task that has the option."""
 
 
 def unsuitable_options(words: Sequence[str]) -> Iterator[UnsuitableOption]:
     for position, word in enumerate(words):
-        # Microsoft's page prints --gpus with an en dash, which people copy.
+        # Microsoft's documentation prints --gpus with an en dash in place of the two hyphens, and people copy that.
         plain_word = word.strip().replace("\N{EN DASH}", "--")
+        # One word may hold both the option and its value, as `--gpus=all` and `--gpus all` do.
         name, *joined_value = re.split(r"[=\s]", plain_word, maxsplit=1)
         value = ""
         end = position + 1

@@ -21,8 +21,10 @@ def _backend_port(port: int) -> int:
 
 
 def _frontend_ports(value: Any, info: ValidationInfo) -> tuple[int, int]:
-    if isinstance(value, list | tuple) and not isinstance(info.context, Source):
-        # This is the pair that `model_dump` wrote. A config cannot give the range in this form.
+    """Reads a range such as `15000-15099`, and returns its first and last port."""
+    is_from_config = isinstance(info.context, Source)
+    if isinstance(value, list | tuple) and not is_from_config:
+        # A model must accept the pair that its `model_dump` wrote. A config cannot give the range in this form.
         value = "-".join(str(port) for port in value)
     span = re.fullmatch(r" *(\d{1,5}) *- *(\d{1,5}) *", str(value))
     if not span:

@@ -1,4 +1,9 @@
-"""The columns of each listing."""
+"""The columns of each listing.
+
+`column(key, title, brief)` shows one key of a row, and `Column(title, value, brief)` works its value out from the row.
+`brief` shortens a value for a terminal, while a pipe gets all of it. A narrow terminal drops the optional columns.
+The listings that are named `_IN_BRIEF` are those of `batchyard status`.
+"""
 
 import json
 from collections.abc import Mapping
@@ -39,6 +44,7 @@ def _labels(job: View) -> str:
 
 
 def _error_code(failure: str) -> str:
+    """Returns the code with which the description of a task's failure starts."""
     return failure.partition(":")[0]
 
 
@@ -119,6 +125,14 @@ SLURM_NODES = (
     column("since", brief=ago),
 )
 
+OPENINGS = [
+    column("destination"),
+    column("port"),
+    Column("why", lambda opening: ", ".join(opening["why"]), wraps=True),
+    Column("needed by", lambda opening: ", ".join(opening["neededBy"]), wraps=True),
+]
+"""An opening is a destination and port that a firewall must let the nodes reach, as `batchyard firewall` lists them."""
+
 
 def image_line(image: View) -> str:
     """Formats an image as a line of YAML to paste. A table would not do, since a cell that wraps cannot be pasted."""
@@ -134,16 +148,9 @@ def image_line(image: View) -> str:
 
 
 def _yaml_map(values: Mapping[str, str]) -> str:
+    """Writes a map on one line. A value that YAML might read as a number is quoted."""
     pairs = []
     for key, value in values.items():
         looks_like_a_number = value[0].isdigit()
         pairs.append(f"{key}: {json.dumps(value) if looks_like_a_number else value}")
     return "{" + ", ".join(pairs) + "}"
-
-
-OPENINGS = [
-    column("destination"),
-    column("port"),
-    Column("why", lambda opening: ", ".join(opening["why"]), wraps=True),
-    Column("needed by", lambda opening: ", ".join(opening["neededBy"]), wraps=True),
-]

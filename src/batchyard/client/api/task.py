@@ -45,13 +45,16 @@ class Task:
     node: str | None = field(repr=False)
     started: datetime | None = field(repr=False)
     seconds: float | None = field(repr=False)
+    """This is the task's running time."""
     retries: int = field(repr=False)
     """Batch itself has run the task again this many times, as its `retries` allow."""
     _workspace: Workspace = field(repr=False, compare=False)
     _job: Attempts = field(repr=False, compare=False)
+    """This is the task's job, together with any jobs that retry it."""
 
     @classmethod
     def _from_view(cls, view: TaskView, workspace: Workspace, job: Attempts) -> Self:
+        """Makes a task for the other classes of this package. It is private because users never make one."""
         return cls(
             id=view["id"],
             state=view["state"],
@@ -102,6 +105,10 @@ class Task:
 
 
 def save_files(workspace: Workspace, chosen: Iterable[ChosenFile], to: PathLike, if_exists: IfExists) -> list[Path]:
+    """Downloads files into the folder `to`, and returns the paths of those that it has saved.
+
+    If some could not be saved, it raises once it has tried them all.
+    """
     require_choice("if_exists", if_exists, IfExists)
     folder = local_path(to)
     with explaining_file_errors():
@@ -111,5 +118,5 @@ def save_files(workspace: Workspace, chosen: Iterable[ChosenFile], to: PathLike,
 
 
 def _readable(log: str) -> str:
-    """Replaces the bytes that are not UTF-8, since a surrogate cannot be printed."""
+    """Replaces a log's bytes that are not UTF-8. They arrive here as surrogates, which cannot be printed."""
     return log.encode(errors="surrogateescape").decode(errors="replace")

@@ -27,7 +27,10 @@ _FIXED_ID_MARK = re.compile(r"\[[0-9a-f]+\]$")
 
 
 def is_stack_deploying(survey: Survey) -> bool:
-    """Tells whether the state was written too recently to be that of a deploy that has ended, or was killed."""
+    """Tells whether a deploy seems to be running, because it wrote the stack's state only recently.
+
+    The answer is no if the state cannot be read.
+    """
     deployed = survey.deployed
     if deployed is None:
         return False
@@ -63,13 +66,14 @@ def is_awaited_by_deploy(survey: Survey, pool: SurveyedPool) -> bool:
     if deployed:
         is_new = pool.id not in deployed.ready_pool_ids
         return is_new or pool.id in deployed.pending_pool_ids
+    # Without the stack's state, only what Batch shows can tell.
     versions = survey.versions_of(pool)
     is_new_in_a_roll = len(versions) > 1 and pool is versions[-1]
     return is_new_in_a_roll or _probe_of(pool) is not None
 
 
 def failed_deploy(pool: SurveyedPool, failure: Problem) -> Problem:
-    """Describes a failure of a pool that never came into service. Its fix is in the config, and is not a repair."""
+    """Rewords the failure of a pool that never came into service, so that it advises a config change, not a repair."""
     advice = f"{failure.advice} Correct or revert the config.".strip()
     return pool.problem(_RULE, f"A deploy has left it, and its nodes bill. {failure.message}", advice)
 
@@ -96,7 +100,11 @@ def left_by_a_deploy(survey: Survey, pool: SurveyedPool) -> Iterator[Problem]:
 
 
 def _allowed_silence(survey: Survey, pool: SurveyedPool | None) -> timedelta:
-    """Returns how long a deploy may be silent. One that waits for any pool of the stack may hold up all the others."""
+    """Returns how long a running deploy may be silent, on this pool or, with None, on the stack as a whole.
+
+    Unless the user has set a threshold, that is the longest time that any pool of the stack allows, since a wait for
+    one pool may hold up all the others.
+    """
     descriptions = survey.deployed.descriptions.values() if survey.deployed else ()
     default = max(map(longest_silence, descriptions), default=longest_silence(None))
     return survey.settings.threshold(_RULE, pool.name if pool else "", default)
@@ -143,6 +151,7 @@ def _paused_jobs(pool: SurveyedPool) -> list[Body]:
 def _last_step(pool: SurveyedPool) -> datetime:
     """Returns the time of the last change that a deploy may have made to the pool or its jobs."""
     times = [pool.state.created]
+    # A formula and Slurm resize their pools all the time, so a resize there is no sign of a deploy.
     if not pool.state.autoscale and not pool.is_slurm_pool:
         times.append(pool.resized_at)
     for job in pool.jobs:

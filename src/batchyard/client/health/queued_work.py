@@ -15,6 +15,7 @@ from batchyard.plan.wire import Body, iso_time
 _MOST_QUEUED_READ = 2000
 _MOST_COMPLETED_READ = 10_000
 _TIMES = "creationTime,stateTransitionTime"
+"""These are the fields of a task that `changed_at` reads."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Queue:
 
 
 def read_queues(batch: Batch, pool: SurveyedPool) -> list[Queue]:
+    """Summarises the queue of each active job on the pool, apart from the job with which a deploy probes it."""
     jobs = [job for job in pool.jobs if job["state"].lower() == "active" and job["id"] != probe_job_id(pool.id)]
     return list(in_order(lambda job: _read_queue(batch, job, pool.task_slots), jobs))
 
@@ -41,6 +43,7 @@ def has_finished_a_task(batch: Batch, pool: SurveyedPool, since: datetime) -> bo
 
 
 def _tasks(batch: Batch, job: Body, fields: str, where: str, limit: int) -> list[Body]:
+    """Lists a job's tasks that pass the filter. A job that has been deleted since it was surveyed has none."""
     with ignoring("JobNotFound", "JobBeingDeleted"):
         return list(batch.list(path("jobs", job["id"], "tasks"), select=fields, where=where, limit=limit))
     return []
@@ -53,6 +56,7 @@ def _read_queue(batch: Batch, job: Body, node_slots: int) -> Queue:
     fitting = [task for task in queued if task.get("requiredSlots", 1) <= node_slots]
 
     ready_times = [changed_at(task) for task in fitting if not _has_dependencies(task)]
+    # Following dependencies takes a listing of the completed tasks, so it is done only if no other task is ready.
     if fitting and not ready_times:
         ready_times = _times_when_freed(fitting, _satisfied_ids(batch, job))
     requeues = [changed_at(task) for task in queued if (task.get("executionInfo") or {}).get("requeueCount")]
@@ -76,7 +80,7 @@ def _satisfied_ids(batch: Batch, job: Body) -> dict[str, datetime]:
     satisfied = {}
     for task in _tasks(batch, job, fields, any_of("state", "completed"), _MOST_COMPLETED_READ):
         if task["executionInfo"].get("result", "").lower() == "success" or is_accepted(task):
-            # In a range, Batch takes the id 004 for the number 4.
+            # A dependent may name the task by its id, or by a range, in which Batch takes the id 004 for the number 4.
             satisfied[_as_in_a_range(task["id"])] = changed_at(task)
             satisfied[task["id"].lower()] = changed_at(task)
     return satisfied

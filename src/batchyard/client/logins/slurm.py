@@ -29,6 +29,7 @@ def cluster_login_command(
 
     :param machine: This is `login`, `controller`, one of those with a number, or the name of a Slurm node.
     :param user: None stands for the cluster's only user, or else for ssh's own default.
+    :param jump_host: ssh connects through this host, as its `-J` does.
     """
     for name in (machine, user, jump_host):
         if name and not SSH_HOST.fullmatch(name):
@@ -39,11 +40,14 @@ def cluster_login_command(
         user = cluster.users[0]
 
     def ssh_to(host: str) -> list[str]:
+        """Returns ssh with its options for this host, but without the destination."""
+        # "slurm" takes the place of a stack's name, which only labels the folder of the account's host keys.
         command = ssh_command("slurm", outputs.account.url, host, private_key)
         if user:
             command += ["-l", user]
         return command
 
+    # Machines that cannot be reached directly are reached through this one.
     entrance = (cluster.login_hosts or cluster.controller_hosts)[0]
     options = ["-J", jump_host] if jump_host else []
     words = remote_words(remote_command)
@@ -53,11 +57,13 @@ def cluster_login_command(
         # A compute node is reached by a second ssh, which runs on the entrance. That one uses the user's key in the
         # shared home folder, which every node accepts and which never leaves the cluster.
         if not words:
+            # The first ssh is given a command, so it must be told to make a terminal for the node's shell.
             options.append("-t")
         return [*ssh_to(entrance), *options, "--", entrance, shlex.join(["ssh", machine, *words])]
 
     if _is_private(vm_host) and not _is_private(entrance) and not jump_host:
-        # With -J, the connection to the entrance would get neither the private key nor the file of host keys.
+        # A private VM is reached through the public entrance. That takes a ProxyCommand, since with -J the connection
+        # to the entrance would get neither the private key nor the file of host keys.
         proxy = escape_percent_signs(shlex.join(ssh_to(entrance)))
         options = [f"-oProxyCommand={proxy} -W %h:%p {entrance}"]
     return [*ssh_to(vm_host), *options, "--", vm_host, *words]

@@ -23,14 +23,17 @@ _START_TASK_LOGS = ("startup/stdout.txt", "startup/stderr.txt")
 def save_failure_logs(batch: Batch, pool_id: str, failure: str, folder: Path, secrets: Sequence[str]) -> int:
     """Writes the failure into the folder, and the state and logs of the nodes that do not work, without their secrets.
 
-    Returns the number of nodes that it has written of.
+    Returns the number of nodes that it has saved, which in a large pool are only a sample of those.
+
+    :param folder: Its links must be resolved already, as `place_in` requires.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    # Projects that are older than this folder do not ignore it.
+    # A project that an earlier batchyard made lacks this folder in its own .gitignore.
     (folder / ".gitignore").write_text("*\n", encoding="utf-8")
     (folder / "error.txt").write_text(f"{failure}\n", encoding="utf-8")
     nodes = list(_sample(_nodes_that_do_not_work(batch, pool_id)))
-    # A node answers 403 for a file that it cannot open, which no wait for a role would mend.
+    # The client usually retries a 403, in case a new role has yet to take effect. But a node also answers 403 for a
+    # file that it cannot open, and no wait would mend that.
     batch = batch.without_waiting()
     for node in nodes:
         _write(place_in(folder, f"{node.id}/fault.txt"), f"{node.state} since {node.since}\n{node.description}\n")
@@ -61,11 +64,12 @@ def _sample(nodes: Sequence[FaultyNode]) -> Iterator[FaultyNode]:
         yield from alike[:_MOST_NODES_OF_A_KIND]
 
 
-def _logs_of(batch: Batch, node: str) -> Iterator[RemoteFile]:
+def _logs_of(batch: Batch, node_path: str) -> Iterator[RemoteFile]:
+    """Yields the start task's logs, which may not exist, and then the mounts' logs that are not empty."""
     for name in _START_TASK_LOGS:
-        yield RemoteFile(name, f"{node}/files{path(name)}", size=None)
-    # The mounted file systems are in the same folder, and may hold millions of files. So this lists only its top.
-    files = list_files(batch, node, recursive=False, prefix="fsmounts/")
+        yield RemoteFile(name, f"{node_path}/files{path(name)}", size=None)
+    # The mounts' logs lie beside the mounted file systems, which may hold millions of files. So this lists one level.
+    files = list_files(batch, node_path, recursive=False, prefix="fsmounts/")
     # Each mount has two entries there: its own folder and its log.
     for file in itertools.islice(files, 2 * _MOST_MOUNT_LOGS):
         if file.size and file.name.endswith(".log"):

@@ -32,7 +32,9 @@ from batchyard.plan.slurm.cluster import job_prefix
 from batchyard.plan.wire import Body
 
 _LEASE_MARGIN = timedelta(minutes=10)
+"""The lease, which keeps other repairs away from the pool, lasts this much longer than one wait may."""
 _REGROW_TIMEOUT = timedelta(minutes=30)
+"""A pool that was emptied for another VM size has this long to accept the resize that asks for its nodes again."""
 _ACTIONS_IN_WORDS = {
     "rebooted": "rebooted {} node(s)",
     "replaced": "replaced {} node(s)",
@@ -57,7 +59,7 @@ class RepairView(TypedDict):
 
 
 class _AwaitsCapacity(Exception):
-    """This ends the wait for nodes that will come without a repair, or not at all."""
+    """This ends a wait when Azure only lacks capacity. Batch goes on asking for the nodes, so no repair would help."""
 
 
 @dataclass
@@ -73,15 +75,22 @@ class PoolRepair:
     owner: str = ""
     """The mark of the stack that made the pool."""
     fallback: Fallback | None = None
+    """This moves the pool to another VM size if Azure has too few of its own. With None, the pool keeps its size."""
     secrets: Sequence[str] = field(default=(), repr=False)
     again: bool = False
     """The nodes are repaired even if earlier repairs have given up on them."""
     _counts: Counter[str] = field(default_factory=Counter, init=False)
+    """The waits count their steps here, under the keys of `_ACTIONS_IN_WORDS`."""
     _actions: list[str] = field(default_factory=list, init=False)
+    """These are the steps that are not counted, already in words."""
     _left_alone: str | None = field(default=None, init=False)
 
     def run(self) -> RepairView:
-        """Repairs the pool. If the pool still does not work, the result says so, and no error is raised."""
+        """Repairs the pool. If the pool still does not work, the result says so, and no error is raised.
+
+        A missing role or an account that does not answer is no fault of the pool, so those errors are raised. A pool
+        that has been deleted needs no repair, so it counts as ok whatever went wrong before.
+        """
         is_ok = True
         error = None
         try:
@@ -115,10 +124,12 @@ class PoolRepair:
 
     @property
     def _goal_of_all_nodes(self) -> Goal:
-        """Returns the goal to work towards. A failed node bills, even if the pool can do without it."""
+        """Returns the goal that every node works. A repair aims for that, since even a spare failed node bills."""
         return replace(self.goal, min_ready_percent=100)
 
     def _meets(self, goal: Goal, pool: PoolState) -> bool:
+        """Tells whether the pool is ready by this goal, and no failing formula keeps it empty while work waits."""
+        # The empty `Tried` stands for no repairs so far, since the pool is judged as it is, outside any wait.
         return isinstance(judge(pool, goal, Tried()), Ready) and not is_starved(self.batch, pool)
 
     def _size_of(self, pool: PoolState) -> str:
@@ -130,13 +141,16 @@ class PoolRepair:
             self._left_alone = "Slurm sizes it, and replaces its failed nodes."
             return
         require_no_deploy(self.batch, pool)
-        if self._meets(self._goal_of_all_nodes, pool) and RepairNote.of(pool) == RepairNote():
+        # Even a pool that works needs the steps below if an earlier repair has left a note, which they clear.
+        has_note = RepairNote.of(pool) != RepairNote()
+        if self._meets(self._goal_of_all_nodes, pool) and not has_note:
             return
 
         lease = Lease(self.batch, self.pool_id, self.timeout + _LEASE_MARGIN)
         note = lease.write(lambda note: replace(note, attempts=0) if self.again else note)
         has_succeeded = False
         try:
+            # A scale is owed if a repair has shrunk the pool or stopped its formula, and has not yet undone that.
             if note.owed:
                 restore_owed_scale(self.batch, self.pool_id)
                 self._actions.append("finished an interrupted repair")
@@ -156,6 +170,7 @@ class PoolRepair:
                 self._wait_and_probe(lease, probe)
                 return
             except SizeUnavailable as shortage:
+                # The wait raises this only if `_may_change_size` agrees, which takes a fallback.
                 assert self.fallback is not None
                 if self._change_size(lease, self.fallback, shortage):
                     probe = self.fallback.probe
@@ -169,6 +184,7 @@ class PoolRepair:
             self._goal_of_all_nodes,
             self.timeout,
             secrets=self.secrets,
+            # This only keeps a deploy's advice about nodes that still bill out of the error message.
             keeps_nodes=False,
             on_state=self._stop_if_only_capacity_lacks,
             may_change_size=self._may_change_size,
@@ -199,15 +215,20 @@ class PoolRepair:
             raise _AwaitsCapacity
 
     def _needs_another_size(self, pool: PoolState) -> bool:
-        """Tells whether the pool is empty while work waits. Only a deploy gives up nodes for another size."""
+        """Tells whether the pool has other sizes to try, and is empty while work waits.
+
+        A change of size would cost a pool the nodes that it has, and only a deploy gives those up.
+        """
         return self.fallback is not None and not pool.size and has_work(self.batch, pool.id)
 
     def _may_change_size(self, pool: PoolState) -> bool:
         return self.fallback is not None and self._needs_another_size(pool) and self.fallback.may_leave(pool)
 
     def _change_size(self, lease: Lease, fallback: Fallback, shortage: SizeUnavailable) -> bool:
+        """Moves the pool to the next VM size if it can, and asks for its nodes again. Returns whether it moved."""
         require_no_deploy(self.batch, shortage.pool)
         lease.owe(shortage.pool)
+        # `REPAIR_TIMEOUT` is an odd resize timeout, which shows others that a repair has emptied the pool.
         has_changed = fallback.move_on(shortage, replace(EMPTY, duration=REPAIR_TIMEOUT), lease.note_own_resize)
         if has_changed:
             self._actions.append(f"moved to {self._size_of(self._observe())}")
@@ -216,6 +237,7 @@ class PoolRepair:
         return has_changed
 
     def _is_slurm_pool(self) -> bool:
+        """Tells whether the pool has one of the jobs whose tasks are its stack's Slurm nodes."""
         terms = [f"startswith(id,{literal(job_prefix(self.owner))})", any_of("executionInfo/poolId", self.pool_id)]
         return any(self.batch.list("/jobs", select="id", where=" and ".join(terms), limit=1))
 

@@ -21,4 +21,7 @@ VARIABLES: Mapping[str, tuple[str, ...]] = {
     "useMsi": ("ARM_USE_MSI",),
     "useOidc": ("ARM_USE_OIDC",),
 }
-"""Each `azure-native:` config key, and the variables that stand in for it."""
+"""Each `azure-native:` config key for signing in, and the environment variables that stand in for it.
+
+A value in the config comes first. Without one, the first of the variables that has a value is used.
+"""

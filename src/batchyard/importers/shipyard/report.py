@@ -29,9 +29,14 @@ def _all_gaps(draft: Draft) -> Iterator[Gap]:
 
 
 def gaps_in_output(draft: Draft) -> Iterator[Gap]:
-    """Yields the gaps that the importer recorded, those that redaction left, and the placeholders that it copied."""
+    """Yields what the user must fill in before the output works.
+
+    That is the gaps that the importer recorded, the credentials that it replaced with `FILL_IN`, and the placeholders
+    of Shipyard's recipes, such as `<batch account name>`, that it copied.
+    """
     recorded = dict(draft.gaps)
     for node in draft.folder.redacted:
+        # Each advice completes a sentence that starts with "Fill in".
         advice = f"what stood in place of {FILL_IN}. It was a credential: pass it in `env` as a secret, and use that."
         recorded.setdefault(node.place, (node, advice))
     for node, advice in recorded.values():
@@ -40,12 +45,14 @@ def gaps_in_output(draft: Draft) -> Iterator[Gap]:
         placeholders = _describe_placeholders(leaf)
         if not placeholders or leaf.place in recorded:
             continue
-        if leaf.was_read and leaf.outcome().status != "unsupported":
+        is_carried_over = leaf.was_read and leaf.outcome().status != "unsupported"
+        if is_carried_over:
             yield Gap(leaf.file, leaf.path, f"{placeholders} Fill it in and import again, or edit the output.")
 
 
 def _describe_placeholders(node: Node) -> str:
     """Returns a sentence that quotes the node's placeholders, or "" if it has none."""
+    # A node has no `key` if Shipyard has no such setting, and then nothing says what its value is.
     may_be_secret = node.key is None or node.key.kind in ("secret", "variable")
     placeholders = []
     for scalar in (node, *node.items):

@@ -11,7 +11,9 @@ from batchyard.spec.table import Row
 from batchyard.spec.task_names import named_id
 
 _PLAIN_VALUE = re.compile("[a-z0-9_]+")
+"""Such a value goes into an id as it is. It has no capital, and no hyphen, which separates the values in an id."""
 _LONGEST_ID = 64
+"""Batch allows a task's id this many characters."""
 
 _Member = tuple[list[str], Mapping[str, str]]
 """One task of a sweep has the texts that its id is made from, and all its values by name."""
@@ -43,13 +45,17 @@ def task_id(key: str, values: list[str]) -> str:
     plain_id = "-".join([key, *values])
     if len(plain_id) <= _LONGEST_ID and all(map(_PLAIN_VALUE.fullmatch, values)):
         return plain_id
-    # Batch compares ids without case and forbids most punctuation, so a hash keeps these ids apart.
+    # Batch compares ids without case and forbids most punctuation, so different values could end up as one id. A hash
+    # keeps them apart.
     suffix = f"--{digest([key, values], 12)}"
     return re.sub("[^A-Za-z0-9_-]", "_", plain_id)[: _LONGEST_ID - len(suffix)] + suffix
 
 
 def with_blobs(job: JobSpec, listings: Mapping[str, Sequence[str]]) -> JobSpec:
-    """Returns the job with an item for each blob. `listings` has the blobs' names, by the key of their sweep's task."""
+    """Returns the job with its sweeps over blobs filled in, so that each has one of its `items` for each blob.
+
+    :param listings: The blobs' names, by the key of the config entry that sweeps over them.
+    """
     tasks = dict(job.tasks)
     for key, blob_names in listings.items():
         sweep = tasks[key].sweep
@@ -118,4 +124,5 @@ def _listed_rows(sweep: SweepSpec) -> Iterator[_Member]:
         # The values go into a task's id and version, so they are sorted by name: reordering columns changes neither.
         # A `Row` also finds a CSV file's column under its name in any letter case.
         values = Row(sorted(row.items())) if sweep.csv else dict(sorted(row.items()))
+        # Unless some columns are chosen for the id, it is made from all of them.
         yield [values[name] for name in id_columns or values], values

@@ -10,6 +10,10 @@ from batchyard.spec import catalogue
 
 
 def problems_of_machines(config: Json) -> Iterator[str]:
+    """Yields each reason to refuse a pool. `config` has the pool's properties, in Resource Manager's form.
+
+    A size or an image that is not in the catalogue is taken to support every feature.
+    """
     machine = config["deploymentConfiguration"]["virtualMachineConfiguration"]
     size = catalogue.vm_sizes().get(config["vmSize"].lower())
     is_windows = "windows" in machine.get("nodeAgentSkuId", "")
@@ -64,6 +68,7 @@ def _upgrade_problems(config: Json, machine: Json, *, is_windows: bool) -> Itera
         return
     if machine.get("imageReference", {}).get("version", "latest") != "latest":
         yield "Automatic OS upgrades need the image's version to be latest."
-    # A recording shows that Azure accepts a body without this key, although its default is true.
+    # Only an explicit true is refused. Recorded traffic shows that Azure accepts a body without this key, although the
+    # key's default is true.
     if is_windows and machine.get("windowsConfiguration", {}).get("enableAutomaticUpdates"):
         yield "With automatic OS upgrades, enableAutomaticUpdates cannot be set to true."

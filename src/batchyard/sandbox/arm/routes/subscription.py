@@ -22,6 +22,7 @@ _REGIONS = (
     "Southeast Asia, Spain Central, Sweden Central, Switzerland North, UAE North, UK South, UK West, West Central US, "
     "West Europe, West US, West US 2, West US 3"
 )
+"""The sandbox says that Batch accounts can be made in these regions."""
 _AUTHORIZATION = "providers/Microsoft.Authorization"
 # These are the ids of two of Azure's built-in policy definitions.
 _NOT_IN_WEST_EUROPE = "7509877f-d414-4d79-8d1f-d600ea78d087"
@@ -44,8 +45,10 @@ def subscription_routes(world: World, entra: Entra) -> list[web.RouteDef]:
             return not_signed_in()
         view = _subscription_view(_subscription_of_stack(world))
         groups = [f"{view['id']}/resourceGroups/{name}" for name in world.faults.subscription.group_roles]
-        has_wide_role = any(roles_at(world, principal, scope) for scope in [view["id"], *groups])
-        return paged(request, [view] if has_wide_role or assignments_of(world, principal) else [])
+        # The fault script can give roles on resource groups, which are not among the assignments that a stack has made.
+        has_subscription_or_group_role = any(roles_at(world, principal, scope) for scope in [view["id"], *groups])
+        is_visible = has_subscription_or_group_role or bool(assignments_of(world, principal))
+        return paged(request, [view] if is_visible else [])
 
     async def get_subscription(request: web.Request) -> web.Response:
         return web.json_response(_subscription_view(request.match_info["subscription"]))
@@ -81,6 +84,7 @@ def subscription_routes(world: World, entra: Entra) -> list[web.RouteDef]:
     async def list_locks(request: web.Request) -> web.Response:
         return paged(request, locks_around(world, f"/{request.match_info['scope']}"))
 
+    # `guarded` demands a role for the path. The routes without it need only a signed-in caller, and check that.
     return [
         web.get(f"/{{scope:subscriptions/.+}}/{_AUTHORIZATION}/locks", guarded(entra, list_locks)),
         web.get("/tenants", list_tenants),
@@ -93,6 +97,7 @@ def subscription_routes(world: World, entra: Entra) -> list[web.RouteDef]:
 
 
 def _subscription_of_stack(world: World) -> str:
+    """Returns the subscription that the sandbox's stack is configured with, or else the sandbox's default one."""
     file = world.directory / SIGN_IN_FILE
     configured = json.loads(file.read_text())["subscription"] if file.exists() else None
     return configured or SUBSCRIPTION_ID
@@ -113,14 +118,15 @@ def _region_policies(world: World) -> list[Json]:
         return []
     assignments = []
     if "westeurope" in script.refused_regions:
-        assignments.append(_assignment("sys.blockwesteurope", _NOT_IN_WEST_EUROPE, {}))
+        assignments.append(_policy_assignment("sys.blockwesteurope", _NOT_IN_WEST_EUROPE, {}))
     if script.allowed_regions:
         parameters = {"listOfAllowedLocations": {"value": script.allowed_regions}}
-        assignments.append(_assignment("sys.regionrestriction", _ALLOWED_LOCATIONS, parameters))
+        assignments.append(_policy_assignment("sys.regionrestriction", _ALLOWED_LOCATIONS, parameters))
     return assignments
 
 
-def _assignment(name: str, definition: str, parameters: Json) -> Json:
+def _policy_assignment(name: str, definition: str, parameters: Json) -> Json:
+    """Returns a policy that is assigned on the tenant's root management group, from which subscriptions inherit it."""
     scope = f"/providers/Microsoft.Management/managementGroups/{TENANT_ID}"
     return {
         "id": f"{scope}/{_AUTHORIZATION}/policyAssignments/{name}",

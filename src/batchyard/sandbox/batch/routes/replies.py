@@ -43,6 +43,7 @@ def list_reply(
     except ValueError as error:
         raise BatchError(400, "InvalidQueryParameterValue", "A query parameter is invalid.", Reason=error) from None
 
+    # The `$skiptoken` is a position among all the items, including those that the filter leaves out.
     page: list[Json] = []
     for position, item in enumerate(itertools.islice(items, start, None), start):
         if len(page) == page_size:

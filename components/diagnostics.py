@@ -32,6 +32,9 @@ def send_batch_events(
 
     Azure refuses two settings that send the same logs to one workspace. So give this the `name` and `parent` that
     `send_diagnostics` would get, and a move from one to the other is then an update.
+
+    `name` is the logical name, and `setting_name` is the name in Azure. That may be made from the stack's name, so
+    later changes to it are ignored.
     """
     return monitor.DiagnosticSetting(
         name,

@@ -15,7 +15,8 @@ from batchyard.spec import NetworkSpec, PoolSpec, RegistrySpec
 from batchyard.spec.resource_ids import name_of, subscription_of
 from batchyard.spec.slurm import SlurmSpec
 
-# Azure's default rules admit only the network itself, and Batch needs no inbound rule.
+# This is the only rule that Batch needs. It needs none for inbound traffic, so there Azure's default rules apply,
+# which admit only the network itself.
 _OUTBOUND_TO_BATCH = {
     "name": "batch-node-management",
     "priority": 100,
@@ -58,6 +59,7 @@ class Network(pulumi.ComponentResource):
         self._group = group
         self.egress_address = None
         self._slurm = slurm
+        # For each domain whose DNS zone the stack makes, this has the zone's id and its link to the network.
         self._zones: dict[str, tuple[pulumi.Output[str], pulumi.Resource]] = {}
         # Azure allows one operation on a network at a time, so each subnet and endpoint waits for the one before it.
         self._last_change: list[pulumi.Resource] = []
@@ -75,11 +77,16 @@ class Network(pulumi.ComponentResource):
     def connect(
         self, endpoint: str, name: str, target: pulumi.Input[str], parent: pulumi.Resource
     ) -> list[pulumi.Resource]:
-        """Gives `target` a private endpoint if the spec asks for that kind. Returns what its users must wait for."""
+        """Gives `target` a private endpoint if the spec asks for that kind. Returns what its users must wait for.
+
+        :param endpoint: The kind of endpoint as `privateEndpoints` lists it, such as `blob` or `registry`.
+        :param target: The id of the resource that answers at the endpoint.
+        """
         if endpoint not in self.spec.private_endpoints:
             return []
         name = f"{name}.{endpoint}"
         group = self._group
+        # If the spec chooses none of several subnets, and none is called `nodes`, the endpoints go in the first.
         subnet = self.subnet_ids[self.spec.subnet_for(self.spec.endpoint_subnet) or self.spec.subnet_names[0]]
         connection = network.PrivateLinkServiceConnectionArgs(
             name=endpoint, private_link_service_id=target, group_ids=[endpoint]
@@ -121,7 +128,8 @@ class Network(pulumi.ComponentResource):
     def _zone(self, endpoint: str) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
         """Returns the id of an endpoint's private DNS zone, and the link to wait for if the stack makes the zone.
 
-        Both of Batch's endpoints share one zone.
+        Both of Batch's endpoints share one zone. So zones are matched by their domain, and one that the spec gives for
+        either endpoint serves both.
         """
         cloud = self._group.cloud
         group = self._group
@@ -132,6 +140,7 @@ class Network(pulumi.ComponentResource):
         if domain not in self._zones:
             name = f"{self._label}.{domain}"
             child = pulumi.ResourceOptions(parent=self)
+            # Private DNS belongs to no region, and takes fewer tags than other resources.
             placement = {**group.placement, "location": "global", "tags": group.few_tags}
             zone = privatedns.PrivateZone(name, private_zone_name=domain, **placement, opts=child)
             link = privatedns.VirtualNetworkLink(
@@ -157,6 +166,7 @@ class Network(pulumi.ComponentResource):
                 "a table of its own subscription. Give one from the stack's."
             )
         dns_servers = list(self.spec.dns_servers)
+        # The guard refuses a change that Azure would refuse, so the network and its security groups wait for it.
         guard = NetworkGuard(
             name,
             layout_of(self.spec, self.pools, self._slurm),
@@ -171,7 +181,7 @@ class Network(pulumi.ComponentResource):
             address_space=network.AddressSpaceArgs(address_prefixes=[self.spec.address_space]),
             dhcp_options=network.DhcpOptionsArgs(dns_servers=dns_servers) if dns_servers else None,
             **group.placement,
-            # Without `subnets`, azure-native keeps those that the network has.
+            # The input `subnets` is left out, so that an update keeps the subnets that are declared below.
             opts=keeping_name(self, "virtualNetworkName", depends_on=[guard]),
         )
         gateway = self._nat_gateway() if self.spec.outbound == "natGateway" else None

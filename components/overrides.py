@@ -26,14 +26,21 @@ def require_valid(section: str, overrides: Mapping[str, Any]) -> None:
 
 
 def shapes_file() -> str:
-    """Returns the text of spec/data/inputs.json, which `make docs` writes."""
+    """Returns the text of spec/data/inputs.json, which `make docs` writes.
+
+    That file has the shape of azure-native's inputs for each section that takes `overrides`. With it, overrides are
+    checked without importing azure-native.
+    """
     classes = {"account": batch.BatchAccountArgs, "pools": batch.PoolArgs, "storage": storage.StorageAccountArgs}
     shapes = {section: shape_of(args_class, whole=True) for section, args_class in classes.items()}
     return json.dumps(shapes, sort_keys=True) + "\n"
 
 
 def arguments(args_class: type, inputs: Body, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Returns the keyword arguments for a resource. The SDK passes nested camelCase keys on as they are."""
+    """Returns the keyword arguments for a resource, from its camelCase `inputs` with the `overrides` merged in.
+
+    Only the top-level keys get their Python names, since the SDK passes nested camelCase keys on as they are.
+    """
     patched = merge_patch(inputs, dict(overrides or {}))
     require_known_inputs(args_class, patched)
     names = python_names(args_class)

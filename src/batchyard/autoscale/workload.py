@@ -15,6 +15,7 @@ from batchyard.spec.times import parse_duration
 
 MOST_TASKS = 1_000_000
 LONGEST = timedelta(days=31)
+"""No task of a file may arrive later than this after the start, or run for longer."""
 _HOUR = 3600
 _COLUMNS = ("time", "duration", "count")
 _STEADY_LOAD = 0.6
@@ -62,11 +63,13 @@ def scenario(name: str, capacity: int, task_time: timedelta) -> Workload:
         return Workload(name, (Arrival(0, duration, min(capacity, MOST_TASKS)),))
     if name == "burst":
         return Workload(name, (Arrival(_HOUR, duration, min(3 * capacity, MOST_TASKS)),))
+    # `steady` and `evictions` spread their tasks evenly over four hours, or over four tasks' time if that is longer.
     span = max(4 * _HOUR, 4 * duration)
     tasks = round(_STEADY_LOAD * capacity * span / duration)
     tasks = min(MOST_TASKS, max(1, tasks))
     arrivals = tuple(Arrival(span * number / tasks, duration) for number in range(tasks))
     if name == "evictions":
+        # The two evictions cut the stream roughly into thirds.
         return Workload(name, arrivals, evictions=(span * 0.3, span * 0.65))
     return Workload(name, arrivals)
 
@@ -122,6 +125,7 @@ def _are_spreadsheet_days(times: list[float]) -> bool:
     first = min(times)
     last = max(times)
     is_in_this_century = first >= _FIRST_SPREADSHEET_DAY and last < _LAST_SPREADSHEET_DAY
+    # Read as days, the times must differ and fit into one simulation. Otherwise they are taken for real seconds.
     return is_in_this_century and first < last < first + LONGEST.days
 
 
@@ -141,6 +145,7 @@ def _row(line: int, cells: dict[str, str], task_time: timedelta) -> _Row:
 
 def _time(line: int, text: str) -> float | datetime:
     """Reads a timestamp, which is in UTC unless it has an offset, or else a time from the start."""
+    # A timestamp must start with a year and a dash, since `fromisoformat` would also take 20300630 seconds for a date.
     if re.match(r"2\d{3}-", text):
         with contextlib.suppress(ValueError):
             moment = datetime.fromisoformat(text)

@@ -33,10 +33,13 @@ class RoleHolders:
     identities: list[Held] = field(default_factory=list)
     """The roles of the existing identities that the config gives by resource id."""
     uses_azure_native: bool = False
+    """The config has no `roleAssignments`, so azure-native manages the roles in `listed`."""
 
     @classmethod
     def of(cls, spec: StackSpec, first_deployer: str | None) -> Self:
+        """Reads the roles from a config. `first_deployer` is the object id of whoever deployed the stack first."""
         of_identities = []
+        # `stack_assignments` plans every pool, so it is called only if it could find something.
         if existing_identities(spec):
             of_identities = [each for each in stack_assignments(spec) if each.holder.kind == "existingIdentity"]
         return cls(
@@ -70,6 +73,7 @@ def twice_held_refusals(old: RoleHolders, new: RoleHolders, object_id_of: Object
     It looks up an identity's object id only if a listed principal has one of the identity's roles.
     """
     if new.uses_azure_native:
+        # The last deploy's identities count too, since Pulumi makes new assignments before it deletes old ones.
         for overlap in _describe_overlaps(new.listed, [*old.identities, *new.identities], object_id_of):
             yield (
                 f"{overlap} Azure refuses a role twice. Set batchyard:roleAssignments to `stack`, "

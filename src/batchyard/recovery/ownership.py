@@ -23,7 +23,10 @@ class Ownership:
     """The interrupted deploy made nothing before this."""
 
     def doubt(self, entry: Entry, resource_id: str, in_azure: Body) -> str | None:
-        """Returns why the resource may be someone else's, or None if the deploy made it."""
+        """Returns why the resource may be someone else's, or None if the deploy made it.
+
+        `entry` is the resource's pending create in the state, and `in_azure` is what Azure has at `resource_id`.
+        """
         if entry.token == "batch:Pool":
             return self._doubt_about_pool(entry, in_azure)
         if self._has_generated_name(entry, resource_id):
@@ -31,7 +34,8 @@ class Ownership:
         existed_at = _earliest_known_time(in_azure)
         if existed_at is not None and existed_at < self.began_at:
             return "it is older than the interrupted deploy"
-        # It was made after the deploy began. A time of last change would not show that, as an older one may change.
+        # A recent time proves that the resource is new only if it is a time of creation. An old resource can have a
+        # recent time of last change.
         if existed_at is not None and _creation_times(in_azure):
             return None
         if self._lies_in_own_resource(resource_id) or self._refers_to_own_resource(in_azure):
@@ -39,6 +43,7 @@ class Ownership:
         return "nothing shows that this stack made it"
 
     def _names(self, entry: Entry, subscription: str = "", group: str = "") -> Names:
+        """Returns the names that the entry's stack generates. Their `owner` needs no subscription and no group."""
         return Names(subscription, self.organization, entry.project, entry.stack, group)
 
     def _doubt_about_pool(self, entry: Entry, pool: Body) -> str | None:
@@ -56,13 +61,15 @@ class Ownership:
 
     def _has_generated_name(self, entry: Entry, resource_id: str) -> bool:
         """Tells whether a resource's name is random or holds a hash of this stack, and so cannot be someone else's."""
+        # A vault has this input if the config's `names` chose its name, which is then not random.
         if entry.inputs.get("isNameChosen"):
             return False
         if entry.token in ("authorization:RoleAssignment", "keyvault:Vault") or entry.kind == "Vault":
-            # These names are random.
+            # These names are random. A vault is a dynamic resource, or azure-native's in an older state.
             return True
         name = resource_id.rpartition("/")[2]
         if entry.token == "batch:Application":
+            # In an account that stacks may share, the name ends in this hash, which is `StackContext.sharing_mark`.
             return name.endswith(f"-{digest(self._names(entry).owner, 6)}")
         # A generated name also depends on the resource group, which the stack either makes or is given.
         groups = [other.name for other in self.entries if other.component == "ResourceGroup"]
@@ -85,7 +92,8 @@ class Ownership:
     def _refers_to_own_resource(self, resource: Body) -> bool:
         """Tells whether a resource is an account with the stack's auto-storage, or an endpoint to something of its own.
 
-        Neither shows when it was made, and with `names` neither has a name that only this stack would give.
+        A Batch account and a private endpoint do not show when they were made. And if the config's `names` chose their
+        names, someone else could have chosen the same.
         """
         properties = _properties(resource)
         targets = [(properties.get("autoStorage") or {}).get("storageAccountId")]

@@ -53,6 +53,7 @@ def report(preview: Preview, max_bytes: int = MAX_BYTES, prices: Prices | None =
 
 
 def _lead(preview: Preview, concerns: set[Concern], cost: str) -> str:
+    """Returns the text above the sections: the verdict, the sentence on cost, and how many resources change."""
     if preview.errors:
         return "**The preview failed**, so what follows may be incomplete, and its cost is not known."
     numbers = Counter(preview.counts)

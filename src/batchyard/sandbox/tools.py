@@ -21,6 +21,7 @@ _INSTALL_SECONDS = 1200
 _TRIAL_SECONDS = 30
 _SHOWN_ERROR_CHARACTERS = 2000
 _MODULES_OF_EXTRA = ("aiohttp", "psutil", "pyroute2", "trustme")
+"""The modules that the sandbox imports from its extra. The extra also has uv, but the sandbox starts without that."""
 _WITHOUT_BUBBLEWRAP = "Or pass --no-isolation to `batchyard sandbox up`, which runs tasks directly on this machine."
 
 Notify = Callable[[str], None]
@@ -60,7 +61,11 @@ def _find_conda() -> str | None:
 
 
 def _install_from_conda_forge(what: str, packages: list[str], notify: Notify) -> Path | None:
-    """Installs packages from conda-forge, and returns their programs' folder, or None if the host has no conda."""
+    """Installs packages from conda-forge, and returns their programs' folder, or None if the host has no conda.
+
+    They go into a fresh environment under `_TOOLS`, named after the first package. `NODE_PROGRAMS`, `APPTAINER` and
+    `ensure_skopeo` rely on that name.
+    """
     conda = _find_conda()
     if conda is None:
         return None
@@ -100,6 +105,7 @@ def ensure_pulumi(notify: Notify) -> None:
     # With a link in the virtualenv, Pulumi is still found by a later command that has another search path.
     link = SCRIPTS / "pulumi"
     if not link.exists() and _is_in_virtualenv() and os.access(SCRIPTS, os.W_OK):
+        # A link to a Pulumi that has since been removed may be in the way, and `exists` is False for it.
         link.unlink(missing_ok=True)
         link.symlink_to(pulumi)
 
@@ -151,6 +157,7 @@ def ensure_node_programs(notify: Notify) -> None:
     """Installs what MPI tasks and logins need. apt is not used, since its SSH server would start on the host."""
     if not all(node_program(name) for name in ("sshd", "ssh", "mpirun")):
         _install_node_programs(notify)
+    # `batchyard ssh` needs a client on the host too.
     if not _find("ssh"):
         _link_into_scripts(NODE_PROGRAMS / "bin", "ssh")
 

@@ -18,10 +18,14 @@ _RESERVED_AT_START = 4
 # Azure limits the size of a script that it runs on a VM, and batchyard's own part of that script takes the rest.
 _LONGEST_SCRIPT = 100_000
 _SYSTEM_USERS = ("root", "slurm", "munge", "mysql", "batchyard", "daemon", "nobody", "sshd", "backup", "admin", "users")
+"""On the cluster's machines, a user or a group has each of these names already."""
 
 
 def _unfit_settings(pool: PoolSpec, cluster_mounts: int) -> Iterator[Problem]:
-    """Reports each setting that a pool cannot have once it belongs to Slurm. The paths start inside the pool."""
+    """Reports each setting that a pool cannot have once it belongs to Slurm. The paths start inside the pool.
+
+    :param cluster_mounts: How many volumes the cluster mounts on each of its pools, besides the pool's own.
+    """
     if pool.chosen_image.agent not in _NODE_AGENTS:
         message = "Nodes need the controller's Slurm, which is Ubuntu 24.04's."
         yield Problem("image", None, message, "Use ubuntu-hpc-24.04.")
@@ -81,7 +85,8 @@ def _partitions(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
         yield Problem(f"slurm.partitions.{name}.default", True, "Another partition is the default.", "Keep one.")
     for name, partition in slurm.partitions.items():
         path = f"slurm.partitions.{name}"
-        # Several partitions may share a pool. `slurm.pools` has its settings from the one that gives `maxNodes`.
+        # Several partitions may share a pool. `slurm.pools` holds the pool's settings from a partition that gives
+        # `maxNodes`, and any other partition that gives `maxNodes` must agree with those.
         for key, entry in partition.pools.items():
             if slurm.pools[key].max_nodes is None:
                 yield Problem(f"{path}.pools.{key}.maxNodes", None, "Slurm needs the pool's size.", "Add `maxNodes`.")
@@ -105,7 +110,7 @@ def _names(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
             message = "Its nodes' host names start with this."
             yield Problem(f"pools.{name}", None, message, "Use lower-case letters, digits and -.")
     for nodes in slurm.nodes:
-        # A pool's nodes are called POOL-1, POOL-2 and so on.
+        # A pool's nodes are called POOL-1, POOL-2 and so on. So `cpu-1` and `cpu-[1-4]` both clash with a pool `cpu`.
         without_number = re.sub(r"-(\d+|\[.*)$", "", nodes)
         if nodes.upper() in ("ALL", "DEFAULT") or without_number in slurm.pools:
             yield Problem(f"slurm.nodes.{nodes}", None, "Slurm or a pool has this name.", "Rename the machines.")
@@ -117,6 +122,7 @@ def _names(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
 
 
 def _managed_options(slurm: SlurmSpec) -> Iterator[Problem]:
+    """Reports each raw slurm.conf option that batchyard writes itself."""
     options_by_path = {"extraConfig": slurm.extra_config}
     for nodes, options in slurm.nodes.items():
         options_by_path[f"nodes.{nodes}"] = options
@@ -140,6 +146,7 @@ def _users(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
 
 
 def _volumes(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:
+    """Reports a share that is not NFS, a share that has two uses, and two volumes at one path."""
     shares = {f"volumes.{name}.share": volume.share for name, volume in slurm.volumes.items()}
     shares |= {"sharedHome.share": slurm.shared_home.share, "controller.stateShare": slurm.controller.state_share}
     declared = spec.storage.shares if spec.storage else {}

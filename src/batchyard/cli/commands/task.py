@@ -116,6 +116,7 @@ def delete(
     if not ending.task_ids:
         terminal.say("No task matches.")
         return
+    # A deploy adds a deleted task again only if the job's metadata notes that the task had not succeeded.
     if ending.left_out_of_note:
         terminal.warn(
             f"The job's metadata has no room to name {ending.left_out_of_note:,} of those that have not "
@@ -132,7 +133,10 @@ def delete(
 
 
 def _require_choice(task_ids: list[str] | None, *, has_filter: bool) -> None:
-    """Raises unless the tasks are chosen in exactly one way: by id, or by a filter."""
+    """Raises unless the tasks are chosen in exactly one way: by id, or by a filter.
+
+    `--all` counts as a filter that leaves nothing out. It is needed only here, so that giving no choice is an error.
+    """
     if (task_ids and has_filter) or not (task_ids or has_filter):
         raise typer.BadParameter("Give task ids, or else --state, --prefix or --all.")
 
@@ -178,6 +182,7 @@ def logs(
         _print_logs_in_state(workspace, attempts, state, file, limit)
         return
     if task is None:
+        # Only `--follow` waits for a task to start.
         task = choose_task_to_show(workspace, attempts, timeout if follow else timedelta(0))
     if not follow:
         print_log(read_task_log(workspace, attempts, task, file))
@@ -203,20 +208,21 @@ def _print_logs_in_state(
     from batchyard.client.jobs import tasks as job_tasks
     from batchyard.client.logs import read_task_log
 
+    # One task more than the limit is listed, to learn whether any are left out.
     tasks = list(itertools.islice(job_tasks.list_tasks(workspace, attempts, job_tasks.TaskFilter(state)), limit + 1))
-    is_complete = True
+    has_shown_every_log = True
     for task in tasks[:limit]:
         terminal.say(f"Task {task['id']}:")
         try:
             print_log(read_task_log(workspace, attempts, task["id"], file))
         except BatchyardError as error:
             terminal.say(str(error))
-            is_complete = False
+            has_shown_every_log = False
     if not tasks:
         terminal.say("No task matches.")
     if len(tasks) > limit:
         terminal.say(f"These are the first {limit:,}. Raise --limit to see more.")
-    if not is_complete:
+    if not has_shown_every_log:
         raise typer.Exit(1)
 
 

@@ -19,13 +19,15 @@ def is_being_repaired(survey: Survey, pool: SurveyedPool) -> bool:
 
 
 def unfinished_repair(pool: SurveyedPool) -> Problem:
+    """Returns the problem of a pool that is still owed its scale, although no repair is at work on it any more."""
     owed = RepairNote.of(pool.state).owed
     lost = "size" if owed and owed.target else "formula"
     return pool.problem("unfinished-repair", f"A repair has ended without giving it back its {lost}.", remedy="repair")
 
 
 def remedy_for_nodes(pool: SurveyedPool) -> Remedy | None:
-    # Slurm's controller replaces failed nodes. If it does not, `failed_nodes` advises a deploy.
+    """Returns how a repair would help a pool with failed nodes, or None if it would not."""
+    # Slurm's controller replaces failed nodes. If it does not, `faults.failed_nodes` advises a deploy.
     if pool.is_slurm_pool:
         return None
     if RepairNote.of(pool.state).attempts >= MOST_ATTEMPTS:
@@ -34,10 +36,14 @@ def remedy_for_nodes(pool: SurveyedPool) -> Remedy | None:
 
 
 def remedy_for_resize(survey: Survey, pool: SurveyedPool) -> Remedy | None:
-    if could_get_other_size(survey, pool) and not pool.state.size:
+    """Returns how a repair would help a pool whose resize has failed, or None if it would not."""
+    has_nodes = pool.state.size > 0
+    # Azure changes the VM size only of a pool without nodes.
+    if could_get_other_size(survey, pool) and not has_nodes:
         return "other-size"
-    # A repair would have to stop the formula or Slurm, and they ask again by themselves.
-    if pool.is_slurm_pool or (pool.state.autoscale and pool.state.size):
+    # Slurm and a formula ask again by themselves. To ask in their place, a repair would have to stop them. It never
+    # stops Slurm, and for this it stops a formula only while the pool has no nodes.
+    if pool.is_slurm_pool or (pool.state.autoscale and has_nodes):
         return None
     return "resize"
 

@@ -17,6 +17,7 @@ from batchyard.stackfile.stack_file import find_project_root
 
 _JOB_ID = re.compile("[A-Za-z0-9_-]{1,64}")
 _ANY_POOL = Source({"pools": EVERY_NAME}, Path())
+"""With this source, the parser accepts any pool's name. The pool is checked later, against what is deployed."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def as_submitted(document: Mapping[str, Any], pool: str | None, labels: Sequence
 
     # No deploy ever removes a submitted job, so by default it ends with its tasks and frees its place in the quota.
     content: dict[str, Any] = {"autoComplete": bool(document.get("tasks"))}
+    # A key without a value counts as left out, so that an empty `autoComplete:` keeps the default.
     for key, value in document.items():
         if value is not None:
             content[key] = value
@@ -96,6 +98,7 @@ def define_job(
         JobSpec, {"pool": pool or spec.pool, "labels": _parse_labels(labels)}, Path(origin), _ANY_POOL
     )
     changes: dict[str, object] = {"pool": options.pool, "labels": spec.labels | options.labels}
+    # This is the same default as `as_submitted` gives a job file.
     if "auto_complete" not in spec.model_fields_set:
         changes["auto_complete"] = bool(spec.tasks)
     return JobDefinition(job_id, spec.model_copy(update=changes), Path.cwd(), origin)

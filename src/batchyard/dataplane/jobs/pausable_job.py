@@ -52,8 +52,10 @@ class PausableJob:
         :param purpose: Says in messages why the job is paused. It completes "it is not ready …".
         :param meanwhile: This is called at each poll of the wait.
         """
+        # A job that is being enabled is about to be active, and must then be disabled like any other.
         job = self._await_state(lambda state: state != "enabling", SETTLE_TIMEOUT) or self._require()
         if job["state"] == "active":
+            # The mark comes first, so that a deploy that is killed in between leaves no disabled job without it.
             self._mark(job, {PAUSED_KEY: "true"})
             self._disable("wait")
         if job["state"] != "disabled":
@@ -71,7 +73,10 @@ class PausableJob:
         )
 
     def _disable(self, tasks: str) -> None:
-        """Disables the job. `tasks` says what Batch does with its running tasks: `wait` or `requeue`."""
+        """Disables the job. `tasks` says what Batch does with its running tasks: `wait` or `requeue`.
+
+        A job that has ended, or is disabled already, runs nothing, so Batch's refusal of it is no error.
+        """
         with ignoring(*HAS_ENDED, "JobDisabled"):
             self.batch.send("POST", f"{self._path}/disable", {"disableTasks": tasks})
 
@@ -83,6 +88,7 @@ class PausableJob:
         if job["state"] == "disabling":
             job = self._await_disabled(policy.timeout)
         if job["state"] == "disabled":
+            # The job may have left that state since it was read. The wait below shows where it has got to.
             with ignoring("OperationInvalidForCurrentState", *HAS_ENDED):
                 self.batch.send("POST", f"{self._path}/enable")
             job = self._await_state(lambda state: state not in ("disabled", "enabling"), SETTLE_TIMEOUT) or job

@@ -42,20 +42,26 @@ def awaits_capacity(pool: PoolState) -> bool:
     if not pool.steady or pool.formula_error or pool.size != working + evicted:
         return False
     if pool.size >= sum(pool.target):
+        # No node is missing, so the pool waits only if Azure has evicted them all.
         return evicted > 0 and working == 0
+    # Nodes are missing. Only errors without a `remedy`, which are shortages and timeouts, may pass by themselves.
     if not pool.resize_errors or any(remedy(error.code) for error in pool.resize_errors):
         return False
+    # A formula that a repair has switched off counts too, since the pool gets it back.
     owed = RepairNote.of(pool).owed
     has_formula = pool.autoscale or (owed is not None and owed.formula is not None)
-    return has_formula or sum(pool.dedicated.values()) >= pool.target.dedicated
+    lacks_only_spot_nodes = sum(pool.dedicated.values()) >= pool.target.dedicated
+    return has_formula or lacks_only_spot_nodes
 
 
 def require_no_deploy(batch: Batch, pool: PoolState) -> None:
     """Raises if a deploy has given the pool a temporary size, is pausing its formula, or is probing it."""
     actual = actual_scale(batch, pool.id) or Scale()
     note = RepairNote.of(pool)
+    # A repair pauses a formula in the same way as a deploy, but it first notes the formula as owed.
     is_being_paused = PAUSE_MARK in (actual.formula or "") and note.owed is None
-    # A pool whose formula a repair has switched off may show the timeout of a resize from long ago.
+    # A deploy marks a temporary size by an odd resize timeout, which `pool.is_parked` looks for. But once a repair has
+    # switched a formula off, the pool may show that timeout from a resize of long ago.
     is_parked = pool.is_parked and not note.explains(actual)
     if is_parked or is_being_paused or batch.find(path("jobs", probe_job_id(pool.id)), "id"):
         raise LeftAlone("A deploy is at work on it. If that deploy was killed, the next one finishes the work.")
@@ -125,6 +131,7 @@ class Lease:
             left += [Scale(pool.target), Scale(present_nodes(self.batch, pool.id))]
         note = RepairNote.of(pool)
         owed = note.owed
+        # If a repair gave the pool its present scale, what was owed before stays owed. Otherwise that scale is owed.
         if not note.explains(actual):
             owed = actual
             self._original_target = pool.target
@@ -137,8 +144,9 @@ class Lease:
     def regrow(self, pool: PoolState) -> bool:
         """Asks for the nodes that the pool was to have, unless someone else has resized it since.
 
-        Returns False if Batch did not take the resize, and the caller should try again. A formula stays off for now,
-        since without its samples it would hold the lower size.
+        Returns False if Batch did not take the resize, and the caller should try again. It returns True in every other
+        case, also when there is nothing to ask for. A formula stays off for now, since without its samples it would
+        hold the lower size.
         """
         note = RepairNote.of(pool)
         actual = actual_scale(self.batch, pool.id)
@@ -179,7 +187,8 @@ class RepairWait(ReadinessWait):
             pause_formula(self.batch, pool.id)
             return
         shown = actual_scale(self.batch, pool.id) or Scale()
-        # Batch may count down from the pool's target or from its nodes, and need not show the removal's timeout.
+        # Batch may subtract the removed nodes from the pool's target or from the nodes that it has. It may also go on
+        # showing the earlier resize timeout. So both sizes are noted, with that timeout, as this repair's doing.
         sizes = (pool.target, present_nodes(self.batch, pool.id))
         self.lease.owe(pool, may_leave=[replace(shown, target=_size_without(size, repair.replace)) for size in sizes])
         removal = {
@@ -208,7 +217,10 @@ class RepairWait(ReadinessWait):
             self.actions["repeated"] += 1
 
     def _repeat_resize(self, pool: PoolState) -> bool:
-        """Asks again for the pool's present target, and tells whether Batch took the request."""
+        """Asks again for the pool's present target, and tells whether Batch took the request.
+
+        It asks for nothing, and returns False, if the pool has gone or has got another target since it was observed.
+        """
         if pool.autoscale:
             self.lease.owe(pool)
             return try_scale(self.batch, pool, Scale(pool.target, duration=REPAIR_TIMEOUT))
@@ -218,6 +230,7 @@ class RepairWait(ReadinessWait):
         return try_scale(self.batch, pool, actual)
 
     def _failure(self, pool: PoolState, reason: str, nodes: Sequence[FaultyNode]) -> NotReady:
+        """Returns the usual message as a `NotReady`, so that a repair can tell it from other errors."""
         return NotReady(str(super()._failure(pool, reason, nodes)))
 
 

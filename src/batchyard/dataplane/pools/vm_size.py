@@ -43,6 +43,7 @@ class SizeChanger:
             if pool is None or pool.deleting:
                 return False
             if pool.has_size(vm_size):
+                # The pool's jobs keep a note of the old size, so that the tasks that ran on it can still be priced.
                 if old_hardware and old_hardware.vm_size != vm_size.lower():
                     note_size_change(self.batch, pool.id, old_hardware, pool.allocation_since or pool.observed)
                 return True
@@ -51,13 +52,18 @@ class SizeChanger:
             if pool.size and has_work(self.batch, pool.id):
                 return False
             if pool.steady and pool.size:
+                # The shrink has ended and left nodes behind, so it is asked for again.
                 try_scale(self.batch, pool, empty)
             elif pool.steady:
                 self._try_patch(pool, vm_size)
         raise BatchyardError(f"Azure has not changed the size of the pool {self.pool_id}. Run the command again later.")
 
     def _try_patch(self, pool: PoolState, vm_size: str) -> None:
-        """Asks for the new VM size. A refusal is final only if it is a 400 and the pool is still steady and empty."""
+        """Asks for the new VM size. A refusal is final only if it is a 400 and the pool is still steady and empty.
+
+        Any other 400 or 409 may only mean that the pool has changed meanwhile. It is ignored, and the caller's next
+        poll looks at the pool again.
+        """
         try:
             self._patch(vm_size)
         except ServiceError as error:

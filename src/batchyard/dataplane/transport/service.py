@@ -20,12 +20,14 @@ from batchyard.spec.times import format_duration
 
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 _BUSY_STATUSES = (429, 503)
-# An endpoint that is busy or silent gets about three minutes, and one that refuses connections half a minute.
+# With `_BACK_OFF`, these attempts give a busy endpoint about three minutes, and one that refuses connections half a
+# minute. At a silent endpoint each attempt lasts until its timeout, so `_SILENT_SECONDS` ends them sooner.
 _ATTEMPTS_WHEN_BUSY = 18
 _ATTEMPTS_WHEN_UNREACHABLE = 8
 _SILENT_SECONDS = 150
 _LONGEST_RETRY_AFTER_SECONDS = 60
 _NOT_FREE_TEXT = ("code", "category", "key", "name", "lang")
+"""These fields of an error hold Azure's own identifiers and never quote a request, so they are not masked."""
 _BACK_OFF = tenacity.wait_exponential(0.2, max=15) + tenacity.wait_random(0, 0.2)
 
 
@@ -62,6 +64,7 @@ def describe_error(error: Any) -> str:
     message = error.get("message") or ""
     if isinstance(message, dict):
         message = message.get("value", "")
+    # Batch ends a message with lines that give the request's id and time.
     text = message.partition("\nRequestId")[0]
     entries = error.get("values") or error.get("details") or error.get("errorDetails") or []
     # Batch repeats a failed task's message among its details.
@@ -145,7 +148,7 @@ class Service:
         return error.status in (401, 403)
 
     def missing_role(self, error: ServiceError, method: str) -> str:
-        """Says which role to assign, for when the wait has run out."""
+        """Says which role to assign, for when the wait has run out. A subclass can tell that from the arguments."""
         return "Check its roles."
 
     def send(
@@ -175,7 +178,7 @@ class Service:
             content=json.dumps(body).encode() if isinstance(body, dict) else body,
         )
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(is_transient), stop=_has_tried_enough, wait=_pause, reraise=True
+            retry=tenacity.retry_if_exception(is_transient), stop=_has_tried_enough, wait=_wait_seconds, reraise=True
         )
         for _ in polls(self._access_timeout):
             try:
@@ -195,6 +198,7 @@ class Service:
             # The reply is streamed, or azure-core would try to parse every file by its content type.
             response = self._pipeline.send_request(request, stream=True, raw_response_hook=_read_body)
         except AzureError as error:
+            # An error status is handled below. With no reply, or a success whose body broke off, no answer has come.
             response = error.response if isinstance(error, HttpResponseError) else None
             if response is None or response.status_code < 300:
                 raise Unreachable(
@@ -234,12 +238,13 @@ def _error_of(state: tenacity.RetryCallState) -> BaseException | None:
 def _has_tried_enough(state: tenacity.RetryCallState) -> bool:
     if not isinstance(_error_of(state), Unreachable):
         return state.attempt_number >= _ATTEMPTS_WHEN_BUSY
+    # However long the first attempt took, there is a second.
     has_been_silent_too_long = state.attempt_number > 1 and (state.seconds_since_start or 0) > _SILENT_SECONDS
     return state.attempt_number >= _ATTEMPTS_WHEN_UNREACHABLE or has_been_silent_too_long
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    """Backs off, and waits at least as long as the service has asked."""
+def _wait_seconds(state: tenacity.RetryCallState) -> float:
+    """Returns the back-off before the next attempt, or longer if the service has asked for that, up to a limit."""
     seconds = _BACK_OFF(state)
     error = _error_of(state)
     if isinstance(error, ServiceError):

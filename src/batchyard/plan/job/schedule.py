@@ -6,6 +6,7 @@ from batchyard.plan.wire import OWNER_KEY, Body, compact, iso_duration, iso_time
 from batchyard.spec import ScheduleSpec
 
 TASK_ID = "task"
+"""In each job that a schedule starts, its one task has this id."""
 
 
 def timing(schedule: ScheduleSpec) -> Body:
@@ -40,13 +41,16 @@ def _manager_task(schedule: ScheduleSpec, context: JobContext) -> Body:
     build = task_builder(task, schedule, context)
     manager = {
         "id": TASK_ID,
+        # A schedule's task has no sweep, and so no values to fill in.
         **build(TASK_ID, {}),
+        # Each job ends when its one task does.
         "killJobOnCompletion": True,
         # By default a manager keeps a whole node to itself.
         "runExclusive": False,
     }
     # By default a manager runs as a user of its own, while any other task runs as the pool's.
     manager.setdefault("userIdentity", {"autoUser": {"scope": "pool", "elevationLevel": "nonadmin"}})
+    # The manager is given the schedule's retries directly. Retries that the task sets for itself come later, and win.
     if schedule.retries:
         manager["constraints"] = {"maxTaskRetryCount": schedule.retries, **manager.get("constraints", {})}
     return manager

@@ -25,11 +25,13 @@ _SETTING_BY_SAS_FIELD = {
     "rscl": "Content-Language",
     "rsct": "Content-Type",
 }
+"""With each of these fields, a SAS replaces one of the blob's own headers in the reply."""
 
 
 async def get_properties(call: Call) -> web.Response:
     blob = call.container().blob(call.address.blob)
     check_for_read(call.headers, blob)
+    # The sandbox has no access tiers, so every blob is in the default one.
     tier = {"x-ms-access-tier": "Hot", "x-ms-access-tier-inferred": "true"}
     return web.Response(headers={**_headers_of(call, blob), **tier})
 
@@ -80,7 +82,7 @@ def _headers_of(call: Call, blob: Properties) -> dict[str, str]:
 def _headers_of_range(call: Call, blob: Properties, file: BinaryIO, wanted: range) -> dict[str, str]:
     """Returns the headers of a reply with a part of a blob.
 
-    Here Content-MD5 would be that of the range, so the MD5 of the whole blob has another header.
+    In such a reply Content-MD5 means the MD5 of the range, so that of the whole blob moves to another header.
     """
     headers = _headers_of(call, blob)
     headers["Content-Length"] = str(len(wanted))

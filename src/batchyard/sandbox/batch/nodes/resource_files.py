@@ -30,6 +30,7 @@ def _with_auto_storage_url(world: World, pool: PoolSettings, file: Json) -> Json
     """Returns a resource file with a URL in place of the name of its auto-storage container.
 
     Nodes use the identity that the Batch account names for them. If it names none, Batch signs a URL for them.
+    If there is no auto-storage, or the pool lacks that identity, the file is returned as it is, and `fetch` fails it.
     """
     if _AUTO_STORAGE_CONTAINER not in file:
         return file
@@ -50,9 +51,11 @@ def fetch(world: World, disk: Disk, file: Json, workdir: Path) -> Json | None:
     """Fetches one resource file, which is a single URL or a container's blobs. Returns the task's failure, if any."""
     url = file.get("httpUrl") or file.get("storageContainerUrl")
     if url is None:
+        # The file names an auto-storage container, and `with_auto_storage_urls` could give it no URL.
         container = file.get(_AUTO_STORAGE_CONTAINER, "")
         cause = "The Batch account has no auto-storage, or the pool lacks the identity with which nodes read it."
         return failure("ResourceContainerAccessDenied", _CONTAINER_DENIED, BlobSource=container, Message=cause)
+    # `locate` follows links as the node would, so that none leads to the host's own files.
     workdir = disk.locate(workdir)
     target = workdir / file.get("filePath", "")
     if not target.resolve().is_relative_to(workdir.resolve()):
@@ -61,6 +64,7 @@ def fetch(world: World, disk: Disk, file: Json, workdir: Path) -> Json | None:
     target = disk.locate(target)
     address = BlobAddress.parse(url)
     if address is None:
+        # The URL is not one of Blob Storage, and the sandbox fetches nothing from the internet.
         _write_stand_in(world, file, url, target)
         return None
     if "httpUrl" in file:
@@ -116,5 +120,6 @@ def _write_stand_in(world: World, file: Json, url: str, destination: Path) -> No
 
 
 def _set_mode(file: Json, destination: Path) -> None:
+    """Gives a file its `fileMode`. Whatever that is, the sandbox owns the file and can still read or overwrite it."""
     mode = int(file.get("fileMode", _DEFAULT_FILE_MODE), base=8)
     destination.chmod(mode | _OWNER_READS_AND_WRITES)

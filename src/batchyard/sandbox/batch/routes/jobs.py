@@ -63,7 +63,7 @@ async def replace_job(request: web.Request) -> web.Response:
 @routes.delete(JOB)
 async def delete_job(request: web.Request) -> web.Response:
     job = job_of(request)
-    # A job that has ended can be deleted, but one that is being deleted is refused like any request to a closed job.
+    # A job can be deleted in any other state. In this one `require_open` always raises, with Batch's error for it.
     if job.state == "deleting":
         job.require_open()
     job.delete()
@@ -103,4 +103,5 @@ async def list_preparations(request: web.Request) -> web.Response:
     if "jobPreparationTask" not in job.settings.body:
         raise BatchError(409, "JobPreparationTaskOrReleaseTaskNotSpecified", "The job has no preparation task.")
     filterable = ("poolId", "nodeId", "jobPreparationTaskExecutionInfo/state", "jobReleaseTaskExecutionInfo/state")
+    # Each status already has the form of the reply, so its view is a plain copy.
     return list_reply(request, job.preparations.statuses.values(), dict, filterable=filterable)

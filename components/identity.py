@@ -34,6 +34,7 @@ def identity_for(
     options = pulumi.ResourceOptions(parent=parent)
     identity = managedidentity.UserAssignedIdentity.get(f"{name}.existing", existing, options)
     # Under an older Pulumi, a preview does not know the id of what it reads, and would show its users as changed.
+    # So the known id is put in its place, by way of the URN, which keeps those users dependent on the identity.
     vars(identity)["id"] = identity.urn.apply(lambda _: existing)
     group.roles.existing_identities[identity] = identity_mark(existing)
     return identity
@@ -59,8 +60,9 @@ def assign_role(
         "roleDefinitionId": _definition_id(role, scope, group),
         "scope": scope,
     }
-    # Only an identity that the stack did not make has a mark. It may have the role already, which azure-native's
-    # resource would fail on, so it gets batchyard's own resource even if the config has no `roleAssignments`.
+    # A mark is a short hash of an identity's id, and only an identity that the stack did not make has one. Such an
+    # identity may have the role already, which azure-native's resource would fail on. So it gets batchyard's own
+    # resource, even if the config has no `roleAssignments` and the `mode` is therefore None.
     mark = None
     if isinstance(principal, managedidentity.UserAssignedIdentity):
         mark = group.roles.existing_identities.get(principal)
@@ -76,6 +78,7 @@ def assign_role(
     if group.roles.mode == "external":
         if not is_needed_to_create:
             check = group.roles.collect(name, needed)
+        # A role that no joint check has taken is verified by its own resource.
         duty = "record" if check else "verify"
     assignment = dynamic.RoleAssignment(
         name,
@@ -87,7 +90,8 @@ def assign_role(
         opts=opts,
     )
     if check:
-        # The assignment only records the role, and does not wait for it. Whatever takes this time waits for the check.
+        # The assignment only records the role, and does not wait for it. Resources that need the role take `created_on`
+        # as an input, so this makes them wait for the check.
         assignment.created_on = check.checked_at
     return assignment
 

@@ -1,7 +1,7 @@
 """Refuses rolls that each fit in the quota, but not together.
 
 Pulumi rolls pools side by side, and deletes the old ones only at the end. A pool's resource knows nothing of the
-others, but one host process serves the whole run. So each roll leaves here what it takes.
+others, but one host process serves the whole run. So each roll notes in this module how much quota it takes.
 """
 
 import threading
@@ -30,15 +30,16 @@ class _Roll:
     def cores_within(self, left: Mapping[str, int]) -> Counter[str]:
         """Returns the extra cores that the roll takes, given the cores that are `left` in each quota.
 
-        If a VM family has too few left, the new pool is taken to fall back to its first size that has room.
+        If a VM family has too few left, the new pool is taken to fall back to its first size that has room. If no
+        size has room, the cores are returned as they are, and so exceed the quota.
         """
         lacking = {quota for quota, count in self.extra.items() if quota in left and count > left[quota]}
         if not lacking:
             return self.extra
         for size in self.sizes:
             if lacking.isdisjoint(cores(size, self.nodes)) and family_has_room(size, self.nodes, left):
-                kept = {quota: count for quota, count in self.extra.items() if quota not in lacking}
-                return Counter({**kept, **family_cores(size, self.nodes)})
+                in_other_quotas = {quota: count for quota, count in self.extra.items() if quota not in lacking}
+                return Counter({**in_other_quotas, **family_cores(size, self.nodes)})
         return self.extra
 
 
@@ -52,12 +53,12 @@ _doubled_pools: dict[str, set[str]] = {}
 def require_pool_quota(
     account_id: str, name: str, old: PoolDescription, new: PoolDescription, free: float | None
 ) -> None:
-    """Notes a pool's roll, and raises if the account may not have a further pool for it and for each noted before.
+    """Notes a pool's roll, and raises if the rolls noted so far need more further pools than the quota leaves.
 
     With drainFirst too, the new pool is made before the old one is deleted. Only a pool that has a `poolId` both before
     and after the roll is deleted first.
 
-    :param free: How many more pools the account may have. It is not a number while it is unknown.
+    :param free: How many more pools the account may have. It is None or Pulumi's placeholder while it is unknown.
     """
     if old.strategy == new.strategy == "poolId" or not isinstance(free, int | float):
         return
@@ -87,11 +88,11 @@ def require_room_beside_other_rolls(
 ) -> None:
     """Notes a pool's roll, and raises if a quota has no room for it and for those that were noted before.
 
-    :param free: The cores that each quota has free.
+    :param free: The cores that each quota has left with the new pools in place.
     :param old_size: The size that the old pool has fallen back to, if it has.
     :param new_sizes: All the sizes of a new pool that has `fallbackSizes`.
     """
-    # The free cores are not a dict while they are unknown.
+    # Only a surge has the nodes of both pools at once. Unknown free cores are None or Pulumi's placeholder.
     if new.strategy != "surge" or not isinstance(free, dict):
         return
     extra = extra_cores(old_size or old.vm_size, old.least, new.vm_size, new.pace)

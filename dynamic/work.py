@@ -40,6 +40,7 @@ class Work(dynamic.Resource, abc.ABC):
 
     @property
     def pool_id(self) -> pulumi.Output[str]:
+        # Pulumi sets each property as an attribute of that very name, which the type checker cannot know.
         output: pulumi.Output[str] = vars(self)["poolId"]
         return output
 
@@ -89,7 +90,10 @@ class Work(dynamic.Resource, abc.ABC):
         provider, own_inputs = self._provider_and_inputs(name, spec, host)
         if previous_pool:
             inputs["previousPool"] = previous_pool
-            inputs["previousFixed"] = fixed_version(spec.model_copy(update={"pool": previous_pool}), {}, host.identity)
+            # A report compares this with the job's old `fixed`, to see a renamed pool as no change. Like that hash, it
+            # gets no revisions of secrets, which only the provider knows.
+            before_rename = spec.model_copy(update={"pool": previous_pool})
+            inputs["previousFixed"] = fixed_version(before_rename, secret_revisions={}, identity=host.identity)
         opts = with_provider(opts, account)
         # Batch ignores the case of an id, so the logical name does too. Release 1 had it as typed.
         if name != name.lower():
@@ -102,12 +106,14 @@ class Work(dynamic.Resource, abc.ABC):
 
 
 def _host_input(spec: WorkSpec, host: TaskHost) -> HostProps:
+    """Returns the stored form of the host, without the optional keys that this work does not use."""
     stored: HostProps = {"windows": host.windows, "containerOptions": host.container_options}
     if host.identity:
         stored["identity"] = host.identity
     if host.apptainer_options:
         stored["apptainerOptions"] = list(host.apptainer_options)
     if any(task.mpi and task.mpi.nodes == "pool" for task in spec.tasks_by_path.values()):
+        # Only such work stores the pool's size, so that a resize updates no other job.
         stored["nodes"] = host.nodes
     return stored
 
@@ -141,7 +147,7 @@ def _files_version(spec: WorkSpec) -> str:
 
 
 def _contents(spec: WorkSpec) -> dict[str, tuple[str, int]]:
-    """Returns the digest of each local file, and its number of rows if it is a sweep's CSV file."""
+    """Returns each local file's digest and number of rows, for a report. Only a sweep's CSV file has any rows."""
     contents = {file.path: (file.digest[:_FILE_DIGEST_LENGTH], 0) for file in spec.local_files()}
     for table in _tables(spec):
         contents[table.content.path] = (table.content.digest[:_FILE_DIGEST_LENGTH], table.size)
@@ -149,6 +155,7 @@ def _contents(spec: WorkSpec) -> dict[str, tuple[str, int]]:
 
 
 def diff_work(olds: WorkProps, news: WorkProps) -> dynamic.DiffResult:
+    """Compares the inputs of a job or schedule. The `drift` that a refresh or a failed update left is a change too."""
     if is_another_account(olds, news):
         return IN_ANOTHER_ACCOUNT
     differs = changed(olds, news, ("account", "poolId", "owner", "drain", "host", "spec", "files", "secrets"))
@@ -156,7 +163,10 @@ def diff_work(olds: WorkProps, news: WorkProps) -> dynamic.DiffResult:
 
 
 def may_have_moved(olds: WorkProps, news: WorkProps) -> bool:
-    """Tells whether this update, or one that it finishes, may have shrunk the pool while it waited to move there."""
+    """Tells whether the work moves to another pool in this update, or may have begun to in an earlier one.
+
+    An update that failed halfway leaves `drift`. While work waits to move, it may shrink the new pool.
+    """
     return olds["poolId"] != news["poolId"] or bool(olds.get("drift"))
 
 
@@ -168,7 +178,11 @@ def diff_by_faults(name: str, faults: Sequence[str]) -> dynamic.DiffResult:
 
 
 def await_outside_jobs_before_removal(provider: Provider, props: WorkProps) -> None:
-    """Keeps a job or schedule from being ended by a deploy or destroy that its pool's drain would then refuse."""
+    """Keeps a job or schedule from being ended by a deploy or destroy that its pool's drain would then refuse.
+
+    It waits for other people's jobs on the pool. That is needless if the work is retained, and so is not ended, or if
+    today's config still has a pool with that id.
+    """
     if stored_spec(props).get("onDelete") != "retain" and not is_made_again(props):
         drain = Drain(provider.batch(props), props["pool"], props["poolId"], todays_policy(props))
         await_outside_jobs(drain, props["owner"])
@@ -179,6 +193,7 @@ def parsed_spec(model: type[SpecT], name: str, props: WorkProps) -> SpecT:
     try:
         spec = model.model_validate(stored_spec(props))
     except ValidationError:
+        # The program has validated this config, so only a changed file can make it invalid now.
         spec = None
     if spec is None or _files_version(spec) != props["files"]:
         raise BatchyardError(f"A file of {name} changed during the deploy. Run `pulumi up` again.")

@@ -23,7 +23,7 @@ LACKS_SAMPLES = "InsufficientSampleData"
 
 _OPTIONS = ("requeue", "terminate", "taskcompletion", "retaineddata")
 _CONSTANTS: dict[str, Value] = {**INTERVALS, **{option: option for option in _OPTIONS}}
-_READ_ONLY = {f"${metric}" for metric in (*METRICS, *RETIRED_METRICS)}
+_METRIC_VARIABLES = {f"${metric}" for metric in (*METRICS, *RETIRED_METRICS)}
 _DEFAULT_PERCENT = 70.0
 """`GetSample` demands this percentage of a window's samples, unless the formula gives another."""
 
@@ -42,6 +42,7 @@ class Dialect:
     logic_reads_both_sides: bool = True
     """`&&` and `||` evaluate their right side even when the left has decided the result."""
     retired_metrics_fail: bool = False
+    """Reading a retired metric fails the run. Even `STRICT` allows it, and only the sandbox sets this."""
     sunday: int = 0
     """The `weekday` of a Sunday is this number, which is 0 or 7."""
 
@@ -114,6 +115,7 @@ class _Run:
             if statement.data == "assign":
                 self._assign(str(statement.children[0]), self._value(statement.children[1]))
             else:
+                # The value is dropped, but the statement may call `stop()` or fail.
                 self._value(statement)
         except FormulaError as error:
             if error.code == LACKS_SAMPLES:
@@ -125,7 +127,7 @@ class _Run:
 
     def _assign(self, written: str, value: Value) -> None:
         name = ALIASES.get(written, written)
-        if name in _READ_ONLY or name in _CONSTANTS:
+        if name in _METRIC_VARIABLES or name in _CONSTANTS:
             raise FormulaError(f"{written} is read-only.")
         if name not in self._batch_variables:
             self._own_variables[self._own_name(name)] = value
@@ -154,6 +156,7 @@ class _Run:
             case "number", [text]:
                 return float(text)
             case "string", [text]:
+                # The token includes its quotation marks.
                 return str(text)[1:-1]
             case "variable", [name]:
                 return self._variable(str(name))
@@ -174,6 +177,7 @@ class _Run:
             case "method", [variable, name, arguments]:
                 return self._method(self._metric(str(variable)), name, self._arguments(arguments))
             case _:
+                # The only kind of node that is left is "call".
                 return self._call(str(node.children[0]), self._arguments(node.children[1]))
 
     def _is_true(self, node: Any) -> bool:
@@ -195,19 +199,20 @@ class _Run:
         name = ALIASES.get(written, written)
         if name in self._batch_variables:
             return self._batch_variables[name]
-        if name in _READ_ONLY:
+        if name in _METRIC_VARIABLES:
             return self._history.latest(self._metric(name))
         if self._own_name(name) in self._own_variables:
             return self._own_variables[self._own_name(name)]
         if name.removeprefix("$") in _CONSTANTS:
             return _CONSTANTS[name.removeprefix("$")]
-        if f"${name}" in _READ_ONLY or f"${name}" in self._batch_variables:
+        if f"${name}" in _METRIC_VARIABLES or f"${name}" in self._batch_variables:
             raise FormulaError(f"{written} has no value. Batch's own variable is ${written}.")
         raise FormulaError(f"{written} has no value.")
 
     def _metric(self, written: str) -> str:
+        """Returns the metric that a variable stands for, without its dollar sign, and raises if there is none."""
         name = ALIASES.get(written, written)
-        if name not in _READ_ONLY:
+        if name not in _METRIC_VARIABLES:
             metrics = ", ".join(f"${metric}" for metric in METRICS)
             raise FormulaError(f"{written} is not a metric. There are: {metrics}.")
         metric = name.removeprefix("$")
@@ -231,6 +236,7 @@ class _Run:
         return operations.call(name, arguments)
 
     def _method(self, metric: str, name: Any, arguments: list[Value]) -> Value:
+        """Calls a metric's method. `name` is the parser's token, which also has the position that an error names."""
         samples = self._history.samples
         match str(name), arguments:
             case "Count", []:
@@ -252,6 +258,7 @@ class _Run:
         raise FormulaError(f"${metric} has no method {name}({', '.join(map(type_name, arguments))}).")
 
     def _sampled_window(self, metric: str, bounds: Sequence[Value], wanted: float, method: Any) -> Vector:
+        """Returns a metric's values in a window, and raises if less than `wanted` percent of them have arrived."""
         samples, received = self._window(bounds)
         if received < wanted or (not samples and self._dialect.empty_window_fails):
             # The message has Batch's own wording, in which the column is that of the opening bracket.

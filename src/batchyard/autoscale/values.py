@@ -50,6 +50,7 @@ def type_name(value: Value) -> str:
 
 
 def number(value: Value) -> float:
+    """Returns the value if it is a double, and otherwise raises. The language converts no other type to one."""
     if not isinstance(value, float):
         raise FormulaError(f"A double is needed here, not a {type_name(value)}.")
     return value

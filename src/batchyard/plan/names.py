@@ -48,7 +48,10 @@ class Names:
         return f"{_stem(f'{self.project}-{self.stack}', _LONGEST_GROUP_STEM)}-{self._suffix()}"
 
     def account(self, name: str) -> str:
-        """Returns a name for a Batch or storage account: at most 24 lower-case letters and digits, unique in Azure."""
+        """Returns a name for a Batch or storage account: at most 24 lower-case letters and digits, unique in Azure.
+
+        `name` tells the stack's accounts apart, and goes only into the hash.
+        """
         project = slug(self.project).replace("-", "")
         stack = slug(self.stack).replace("-", "")
         room_for_project = _LONGEST_ACCOUNT_STEM - min(len(stack), _STACK_LETTERS_KEPT)
@@ -65,7 +68,8 @@ class Names:
 
 def is_account_name_of(name: str, project: str, stack: str) -> bool:
     """Tells whether a name has the form that this stack gives its accounts, whatever the hash at its end."""
-    stem = Names("", "", project, stack).account("")[:-_SUFFIX_LENGTH]
+    # The values that are left empty go only into the hash, which is cut off.
+    stem = Names(subscription_id="", organization="", project=project, stack=stack).account("")[:-_SUFFIX_LENGTH]
     return bool(re.fullmatch(f"{stem}[0-9a-f]{{{_SUFFIX_LENGTH}}}", name))
 
 

@@ -67,7 +67,7 @@ def subscription_actions(spec: StackSpec) -> set[str]:
 def outside_actions(spec: StackSpec) -> dict[str, set[str]]:
     """Returns the actions that a deploy needs on each resource that the config names by its id."""
     actions: dict[str, set[str]] = {}
-    for scope, action in _outside_actions(spec):
+    for scope, action in _scopes_and_actions(spec):
         if action != ASSIGN_ROLES or spec.role_assignments != "external":
             actions.setdefault(scope, set()).add(action)
     return actions
@@ -80,6 +80,7 @@ def providers(spec: StackSpec) -> list[str]:
         # On an existing account, the diagnostic setting may be the only resource of this provider.
         namespaces.add(_INSIGHTS)
     if spec.account.is_user_subscription:
+        # In this mode, the nodes are VMs of the subscription itself.
         namespaces |= {"Microsoft.Compute", _NETWORK}
     return sorted((namespaces | {"Microsoft.Batch"}) - _ALWAYS_REGISTERED)
 
@@ -118,6 +119,7 @@ def _batch_account_actions(spec: StackSpec) -> Iterator[str]:
 
 
 def _account_actions(spec: StackSpec) -> Iterator[str]:
+    """Yields the actions for the Batch account and its auto-storage, and for the stack's identities and roles."""
     if any(kind == "identity" for kind, _ in nameable_resources(spec)):
         yield f"{_IDENTITIES}/write"
         yield f"{_IDENTITIES}/assign/action"
@@ -148,6 +150,7 @@ def _network_actions(spec: StackSpec) -> Iterator[str]:
     if network.private_endpoints:
         yield from _write_actions(_NETWORK, "privateEndpoints", "privateEndpoints/privateDnsZoneGroups")
     if set(network.private_endpoints) - set(network.dns_zones):
+        # The stack makes a DNS zone for each private endpoint for which the config names none.
         yield from _write_actions(_NETWORK, "privateDnsZones", "privateDnsZones/virtualNetworkLinks")
 
 
@@ -164,6 +167,7 @@ def _storage_actions(spec: StackSpec) -> Iterator[str]:
         yield f"{_IDENTITIES}/write"
         yield f"{_IDENTITIES}/assign/action"
     if storage.containers:
+        # The deployers get a role on each container.
         yield f"{_STORAGE}/blobServices/containers/write"
         yield ASSIGN_ROLES
     if any(container.delete_after for container in storage.containers.values()):
@@ -171,6 +175,7 @@ def _storage_actions(spec: StackSpec) -> Iterator[str]:
     if storage.shares:
         yield f"{_STORAGE}/fileServices/shares/write"
     if _has_smb_share(spec):
+        # Nodes mount an SMB share with the storage account's key, which the deploy reads.
         yield _LIST_KEYS
     if storage.diagnostics:
         yield "Microsoft.Insights/diagnosticSettings/write"
@@ -191,6 +196,7 @@ def _vault_actions(spec: StackSpec) -> Iterator[str]:
 
     The stack makes a vault for Slurm's keys, for certificates that are not in a vault yet, and for Batch itself.
     """
+    # Batch gets its vault only from `allocation`, and not from an override that sets the same mode.
     if spec.account.allocation == "userSubscription":
         yield "Microsoft.KeyVault/vaults/write"
     if spec.slurm or any(not certificate.vault_id for certificate in spec.certificates.values()):
@@ -206,6 +212,7 @@ def _slurm_actions(spec: StackSpec) -> Iterator[str]:
     if not spec.slurm.zones:
         yield "Microsoft.Compute/availabilitySets/write"
     if any(machines.allow_from for machines in slurm_machines(spec).values()):
+        # Only a VM with `allowFrom` gets a public address.
         yield f"{_NETWORK}/publicIPAddresses/write"
 
 
@@ -248,7 +255,7 @@ def _grants(spec: StackSpec) -> Iterator[Grant]:
     yield from key_grants(spec.account.encryption_key)
     yield from key_grants(stack_context.storage.encryption_key)
     for listed in listed_grants(stack_context.storage):
-        yield Grant(listed.role, stack_context.container_id(None, listed.container))
+        yield Grant(listed.role, stack_context.container_id(account_id=None, container=listed.container))
     if spec.account.submitters:
         yield from submitters_storage_grants(spec)
     for name, pool in spec.pools.items():
@@ -258,12 +265,13 @@ def _grants(spec: StackSpec) -> Iterator[Grant]:
         yield from storage_grants_of(work, stack_context)
 
 
-def _outside_actions(spec: StackSpec) -> Iterator[tuple[str, str]]:
-    """Yields pairs of a resource's id and an action."""
+def _scopes_and_actions(spec: StackSpec) -> Iterator[tuple[str, str]]:
+    """Yields the id of each resource that the config names, paired with each action that a deploy needs on it."""
     account = spec.account
     if account.existing:
         for action in _batch_account_actions(spec):
             yield account.existing, action
+        # Slurm's controller gets a role on the account too, since it resizes the pools.
         if account.deployers or account.readers or account.submitters or spec.slurm:
             yield account.existing, ASSIGN_ROLES
     for identity in existing_identities(spec).values():
@@ -287,5 +295,6 @@ def _outside_actions(spec: StackSpec) -> Iterator[tuple[str, str]]:
     if spec.storage and spec.storage.existing and _has_smb_share(spec):
         yield spec.storage.existing, _LIST_KEYS
     for grant in _grants(spec):
+        # Any other scope is a stand-in for a resource that the stack makes, and `_account_actions` covers those.
         if isinstance(grant.scope, str):
             yield grant.scope, ASSIGN_ROLES

@@ -12,7 +12,7 @@ from batchyard.spec.base import Invalid
 
 class _Rule(NamedTuple):
     prefix: str
-    """The rule holds for the paths that start with this folder and its slash, and its pattern sees the rest of each."""
+    """The folder in which the rule holds, with a final slash. The pattern is matched against the rest of a path."""
     pattern: RegexPattern
     only_folders: bool
 
@@ -31,9 +31,11 @@ class IgnoreRules:
         prefix = folder.as_posix().rstrip("/") + "/"
         rules = list(self.rules)
         for line in file.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n"):
+            # Git knows named classes, such as [[:digit:]], but pathspec would misread them.
             if "[[:" in line and not line.startswith("#"):
                 fix = "Write a range, such as [0-9]."
                 raise Invalid(f"{file} has the pattern {line.strip()}, whose class of characters cannot be read.", fix)
+            # A final slash limits a pattern to folders. It is taken off, and `leave_out` applies that limit itself.
             only_folders = line.rstrip(" ").endswith("/")
             text = line.rstrip(" ").removesuffix("/") if only_folders else line
             # For Git, a line that is no valid pattern matches nothing.
@@ -43,7 +45,10 @@ class IgnoreRules:
         return IgnoreRules(tuple(rules))
 
     def leave_out(self, entry: Path, *, is_folder: bool) -> bool:
-        """Judges the entry alone, as Git does. The caller has already judged the folders that it lies in."""
+        """Tells whether the rules leave out this file or folder.
+
+        As in Git, only the entry itself is judged. The caller has already judged the folders that it lies in.
+        """
         path = entry.as_posix()
         for prefix, pattern, only_folders in reversed(self.rules):
             if not path.startswith(prefix) or (only_folders and not is_folder):
@@ -51,6 +56,7 @@ class IgnoreRules:
             result = pattern.match_file(path.removeprefix(prefix))
             # pathspec also matches all that lies inside a matching folder, and marks such a match with a group.
             if result and result.match.lastgroup is None:
+                # For pathspec, a plain pattern "includes" what Git ignores, and one that starts with `!` does not.
                 return bool(pattern.include)
         return False
 

@@ -11,7 +11,7 @@ from batchyard.findings import Severity
 from batchyard.plan.pool.deployed import MACHINE, as_deployed, is_overridden, value_at
 from batchyard.spec import PoolSpec, StackSpec, catalogue, fit, gpus
 
-_ARCHITECTURES = {"x64": "x64", "arm64": "Arm"}
+_ARCHITECTURE_IN_WORDS = {"x64": "x64", "arm64": "Arm"}
 _INSTALLS_A_DRIVER = re.compile(r"(?i)driver|amdgpu|rocm|nvidia-(linux|open)|install\b.*\b(cuda|nvidia)")
 
 
@@ -43,8 +43,8 @@ def _architecture(pool: PoolSpec) -> Iterator[Problem]:
     image_architecture = pool.chosen_image.architecture
     if image_architecture and not fit.architectures_agree(pool):
         message = (
-            f"This image is for {_ARCHITECTURES[image_architecture]}, "
-            f"and {pool.vm_size} is {_ARCHITECTURES[pool.architecture]}."
+            f"This image is for {_ARCHITECTURE_IN_WORDS[image_architecture]}, "
+            f"and {pool.vm_size} is {_ARCHITECTURE_IN_WORDS[pool.architecture]}."
         )
         yield Problem("image", None, message, advice.other_image_or_size(pool))
 
@@ -58,7 +58,8 @@ def _node_agent(pool: PoolSpec) -> Iterator[Problem]:
     image = pool.chosen_image
     if image.known and image.agent != image.known.node_agent:
         message = f"This image takes {image.known.node_agent}."
-        # The catalogue is sure of an image's agent only if Batch is known to list that image.
+        # The catalogue is sure of an image's agent only if Batch is known to list that image. Then None leaves
+        # the finding with the rule's own severity.
         severity: Severity | None = None if image.known.is_listed else "warning"
         if is_overridden(pool, "image") and not is_overridden(pool, "image.nodeAgent"):
             fix = "Name the image under `image`, which also sets its agent."
@@ -88,6 +89,7 @@ def _not_offered(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _gpu_driver(pool: PoolSpec) -> Iterator[Problem]:
+    """Finds a `gpuDriver` on a size that has no GPUs, or whose GPUs are of another make."""
     if pool.gpu_driver and not pool.has_gpus:
         message = f"{pool.vm_size} has no GPU."
         yield Problem("gpuDriver", pool.gpu_driver, message, "Remove it, or use an N-series size.")
@@ -98,6 +100,7 @@ def _gpu_driver(pool: PoolSpec) -> Iterator[Problem]:
 def _installs_own_driver(pool: PoolSpec) -> bool:
     """Guesses from the words in the pool's start task and extensions whether they install a GPU driver."""
     task = pool.start_task
+    # A package is written as `install NAME`, because the pattern counts some names only after that word.
     texts = [*task.commands, *(f"install {package}" for package in task.packages)]
     if task.script:
         texts.append(task.script.text)
@@ -108,9 +111,11 @@ def _installs_own_driver(pool: PoolSpec) -> bool:
 
 def _missing_gpu_driver(pool: PoolSpec) -> Iterator[Problem]:
     problem = fit.driver_problem(pool)
+    # An image for the other architecture has its own finding, and must be replaced anyway.
     if problem is None or _installs_own_driver(pool) or not fit.architectures_agree(pool):
         return
     model = pool.size.gpu_model if pool.size else ""
+    # Unlike None, "none" is a problem: nothing gives the nodes a driver.
     if problem == "none":
         message = "This image has no GPU driver."
     elif problem == "no extension":
@@ -136,8 +141,8 @@ def _disks(pool: PoolSpec) -> Iterator[Problem]:
         for path, kind in premium_disks(pool).items():
             # The config and an override spell the types of disk differently.
             standard = "ssd" if kind == "premium" else "StandardSSD_LRS"
-            size = advice.other_size(pool) or "Take one with an s in its name."
-            fix = f"Use {standard}, or change the size. {size}"
+            size_advice = advice.other_size(pool) or "Take one with an s in its name."
+            fix = f"Use {standard}, or change the size. {size_advice}"
             yield Problem(path, kind, f"{pool.vm_size} has no premium storage.", fix)
     max_disks = pool.size.max_data_disks if pool.size else None
     count = disk_needs(pool).data_disks

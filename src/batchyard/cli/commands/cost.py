@@ -30,5 +30,5 @@ def cost(
     if update:
         written = update_prices(priced_stack)
         terminal.say(f"Wrote {os.path.relpath(written)}. Commit it, so that everyone gets the same figures.")
-    write = {"text": estimate_text, "json": estimate_json, "markdown": estimate_markdown}[form]
-    typer.echo(write(estimate_stack(priced_stack)))
+    render = {"text": estimate_text, "json": estimate_json, "markdown": estimate_markdown}[form]
+    typer.echo(render(estimate_stack(priced_stack)))

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="List, wait for, resize and repair pools.", no_args_is_help=True)
 
-NodeCount = Annotated[int | None, typer.Option(min=0, max=100_000, help="By default as it is.")]
+_MOST_NODES = 100_000
+"""The Python client's `resize` has the same bound."""
+
+NodeCount = Annotated[int | None, typer.Option(min=0, max=_MOST_NODES, help="By default as it is.")]
 
 
 @app.command("list")
@@ -96,8 +99,9 @@ def resize(
         question = f"Remove {plan.nodes_leaving} node(s) of {pool} with their files (running tasks: {tasks})?"
         terminal.confirm(question, yes=yes)
     start_resize(workspace, plan, tasks)
-    outlook = f"The next `pulumi up` may undo this: to keep it, set pools.{pool}.nodes."
-    if not workspace.owns_pool(plan.pool_id):
+    if workspace.owns_pool(plan.pool_id):
+        outlook = f"The next `pulumi up` may undo this: to keep it, set pools.{pool}.nodes."
+    else:
         outlook = "The stack did not make this pool, so no deploy of it undoes this."
     terminal.say(
         f"{pool} is resizing to {plan.after.dedicated} dedicated and {plan.after.spot} Spot node(s). {outlook}"

@@ -23,7 +23,10 @@ def _row(blob: Blob) -> View:
 
 
 def transfer_with_progress(transfer: Callable[[OnTransfer], Transferred], verb: str, destination: str) -> None:
-    """Runs the transfer under a progress bar, and says what it did, even if some of its files failed."""
+    """Runs the transfer under a progress bar, and says what it did, even if some of its files failed.
+
+    :param verb: The word that begins the summary, such as "Uploaded".
+    """
     try:
         with terminal.progress_bar(in_bytes=True) as update:
 

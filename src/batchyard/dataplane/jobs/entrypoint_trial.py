@@ -26,6 +26,7 @@ from batchyard.plan.wire import Body, iso_duration
 _LONGEST_WAIT = timedelta(minutes=30)
 _OUTPUT_BYTES = 65_536
 _MOST_PATHS_NAMED = 10
+_HIGHEST_PRIORITY = 1000
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,19 @@ class TrialRun:
     warn: Callable[[str], None]
     secrets: Sequence[str] = ()
     node_timeout: timedelta | None = None
-    """A caller that will wait for its tasks anyway waits this long for a node. Any other needs an idle one."""
+    """How long the caller would wait for its own tasks, and so may wait for a node, up to `_LONGEST_WAIT`.
+
+    It is None for a caller that does not wait. The trials then run only if the pool has an idle node.
+    """
     roles_settle_at: datetime | None = None
     """Until then, a pull that the registry refuses is tried again."""
     job_prefix: str = SUBMISSION_TRIAL_PREFIX
 
     def require_commands_run(self, for_job: str, trials: Sequence[EntrypointTrial]) -> None:
-        """Runs the trials, and raises if a command would never run. If they cannot be run, it only warns."""
+        """Runs the trials, and raises if a command would never run. If they cannot be run, it only warns.
+
+        :param for_job: The job whose commands are tried. The id of the trials' own job is made from it.
+        """
         if not trials:
             return
         if not self._expects_a_node():
@@ -55,11 +62,13 @@ class TrialRun:
         job_id = self.job_prefix + digest(for_job.lower(), 12)
         timeout = min(self.node_timeout or _LONGEST_WAIT, _LONGEST_WAIT)
         # The time limit ends a job that a killed run leaves behind.
-        job = {"priority": 1000, "constraints": {"maxWallClockTime": iso_duration(timeout)}}
+        job = {"priority": _HIGHEST_PRIORITY, "constraints": {"maxWallClockTime": iso_duration(timeout)}}
         images = sorted({trial.image for trial in trials})
         self.batch.progress(f"job {for_job}: trying the entrypoint of {', '.join(images)}")
+        # A run that was killed may have left its trials' job behind.
         delete_job(self.batch, job_id)
         try:
+            # A request may be sent twice, and the second then finds what the first has made.
             with ignoring("JobExists"):
                 self.batch.send("POST", "/jobs", {"id": job_id, "poolInfo": {"poolId": self.pool_id}, **job})
             add_trials(self.batch, job_id, trials)
@@ -122,6 +131,7 @@ class TrialRun:
         exit_code = self._exit_code(through)
         direct_output = self._stdout(direct)
         if PROOF in direct_output:
+            # If the task did not start, or failed while it lacked the real task's files, the entrypoint may be sound.
             if exit_code is None or (exit_code != 0 and not trial.is_complete):
                 self._warn_untried([trial], "it failed in a trial without the task's files")
                 return None
@@ -147,12 +157,12 @@ class TrialRun:
             f"{quoted_output(self.batch, through + '/files', self.secrets)}\n{fix}{_also_named(trial)}"
         )
 
-    def _stdout(self, task: str) -> str:
-        return self.batch.tail(f"{task}/files/stdout.txt", _OUTPUT_BYTES)
+    def _stdout(self, task_path: str) -> str:
+        return self.batch.tail(f"{task_path}/files/stdout.txt", _OUTPUT_BYTES)
 
-    def _exit_code(self, task: str) -> int | None:
+    def _exit_code(self, task_path: str) -> int | None:
         """Returns a task's exit code, or None if the task could not be started."""
-        exit_code: int | None = self.batch.get(task, "executionInfo")["executionInfo"].get("exitCode")
+        exit_code: int | None = self.batch.get(task_path, "executionInfo")["executionInfo"].get("exitCode")
         return exit_code
 
     def _warn_untried(self, trials: Sequence[EntrypointTrial], reason: str) -> None:

@@ -30,9 +30,13 @@ class Present(NamedTuple):
     mark: Mark | None
     """It is None for a task that batchyard did not add."""
     state: str
-    """This is Batch's state, or `blocking` for a task whose failure holds up its dependents."""
+    """This is Batch's state, except that a failed task is `blocking`, since it holds up any dependents.
+
+    A task whose exit code an `onExit` rule accepts does not count as failed, and stays `completed`.
+    """
     created: str
     has_been_tried: bool
+    """The task has started at least once, even if it is queued again now."""
 
 
 class Comparison(NamedTuple):
@@ -57,9 +61,9 @@ def present_tasks(batch: Batch, job_id: str) -> dict[str, Present]:
         present[task["id"].lower()] = Present(
             mark_of(task), task["state"].lower(), task["creationTime"], has_been_tried
         )
-    keys = {task.mark.key for task in present.values() if task.mark and task.state == "completed"}
-    if keys:
-        for failure in JobWait(batch, job_id, keys=keys).failures():
+    entries_with_completed = {task.mark.key for task in present.values() if task.mark and task.state == "completed"}
+    if entries_with_completed:
+        for failure in JobWait(batch, job_id, keys=entries_with_completed).failures():
             task_id = failure["id"].lower()
             if task_id in present:
                 present[task_id] = present[task_id]._replace(state="blocking")
@@ -75,6 +79,7 @@ def deleted_by_others(
     """
     emptied = emptied_entries(job, history.stamp)
     absent = SpanSet(absent_spans(job, history.stamp))
+    # A job that has ended takes no tasks, so none is owed to it.
     owed = SpanSet([] if job["state"] in ENDED else spans_of(job))
     deleted = {}
     for key, record in records.items():
@@ -82,6 +87,7 @@ def deleted_by_others(
         for task_id in submitted_before(key, spec.tasks[key], record, history):
             if task_id.lower() in present or owed.has(key, task_id):
                 continue
+            # What an emptied entry lacks was deleted by an update, unless it was absent before that update.
             if not is_emptied or absent.has(key, task_id):
                 deleted[task_id.lower()] = key
     return deleted
@@ -144,7 +150,7 @@ def require_enabled_for_reruns(
 def _entries_with_outdated_runs(
     spec: JobSpec, records: Mapping[str, EntryRecord], present: Mapping[str, Present]
 ) -> set[str]:
-    """Finds the entries with a task that has run or is running, and is no longer as declared."""
+    """Finds the entries with a task that has succeeded or is running, and is no longer as declared."""
     declared: set[str] = set()
     for key, record in records.items():
         declared.update(version for _, version in task_versions(key, spec.tasks[key], record.seed))
@@ -156,6 +162,8 @@ def compare(spec: JobSpec, context: JobContext, present: Mapping[str, Present], 
     """Sorts the declared tasks of an open job into those to keep and those to add, and finds those to delete.
 
     It raises for a task that Batch is sure to refuse, so that this is known before anything is deleted.
+
+    :param deleted: The ids that `deleted_by_others` found. They count as kept, so that they are not added again.
     """
     if not present and not deleted:
         return Comparison(kept=set(), wanting=set(spec.tasks), refitted=set(), stale={})
@@ -163,7 +171,8 @@ def compare(spec: JobSpec, context: JobContext, present: Mapping[str, Present], 
     wanting = set()
     refitted = set()
     lacking_gates = set()
-    # Tasks in these states may yet run, so they must suit today's pool.
+    # Tasks in these states may yet run, so they must suit today's pool. That includes a failed task of a job with
+    # `wait`, which the deploy runs again after a roll.
     may_yet_run = ("active", "blocking") if spec.wait else ("active",)
     for task in plan_tasks(spec, context):
         task_id = task["id"].lower()
@@ -180,6 +189,7 @@ def compare(spec: JobSpec, context: JobContext, present: Mapping[str, Present], 
             lacking_gates.add(mark.key)
             continue
         if existing and existing.mark and (existing.mark.version == mark.version or is_gate):
+            # Besides the version, a mark has a hash of what the task takes from its pool and its job.
             suits_the_pool = existing.mark == mark
             if suits_the_pool or existing.state not in may_yet_run:
                 kept.add(task_id)

@@ -11,7 +11,7 @@ from batchyard.dataplane.transport.client import Batch, any_of, path
 from batchyard.dataplane.transport.service import ignoring
 from batchyard.plan.wire import Body
 
-_SPOT_ENDING = "_p"
+_SPOT_ID_ENDING = "_p"
 
 RunsByPlace = dict[tuple[Placement, Hardware | None], Runs]
 
@@ -21,18 +21,22 @@ class NodeKinds:
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
-        self._by_pool: dict[str, Mapping[str, bool]] = {}
+        self._is_spot_by_pool: dict[str, Mapping[str, bool]] = {}
 
     def of(self, pool_id: str, node_id: str) -> NodeKind:
-        """Batch forgets a node that is gone. Only its id hints at its kind then, in a way that is not documented."""
-        if pool_id not in self._by_pool:
-            self._by_pool[pool_id] = self._read(pool_id)
-        is_spot = self._by_pool[pool_id].get(node_id)
+        """Returns a node's kind, or a guess at it if Batch no longer lists the node.
+
+        The guess goes by the ending of the node's id, which Azure does not document.
+        """
+        if pool_id not in self._is_spot_by_pool:
+            self._is_spot_by_pool[pool_id] = self._read_is_spot_by_node(pool_id)
+        is_spot = self._is_spot_by_pool[pool_id].get(node_id)
         if is_spot is None:
-            return NodeKind(node_id.endswith(_SPOT_ENDING), is_guess=True)
+            return NodeKind(node_id.endswith(_SPOT_ID_ENDING), is_guess=True)
         return NodeKind(is_spot)
 
-    def _read(self, pool_id: str) -> dict[str, bool]:
+    def _read_is_spot_by_node(self, pool_id: str) -> dict[str, bool]:
+        """Tells for each node's id whether it is a Spot node. A pool that is gone has no nodes."""
         with ignoring("PoolNotFound", "PoolBeingDeleted"):
             nodes = self._batch.list(path("pools", pool_id, "nodes"), select="id,isDedicated")
             return {node["id"]: not node["isDedicated"] for node in nodes if "isDedicated" in node}
@@ -46,7 +50,7 @@ def read_runs(batch: Batch, job: Body, window: Window, nodes: NodeKinds, history
         return {}
     runs: RunsByPlace = defaultdict(Runs)
     with ignoring("JobNotFound", "JobBeingDeleted"):
-        for task in batch.list(path("jobs", job["id"], "tasks"), select=RUN_FIELDS, where=_has_run_in(window)):
+        for task in batch.list(path("jobs", job["id"], "tasks"), select=RUN_FIELDS, where=_filter_for_runs_in(window)):
             hours = hours_in(window, task)
             if hours is not None:
                 node = task["nodeInfo"]
@@ -58,7 +62,7 @@ def read_runs(batch: Batch, job: Body, window: Window, nodes: NodeKinds, history
     return {}
 
 
-def _has_run_in(window: Window) -> str:
+def _filter_for_runs_in(window: Window) -> str:
     """Returns one filter for running and completed tasks. Two listings would count twice a task that ends between."""
     completed = any_of("state", "completed")
     if window.start:

@@ -9,6 +9,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 WORKERS = 32
+"""The most calls that `concurrently` has under way at once."""
+_IN_ORDER_THREADS = WORKERS // 4
+_IN_ORDER_ITEMS_AHEAD = WORKERS
+"""`in_order` takes this many items at a time, so that a long or lazy input is never held whole."""
 
 
 def concurrently(
@@ -16,7 +20,8 @@ def concurrently(
 ) -> None:
     """Calls `action` for each item, and stops at the first failure.
 
-    An item is taken only when a worker is free. `workers` is asked each time, so that a caller can slow down.
+    An item is taken only when a worker is free. `workers` returns how many calls may be under way. It is asked before
+    each call, so that a caller can slow down.
     """
     executor = ThreadPoolExecutor(WORKERS)
     is_interrupted = False
@@ -40,10 +45,11 @@ def concurrently(
 
 def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Works like `map`, but computes a few results at a time on threads."""
-    pending = iter(items)
-    executor = ThreadPoolExecutor(WORKERS // 4)
+    remaining = iter(items)
+    executor = ThreadPoolExecutor(_IN_ORDER_THREADS)
     try:
-        while next_items := list(itertools.islice(pending, WORKERS)):
+        while next_items := list(itertools.islice(remaining, _IN_ORDER_ITEMS_AHEAD)):
             yield from executor.map(function, next_items)
     finally:
+        # After a failure, or when the caller stops reading, nobody needs the results that are still to come.
         executor.shutdown(wait=False, cancel_futures=True)

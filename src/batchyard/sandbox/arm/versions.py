@@ -12,7 +12,10 @@ _NESTS_DISK_TYPE = "2025-06-01"
 
 
 def require_served(world: World, token: str, version: str) -> None:
-    """Raises if an API version has been retired. Nothing is retired unless a fault script says what day it is."""
+    """Raises if an API version has been retired. Nothing is retired unless a fault script says what day it is.
+
+    :param token: The resource's type, which begins with its service, as in `keyvault:Secret`.
+    """
     service = token.partition(":")[0]
     retirement = retirement_of(service, version)
     today = world.faults.today
@@ -33,7 +36,7 @@ def without_disk_types(pool: Json) -> Json:
 def pool_as_sent(pool: Json, version: str) -> Json:
     """Returns what reaches Azure of a pool's inputs, since azure-native silently drops a field that its version lacks.
 
-    A disk's type that does arrive is stored where version 2024-07-01 has it.
+    A disk's type that does arrive is stored as the disk's own `storageAccountType`, where version 2024-07-01 has it.
     """
     pool = copy.deepcopy(pool)
     for disk in _data_disks(pool):

@@ -1,4 +1,7 @@
-"""These operations create, describe and delete a container."""
+"""These operations create, describe and delete a container.
+
+The sandbox has no operation that changes a container's properties, so its creation is also its last modification.
+"""
 
 from aiohttp import web
 

@@ -66,6 +66,8 @@ class RunOptions:
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises for a mistake, where argparse's own would end the process."""
+
     def error(self, message: str) -> NoReturn:
         raise InvalidSettings(f"containerRunOptions: {message}")
 
@@ -78,8 +80,10 @@ def _parser() -> _Parser:
     for names in (["--env", "-e"], ["--volume", "-v"], ["--mount"], ["--tmpfs"]):
         parser.add_argument(*names, action="append", default=[])
     parser.add_argument("--network", "--net", default="default")
+    # Nothing reads --rm, since the sandbox discards every container when it ends.
     parser.add_argument("--rm", action="store_true")
     parser.add_argument("--read-only", action="store_true")
+    # Each of these is stored under its own spelling, dashes and all, so that `without_effect` can name it as typed.
     for name in _FLAGS_WITHOUT_EFFECT:
         parser.add_argument(name, dest=name, action="store_true")
     for name in _SETTINGS_WITHOUT_EFFECT:
@@ -146,6 +150,7 @@ def _mount(text: str) -> Volume:
     if kind == "bind" and not source:
         raise InvalidSettings(f"The bind mount {text} has no source.")
     target = fields.get("target") or fields.get("destination") or fields.get("dst") or ""
+    # A bare `readonly` has the value "", and counts as true.
     read_only = fields.get("readonly", fields.get("ro"))
     return Volume(
         _source_path(source) if source else None,
@@ -156,6 +161,7 @@ def _mount(text: str) -> Volume:
 
 
 def _source_path(source: str) -> str:
+    """Returns the path on the node of a volume's source, which is an absolute path or the name of a Docker volume."""
     if source.startswith("/"):
         return source
     if "/" in source or not source[:1].isalnum():

@@ -20,6 +20,7 @@ from batchyard.spec import catalogue
 routes = web.RouteTableDef()
 
 _MAX_NODES_REMOVED_AT_ONCE = 100
+_MAX_NODE_COUNTS_IN_A_PAGE = 10
 _RESIZE_FIELDS = ("resizeTimeout", "nodeDeallocationOption")
 _deletions: set[asyncio.Task[None]] = set()
 """asyncio holds only a weak reference to a task, so each deletion is kept here until it ends."""
@@ -34,7 +35,9 @@ async def list_pools(request: web.Request) -> web.Response:
 @routes.get("/{account}/nodecounts")
 async def count_nodes(request: web.Request) -> web.Response:
     pools = account_of(request).pools.values()
-    return list_reply(request, pools, Pool.node_counts_view, filterable=("poolId",), max_page_size=10)
+    return list_reply(
+        request, pools, Pool.node_counts_view, filterable=("poolId",), max_page_size=_MAX_NODE_COUNTS_IN_A_PAGE
+    )
 
 
 @routes.get("/{account}/supportedimages")
@@ -44,6 +47,7 @@ async def list_images(request: web.Request) -> web.Response:
     for (publisher, offer, sku), image in catalogue.images().items():
         if f"{publisher}:{offer}:{sku}" not in missing_images:
             views.append(_image_view(publisher, offer, sku, image))
+    # The items are views already, so `dict` only copies each.
     return list_reply(request, views, dict, filterable=("verificationType", "osType"))
 
 
@@ -84,6 +88,7 @@ async def patch_pool(request: web.Request) -> web.Response:
 @routes.delete(POOL)
 async def delete_pool(request: web.Request) -> web.Response:
     pool = pool_of(request)
+    # The deletion goes on after the reply, but the pool must show its new state at once.
     pool.enter("deleting")
     deletion = asyncio.create_task(account_of(request).delete_pool(pool.id))
     _deletions.add(deletion)
@@ -130,6 +135,7 @@ async def remove_nodes(request: web.Request) -> web.Response:
     earlier_timeout = pool.resize_timeout
     pool.set_resize_timeout(body.get("resizeTimeout", DEFAULT_RESIZE_TIMEOUT))
     pool.resize(target, checked_option(body, "nodeDeallocationOption", *TASK_OPTIONS), leaving)
+    # It is not known whether Azure shows a removal's timeout as the pool's, or still that of the resize before.
     if pool.world.reading(REMOVAL_TIMEOUT) == "hidden":
         pool.shown_resize_timeout = earlier_timeout
     return web.Response(status=202)
@@ -158,6 +164,7 @@ async def enable_autoscale(request: web.Request) -> web.Response:
 async def disable_autoscale(request: web.Request) -> web.Response:
     pool = pool_of(request)
     pool.require_not_deleting()
+    # It is not known what Azure does with the tasks on nodes that the pool then has beyond its target.
     task_option = "requeue" if pool.world.reading(FORMULA_OFF) == "requeued" else "taskcompletion"
     pool.switch_formula_off(task_option)
     return web.Response()
@@ -169,5 +176,5 @@ async def evaluate_autoscale(request: web.Request) -> web.Response:
     pool = pool_of(request)
     if not pool.autoscale_settings:
         raise wrong_state("of fixed size")
-    _, run = pool.autoscaler.evaluate(body["autoScaleFormula"])
-    return reply(request, run)
+    _, run_view = pool.autoscaler.evaluate(body["autoScaleFormula"])
+    return reply(request, run_view)

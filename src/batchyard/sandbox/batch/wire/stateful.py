@@ -18,6 +18,7 @@ class Stateful:
         self.touch()
 
     def enter(self, state: str) -> None:
+        """Sets the state and its time. Entering the same state again renews the time, and keeps the previous state."""
         if state != self.state:
             self._previous_state = {"previousState": self.state, "previousStateTransitionTime": self.state_since}
         self.state = state

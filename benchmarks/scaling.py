@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import psutil
 
+from batchyard.sandbox.project import Sandbox
 from benchmarks.deploying import UP, project
+from benchmarks.plain import plain_project
 
 _MOST_SECONDS = 1800
 
@@ -28,10 +30,10 @@ def _sections(pools: int) -> dict[str, object]:
     }
 
 
-def _deploy(pools: int) -> _Seconds:
+def _deploy(sandbox: Sandbox) -> _Seconds:
     """Each process is sampled, since the engine does not wait for all that it starts."""
     seconds: dict[int, float] = {}
-    with project(**_sections(pools)) as sandbox, tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log:
         deadline = time.monotonic() + _MOST_SECONDS
         with subprocess.Popen(
             ["pulumi", *UP], cwd=sandbox.project, env=sandbox.environment(), stdout=log, stderr=log
@@ -51,10 +53,19 @@ def _deploy(pools: int) -> _Seconds:
     return _Seconds(total, total - seconds[deploy.pid])
 
 
+def _deploy_both(pools: int) -> tuple[_Seconds, _Seconds]:
+    """Deploys batchyard's stack, and then the plain program that has as many resources."""
+    with project(**_sections(pools)) as ours:
+        our_seconds = _deploy(ours)
+        with plain_project(ours, with_dynamic=True) as plain:
+            return our_seconds, _deploy(plain)
+
+
 def measure() -> dict[str, float]:
-    small = _deploy(10)
-    large = _deploy(100)
+    small, small_plain = _deploy_both(10)
+    large, large_plain = _deploy_both(100)
     return {
         "cpuForTenTimesTheStack": large.total / small.total,
         "ownCpuForTenTimesTheStack": large.outside_engine / small.outside_engine,
+        "plainCpuForTenTimesTheStack": large_plain.total / small_plain.total,
     }

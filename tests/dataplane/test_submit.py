@@ -1,17 +1,21 @@
 """Answers that the sandbox does not give."""
 
 import json
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from batchyard.dataplane.jobs import submit as submission
+from batchyard.dataplane.transport.service import Service
 from batchyard.errors import BatchyardError
 
 
-class Endpoint:
+class Endpoint(Service):
     def __init__(self, answer):
-        self.answer, self.requests, self.throttles = answer, [], 0
+        super().__init__("", None, timedelta(0), print)
+        self.answer = answer
+        self.requests = []
 
     def send(self, _method, _path, body):
         self.requests.append(body)
@@ -54,3 +58,12 @@ def test_a_lasting_error_is_reported_after_bounded_tries(status, requests):
     with pytest.raises(BatchyardError, match="Why"):
         submission.submit(endpoint, "j", tasks(1))
     assert len(endpoint.requests) == requests
+
+
+@pytest.mark.parametrize("status", ["ServerError", "ClientError"])
+def test_a_secret_that_the_error_of_one_task_quotes_is_masked(status):
+    error = {"code": "InvalidPropertyValue", "values": [{"key": "PropertyValue", "value": "open-sesame"}]}
+    endpoint = Endpoint(lambda _: {"status": status, "error": error}).hiding(["open-sesame"])
+    with pytest.raises(BatchyardError, match=r"InvalidPropertyValue.*PropertyValue") as raised:
+        submission.submit(endpoint, "j", tasks(1))
+    assert "open-sesame" not in str(raised.value)

@@ -68,7 +68,7 @@ def _add(batch: Batch, job_id: str, unconfirmed: dict[str, bytes]) -> None:
         for result in reply.get("value", []):
             # Batch writes a status in another letter case than its specification does.
             status = result["status"].lower()
-            error = result.get("error") or {}
+            error = batch.masked(result.get("error") or {})
             if status == "success" or error.get("code") == "TaskExists":
                 unconfirmed.pop(result["taskId"], None)
             elif status == "clienterror":

@@ -1,6 +1,7 @@
 """The arithmetic of live pools and of tasks' runs. The prices are written out, apart from the product's tables."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
@@ -8,7 +9,9 @@ from batchyard.cost import built_in
 from batchyard.cost.nodes import hardware_of
 from batchyard.cost.running import pool_hourly
 from batchyard.cost.usage import NodeKind, Runs, Window, hours_in, placement_of, usage_of
+from batchyard.dataplane.jobs import hardware_marks
 from batchyard.dataplane.jobs.hardware_marks import HARDWARE_KEY, hardware_mark, noted_hardware
+from batchyard.dataplane.transport.service import ServiceError
 from batchyard.plan.wire import pairs
 
 PRICES = built_in.price_list("westeurope")
@@ -122,3 +125,16 @@ def test_the_system_disk_of_a_live_pool_follows_its_image(image, gib):
     hardware = hardware_of({"vmSize": "standard_d2ds_v5", "virtualMachineConfiguration": machine})
     assert [disk.gib for disk in hardware.disks] == [gib]
     assert (hardware.hourly(PRICES, spot=False) is None) == (gib is None)
+
+
+def test_a_note_that_cannot_be_written_in_time_is_warned_of(monkeypatch):
+    monkeypatch.setattr(hardware_marks, "_WRITE_TIMEOUT", timedelta(0))
+    before = hardware_of(pool())
+    job = {"id": "film", "state": "active", "eTag": "1", "metadata": pairs(hardware_mark({"cpu": before}))}
+    batch = mock.Mock()
+    batch.list.return_value = [job]
+    batch.find.side_effect = lambda resource, _: job if resource == "/jobs/film" else pool("STANDARD_D4DS_V5")
+    batch.send.side_effect = ServiceError("PATCH", 412, {"code": "ConditionNotMet"})
+    hardware_marks.note_size_change(batch, "cpu", before, at(1))
+    batch.progress.assert_called_once()
+    assert batch.progress.call_args.args[0].startswith("warning: job film:")

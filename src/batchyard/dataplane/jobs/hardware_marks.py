@@ -70,7 +70,7 @@ def _add_to_note(batch: Batch, job_id: str, latest: Mapping[str, Hardware]) -> N
     """Adds to the note of a job, unless that job has ended or gone.
 
     A deploy may be changing the job's other metadata. So the write holds only if the job is unchanged since it was
-    read, and is otherwise tried again. After `_WRITE_TIMEOUT`, the note is left as it was, without an error.
+    read, and is otherwise tried again. After `_WRITE_TIMEOUT`, the note is left as it was, with a warning.
     """
     resource = path("jobs", job_id)
     for _ in polls(_WRITE_TIMEOUT):
@@ -81,3 +81,7 @@ def _add_to_note(batch: Batch, job_id: str, latest: Mapping[str, Hardware]) -> N
         with ignoring("ConditionNotMet", "JobNotFound", "JobCompleted", "JobBeingTerminated", "JobBeingDeleted"):
             batch.send("PATCH", resource, changes, headers={"If-Match": job["eTag"]})
             return
+    batch.progress(
+        f"warning: job {job_id}: its pool's change of size could not be noted, since the job kept changing. "
+        "`batchyard usage` may price its tasks by the wrong size. The tasks themselves are not affected."
+    )

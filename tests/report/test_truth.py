@@ -225,3 +225,21 @@ def test_the_first_line_names_every_concern_and_points_to_findings():
     assert lead(text) == "**Review with care:** this change deletes data, stops or removes tasks and reruns tasks."
     text = report_of(changeSummary=ONE_UPDATE, diagnostics=[{"severity": "warning", "message": "look"}])
     assert lead(text).endswith("Read its findings all the same.")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "has_formula"),
+    [
+        ({"autoScale": {"formula": "a"}}, {"autoScale": {"formula": "b"}}, True),
+        ({"fixedScale": {}}, {"fixedScale": {"resizeTimeout": "PT30M"}}, False),
+        ({"autoScale": {"formula": "a"}}, None, False),
+    ],
+)
+def test_only_a_pool_with_a_formula_is_said_to_get_it_anew(old, new, has_formula):
+    _, inputs = planned()
+    text = report_of(
+        step("same", "PoolGuard", "cpu", inputs, inputs),
+        step("update", "PoolReady", "cpu", {**inputs, "scale": old}, {**inputs, "scale": new}),
+    )
+    assert "`cpu` has a **live** change" in text
+    assert ("autoscale formula" in text) == has_formula

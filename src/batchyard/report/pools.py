@@ -192,8 +192,15 @@ def _live_changes(
     if ready and ready.drift:
         lines.append(f"repairs {code(ready.drift)}")
     if ready and not differences and _changes_scale(ready):
-        lines.append("this release of batchyard writes its autoscale formula anew")
+        if _has_formula(ready.old) and _has_formula(ready.new):
+            lines.append("this release of batchyard writes its autoscale formula anew")
+        else:
+            lines.append("its scale settings change, although its own config does not")
     return lines
+
+
+def _has_formula(ready_inputs: Inputs | None) -> bool:
+    return bool(ready_inputs and "autoScale" in (ready_inputs.get("scale") or {}))
 
 
 def _changes_scale(ready: Change) -> bool:

@@ -129,6 +129,9 @@ def _has_owner_ended() -> bool:
         os.kill(int(owner), 0)
     except ProcessLookupError:
         return True
+    except PermissionError:
+        # The process exists, and belongs to another user.
+        return False
     return False
 
 

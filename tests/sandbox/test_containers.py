@@ -14,6 +14,7 @@ from batchyard.plan.job.task_host import TaskHost
 from batchyard.plan.pool.start_task import plan_start_task
 from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
+from batchyard.sandbox.batch.containers.run_options import InvalidSettings, parse_run_options
 from batchyard.sandbox.tools import APPTAINER, NODE_PROGRAMS
 from tests.dataplane.declaring import declare
 from tests.harness import ELSEWHERE, SIZE, eventually, spec_of
@@ -122,6 +123,22 @@ def test_volumes_are_the_nodes_folders(cloud, image):
     assert run(cloud, name, "true", "--mount type=bind,src=/absent,dst=/b").startswith("ContainerInvalidSettings")
     assert "has no source" in run(cloud, name, "true", "--mount type=bind,dst=/b")
     assert "not an absolute path" in run(cloud, name, "true", "-v /data:in")
+
+
+def test_a_flag_may_be_given_a_value():
+    assert parse_run_options("--rm=true --read-only=1").is_read_only
+    assert not parse_run_options("--read-only --read-only=false --rm=False").is_read_only
+    assert parse_run_options("--init=true --privileged=false -i=t").without_effect == ("--init", "-i")
+    assert parse_run_options("--mount type=tmpfs,dst=/a,readonly=True").volumes[0].is_read_only
+    with pytest.raises(InvalidSettings, match="--rm"):
+        parse_run_options("--rm=perhaps")
+
+
+def test_a_tmpfs_may_be_read_only(cloud, image):
+    cloud.container_pool()
+    options = "--tmpfs /a:size=1m,ro --tmpfs /a/in --tmpfs /b:ro,rw --mount type=tmpfs,dst=/c,readonly"
+    writable = sh("for folder in /a /a/in /b /c; do if true >$folder/new; then echo $folder; fi; done")
+    assert run(cloud, image(), writable, options, userIdentity=ADMIN).split() == ["/a/in", "/b"]
 
 
 def test_other_options_are_refused_by_name(cloud, image):

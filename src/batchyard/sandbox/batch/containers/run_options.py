@@ -8,6 +8,8 @@ from typing import NoReturn
 
 _NAMED_VOLUMES = "/var/lib/docker/volumes"
 _NETWORKS = ("host", "bridge", "default", "none")
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_FALSE = ("0", "f", "F", "false", "False", "FALSE")
 _FLAGS_WITHOUT_EFFECT = ("--init", "--privileged", "--interactive", "-i")
 _SETTINGS_WITHOUT_EFFECT = (
     "--cap-add",
@@ -81,14 +83,23 @@ def _parser() -> _Parser:
         parser.add_argument(*names, action="append", default=[])
     parser.add_argument("--network", "--net", default="default")
     # Nothing reads --rm, since the sandbox discards every container when it ends.
-    parser.add_argument("--rm", action="store_true")
-    parser.add_argument("--read-only", action="store_true")
+    _add_flag(parser, "--rm", dest="rm")
+    _add_flag(parser, "--read-only", dest="read_only")
     # Each of these is stored under its own spelling, dashes and all, so that `without_effect` can name it as typed.
     for name in _FLAGS_WITHOUT_EFFECT:
-        parser.add_argument(name, dest=name, action="store_true")
+        _add_flag(parser, name, dest=name)
     for name in _SETTINGS_WITHOUT_EFFECT:
         parser.add_argument(name, dest=name)
     return parser
+
+
+def _add_flag(parser: _Parser, name: str, dest: str) -> None:
+    """Adds a flag that stands alone, or has a value as in `--rm=false`.
+
+    Docker never takes the next word for that value, as argparse would. So each value is added as a spelling of its own.
+    """
+    parser.add_argument(name, *(f"{name}={value}" for value in _TRUE), dest=dest, action="store_true")
+    parser.add_argument(*(f"{name}={value}" for value in _FALSE), dest=dest, action="store_false", default=False)
 
 
 def parse_run_options(text: str) -> RunOptions:
@@ -109,7 +120,7 @@ def parse_run_options(text: str) -> RunOptions:
 
     volumes = [_volume(text) for text in given.volume]
     volumes += [_mount(text) for text in given.mount]
-    volumes += [Volume(None, text.partition(":")[0]) for text in given.tmpfs]
+    volumes += [_tmpfs(text) for text in given.tmpfs]
     _require_distinct_absolute_targets(volumes)
     if given.workdir and not given.workdir.startswith("/"):
         raise InvalidSettings(f"The working directory {given.workdir} is not an absolute path.")
@@ -137,6 +148,13 @@ def _volume(text: str) -> Volume:
     return Volume(_source_path(parts[0]), parts[1], is_read_only="ro" in modes)
 
 
+def _tmpfs(text: str) -> Volume:
+    """Reads `TARGET` or `TARGET:OPTIONS`. Of `ro` and `rw`, the last one counts."""
+    target, _, options = text.partition(":")
+    modes = [option for option in options.split(",") if option in ("ro", "rw")]
+    return Volume(None, target, is_read_only=modes[-1:] == ["ro"])
+
+
 def _mount(text: str) -> Volume:
     """Reads the long form, such as `type=bind,source=/data,target=/data,readonly`."""
     fields = {}
@@ -155,7 +173,7 @@ def _mount(text: str) -> Volume:
     return Volume(
         _source_path(source) if source else None,
         target,
-        is_read_only=read_only in ("", "1", "true"),
+        is_read_only=read_only in ("", *_TRUE),
         creates_source=kind != "bind",
     )
 

@@ -76,7 +76,7 @@ def container_options(container: Container, hostname: str) -> Iterator[str]:
 def _file_system_options(container: Container) -> Iterator[str]:
     """Yields the options that lay out a container's file system.
 
-    The root stays writable until the end, so that missing mount points can be made in it.
+    The root and each tmpfs stay writable until the end, so that missing mount points can be made in them.
     """
     yield from ("--bind", _ROOT, "/")
     for folder in container.writable_folders:
@@ -91,5 +91,8 @@ def _file_system_options(container: Container) -> Iterator[str]:
         else:
             yield from ("--bind", volume.source, volume.target)
     yield from ("--dir", container.workdir)
+    for volume in container.volumes:
+        if volume.source is None and volume.is_read_only:
+            yield from ("--remount-ro", volume.target)
     if "/" not in container.writable_folders:
         yield from ("--remount-ro", "/")

@@ -216,6 +216,43 @@ def test_a_task_transfers_files_by_sas(storage):
     assert "not valid in the specified time frame" in notices and "planted" not in notices
 
 
+def test_a_node_mounts_a_container_by_sas(storage):
+    cloud = storage.cloud
+    tokens = {
+        "plain": storage.sas("rl"),
+        "marked": f"?{storage.sas('rl')}",
+        "expired": storage.sas("rl", expiry=in_hours(-0.1)),
+        "unlisted": storage.sas("r"),
+        "unsigned": "sp=rl",
+    }
+    mount = {"accountName": storage.name, "containerName": "data", "relativeMountPath": "data"}
+    for pool, sas in tokens.items():
+        cloud.pool(pool, mountConfiguration=[{"azureBlobFileSystemConfiguration": {**mount, "sasKey": sas}}])
+
+    def has_mounted(pool):
+        def settled():
+            return [node for node in cloud.batch.list(f"/pools/{pool}/nodes") if node["state"] in ("idle", "unusable")]
+
+        return eventually(settled)[0]["state"] == "idle"
+
+    assert list(filter(has_mounted, tokens)) == ["plain", "marked"]
+
+
+def test_the_output_of_a_task_whose_folder_has_become_a_link_stays_within_the_node(storage, tmp_path):
+    cloud = storage.cloud
+    (tmp_path / "wd").mkdir()
+    (tmp_path / "wd/out").write_text("the host's")
+    cloud.pool()
+    cloud.outside_job("j", "cpu")
+    for name, target in (("out", tmp_path), ("circle", "circle")):
+        body = uploading(f"{storage.data_url}?{storage.sas('w')}", name)
+        command = f"sh -c 'cd ../.. && mv {name} {name}.moved && ln -s {target} {name}'"
+        cloud.batch.send("POST", "/jobs/j/tasks", {**body, "id": name, "commandLine": command})
+    eventually(lambda: all(task["state"] == "completed" for task in cloud.batch.list("/jobs/j/tasks")))
+    assert cloud.task("j", "out")["executionInfo"]["exitCode"] == 0
+    assert storage.names() == ["in/a b"]
+
+
 def test_without_public_access_only_the_network_reaches_an_account(cloud):
     storage = StorageAccount(cloud, publicNetworkAccess="Disabled")
     (storage.directory / "b").write_text("ACGT")

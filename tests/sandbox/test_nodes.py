@@ -95,6 +95,18 @@ def test_a_start_tasks_output_is_not_written_through_a_link(cloud, outside):
     cloud.idle_nodes(1)
 
 
+def test_a_task_folder_that_has_become_a_link_is_followed_only_within_the_node(cloud, outside):
+    cloud.pool()
+    cloud.outside_job("j", "cpu")
+    for name, target in (("out", outside), ("circle", "circle"), ("in", "in.moved")):
+        script = f"echo node >../file; cd ../..; mv {name} {name}.moved; ln -s {shlex.quote(str(target))} {name}"
+        assert finished(cloud, name, script)["exitCode"] == 0
+    assert cloud.batch.tail("/jobs/j/tasks/in/files/file", 100) == "node\n"
+    assert cloud.batch.size_of("/jobs/j/tasks/out/files/file") is None
+    assert cloud.batch.size_of("/jobs/j/tasks/circle/files/file") is None
+    assert not list(cloud.batch.list("/jobs/j/tasks/out/files"))
+
+
 def test_a_task_that_deletes_its_stderr_ends(cloud):
     cloud.pool()
     cloud.outside_job("j", "cpu")

@@ -63,14 +63,14 @@ def identity_may_use(world: World, identity: Json | None, permission: str, accou
 
 
 def node_may(world: World, identity: Json | None, use: BlobUse, address: BlobAddress) -> bool:
-    """Says whether a node may transfer a task's files, by the SAS in their URL or else as the given identity."""
+    """Says whether a node may use a container or a blob, by the SAS in its address or else as the given identity."""
     if not _has_checkable_sas(world, address):
         return identity_may_use(world, identity, use.permission, address.account, address.container)
     try:
         require_sas_permission(world, verified_sas(world, address), use, address)
     except StorageError as error:
         # Batch's own error does not give the cause.
-        world.notice(f"Storage refused a task's SAS for the container {address.container}. {error}")
+        world.notice(f"Storage refused a node's SAS for the container {address.container}. {error}")
         return False
     return is_reachable(world, address.account, is_inside_network=True)
 

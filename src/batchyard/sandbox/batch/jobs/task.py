@@ -14,6 +14,7 @@ from batchyard.sandbox.batch.jobs.task_body import (
     dependency_ids,
     exit_options_of_failure,
 )
+from batchyard.sandbox.batch.machine.machine import Machine
 from batchyard.sandbox.batch.nodes.node import Node
 from batchyard.sandbox.batch.nodes.output_files import upload
 from batchyard.sandbox.batch.wire.errors import BatchError
@@ -79,13 +80,19 @@ class Task(Stateful):
         return self.state == "completed" and self.exit_options.get("dependencyAction") == "satisfy"
 
     @property
-    def directory(self) -> Path:
+    def machine(self) -> Machine:
+        """Returns the machine that holds the task's files."""
         if not self._nodes:
             raise BatchError(409, "OperationInvalidForCurrentState", "The task has not run, so it has no files.")
         primary = self._nodes[0]
         if primary.is_removed:
             raise BatchError(409, "TaskFilesUnavailable", "The node that ran the task has been removed.")
-        return primary.machine.batch_root / self._folder
+        return primary.machine
+
+    @property
+    def directory(self) -> Path:
+        """A command may have put a link in this place, so whoever reads from it must locate it on the disk first."""
+        return self.machine.batch_root / self._folder
 
     def start(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
@@ -137,8 +144,9 @@ class Task(Stateful):
 
     def _upload_output_files(self, primary: Node, env: Mapping[str, str], result: Json) -> Json:
         """Returns the task's outcome after the uploads. A failed upload fails a task that had succeeded."""
+        disk = primary.machine.disk
         for output in self.body.get("outputFiles", []):
-            problem = upload(primary.world, output, self.directory, env, succeeded=is_success(result))
+            problem = upload(primary.world, disk, output, self.directory, env, succeeded=is_success(result))
             if problem:
                 result = outcome(result.get("exitCode"), result.get("failureInfo", problem))
         return result

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from batchyard.sandbox.batch.blobfuse import Blobfuse, RefusedOption
 from batchyard.sandbox.batch.machine.blob_view import BlobView
@@ -10,6 +11,8 @@ from batchyard.sandbox.batch.nodes.pool_settings import PoolSettings
 from batchyard.sandbox.batch.nodes.unusable import Unusable
 from batchyard.sandbox.readings.nodes import BLOB_CACHE_AFTER_REBOOT, BLOBFUSE_VERSION, SECOND_BLOB_MOUNT
 from batchyard.sandbox.storage import account_keys, identity_may_use
+from batchyard.sandbox.storage.access import LIST, READ, node_may
+from batchyard.sandbox.storage.addresses import BlobAddress
 from batchyard.sandbox.world import Json, World
 
 _BLOB = "azureBlobFileSystemConfiguration"
@@ -106,6 +109,9 @@ def _container_directory(world: World, settings: Json) -> Path | None:
     if "identityReference" in settings:
         # Batch documents that blobfuse needs the right to write, with no exception for a read-only mount.
         has_access = identity_may_use(world, settings["identityReference"], "blobs/write", account, container)
+    elif "sasKey" in settings:
+        address = BlobAddress(account, container, query=dict(parse_qsl(settings["sasKey"].removeprefix("?"))))
+        has_access = node_may(world, None, LIST, address) and node_may(world, None, READ, address)
     else:
         has_access = _key_works(world, settings)
     if has_access and world.has_container(account, container):

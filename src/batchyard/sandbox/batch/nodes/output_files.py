@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from batchyard.sandbox.batch.machine.disk import Disk
 from batchyard.sandbox.batch.nodes.variables import expand_variables
 from batchyard.sandbox.batch.wire.outcomes import failure
 from batchyard.sandbox.readings.nodes import REFUSED_UPLOAD_CODE
@@ -19,7 +20,9 @@ _WILDCARDS = "*?["
 _MISCELLANEOUS_ERROR = "A miscellaneous error was encountered while uploading output files"
 
 
-def upload(world: World, output: Json, task_directory: Path, env: Mapping[str, str], *, succeeded: bool) -> Json | None:
+def upload(
+    world: World, disk: Disk, output: Json, task_directory: Path, env: Mapping[str, str], *, succeeded: bool
+) -> Json | None:
     """Uploads the files that one entry of `outputFiles` matches. Returns the task's failure, if any.
 
     :param succeeded: Whether the task's command succeeded, which decides the entry's `uploadCondition`.
@@ -39,6 +42,10 @@ def upload(world: World, output: Json, task_directory: Path, env: Mapping[str, s
     if destination.get("uploadHeaders"):
         world.notice("Output files were uploaded without their `uploadHeaders`.")
 
+    try:
+        task_directory = disk.locate(task_directory)
+    except OSError as error:
+        return failure("FileUploadMiscError", _MISCELLANEOUS_ERROR, Message=error)
     blobs = BlobFiles(world, address.account, address.container)
     pattern = expand_variables(output["filePattern"], env)
     workdir = task_directory / "wd"

@@ -24,9 +24,18 @@ _FOLDER_FILTER = re.compile(r"startswith\(name, ?'([^']+)/'\)")
 
 
 def _root_of(request: web.Request) -> Path:
+    """Returns the folder of the task or the node. A link in its place is followed only within the node."""
     if "task" in request.match_info:
-        return task_of(request).directory
-    return node_of(request).machine.batch_root
+        task = task_of(request)
+        machine = task.machine
+        folder = task.directory
+    else:
+        machine = node_of(request).machine
+        folder = machine.batch_root
+    try:
+        return machine.disk.locate(folder)
+    except OSError:
+        raise _not_found() from None
 
 
 def _is_recursive(request: web.Request) -> bool:

@@ -11,6 +11,7 @@ import pytest
 from batchyard.dataplane.jobs import task_removal
 from batchyard.dataplane.jobs.any_job import mark_job
 from batchyard.dataplane.jobs.managed_job import ManagedJob
+from batchyard.dataplane.jobs.owed_tasks import OWED_FIELDS, Deletion
 from batchyard.dataplane.jobs.schedules import ManagedSchedule
 from batchyard.dataplane.pools.pool_state import Target
 from batchyard.dataplane.pools.scale import Scale, set_scale
@@ -242,6 +243,26 @@ def test_spans_name_runs_of_tasks_and_say_how_many_did_not_fit():
     scattered = spans_for(tasks[::2], tasks[1::2])
     assert len(" ".join(scattered.texts)) <= 2000 and scattered.named + scattered.left_out == 2500
     assert sum(SpanSet(scattered.texts).has(*task) for task in tasks) == scattered.named
+
+
+def test_spans_leave_out_a_number_that_is_missing_if_there_is_room():
+    tasks = [("t", f"t-{n}") for n in range(1, 301) if n != 50]
+    assert spans_for(tasks, []) == (["t:t-1:t-49", "t:t-51:t-300"], 299, 0)
+    padded = [("t", f"t-{n:04}") for n in range(1, 301) if n != 100]
+    assert spans_for(padded, []).texts == ["t:t-0001:t-0099", "t:t-0101:t-0300"]
+    stepped = [("t", f"t-{n}") for n in range(10, 3001, 10)]
+    assert spans_for(stepped, []) == (["t:t-10:t-3000"], 300, 0)
+
+
+def test_a_task_that_was_deleted_earlier_is_not_owed_with_its_many_neighbours(cloud, job):
+    keys = {"tasks": {"t": sweep(300)}}
+    job.up(keys)
+    delete_tasks(cloud, "t-50")
+    neighbours = list(cloud.batch.list("/jobs/j/tasks", select=OWED_FIELDS))
+    Deletion(cloud.batch, "j", neighbours).begin()
+    delete_tasks(cloud, "t-49", "t-51")
+    job.up(keys)
+    assert commands(cloud).keys() == {task["id"] for task in neighbours}
 
 
 def test_a_preview_refuses_an_id_that_is_taken(cloud, job, schedule):

@@ -5,8 +5,9 @@ the two, with both ends included. Throughout, a task is given as the key of its 
 """
 
 import itertools
+import string
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 _MOST_CHARACTERS = 2000
@@ -57,15 +58,21 @@ def spans_for(
 ) -> Spans:
     """Returns spans that include the wanted tasks and none of the others.
 
-    Each wanted task gets a span of its own if there is room. Otherwise neighbours share one. The spans in `beside` are
-    stored in the same place, and so leave less room. The tasks that still do not fit are counted in `left_out`.
+    Each wanted task gets a span of its own if there is room. Otherwise tasks with consecutive numbers share one, and
+    failing that any neighbours do. That comes last, since such a span also includes an id in between that is in neither
+    list, such as that of a task which was deleted earlier.
+
+    The spans in `beside` are stored in the same place, and so leave less room. The tasks that still do not fit are
+    counted in `left_out`.
     """
     runs = _runs(wanted, others)
     room = _MOST_CHARACTERS - len(" ".join(beside))
     single_tasks = [_Run(run.key, [task_id]) for run in runs for task_id in run.ids]
     spans = _as_many_as_fit(single_tasks, room)
     if spans.left_out:
-        return _as_many_as_fit(runs, room)
+        spans = _as_many_as_fit([part for run in runs for part in _split_at_gaps(run)], room)
+    if spans.left_out:
+        spans = _as_many_as_fit(runs, room)
     return spans
 
 
@@ -79,6 +86,26 @@ def _runs(wanted: Iterable[tuple[str, str]], others: Iterable[tuple[str, str]]) 
         if is_wanted:
             runs.append(_Run(key, [task.id for task in neighbours]))
     return runs
+
+
+def _split_at_gaps(run: _Run) -> Iterator[_Run]:
+    """Yields the parts of a run in which the ids have consecutive numbers."""
+    ids = [run.ids[0]]
+    for previous, task_id in itertools.pairwise(run.ids):
+        if task_id != _next_id(previous):
+            yield _Run(run.key, ids)
+            ids = []
+        ids.append(task_id)
+    yield _Run(run.key, ids)
+
+
+def _next_id(task_id: str) -> str | None:
+    """Returns `t-10` for `t-9`, and `t-010` for `t-009`. An id that does not end in a number has no next one."""
+    stem = task_id.rstrip(string.digits)
+    number = task_id.removeprefix(stem)
+    if not number:
+        return None
+    return stem + str(int(number) + 1).zfill(len(number))
 
 
 def _as_many_as_fit(runs: list[_Run], room: int) -> Spans:

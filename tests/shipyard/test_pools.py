@@ -1,10 +1,12 @@
 from datetime import timedelta
 
 import pytest
+import yaml
 
 from batchyard.dataplane.jobs.task_secrets import new_ssh_key
+from batchyard.errors import BatchyardError
 from tests.harness import ELSEWHERE
-from tests.shipyard.conftest import SUBSCRIPTION, docker
+from tests.shipyard.conftest import POOL, SUBSCRIPTION, docker
 
 KEY = new_ssh_key()[1]
 NETWORK = {
@@ -199,3 +201,52 @@ def test_the_state_of_an_unmanaged_node_is_kept_or_reported(imported, state, opt
     result = imported(pool={"virtual_network": NETWORK}, slurm={"slurm": slurm})
     assert result.spec.slurm.nodes == {"big": options}
     assert result.outcome("unmanaged_partitions[0].nodes")[0] == status
+
+
+@pytest.mark.parametrize(
+    ("ids", "names"),
+    [(["gpu_a", "gpu-a"], ["gpu-a", "gpu-a-2"]), (["a" * 44 + "1", "a" * 44 + "2"], ["a" * 44, "a" * 44 + "-2"])],
+)
+def test_slurm_pools_whose_ids_give_the_same_name_stay_apart(imported, ids, names):
+    machines = {"ssh": {"username": "ops", "ssh_public_key_data": KEY}, "vm_size": "STANDARD_D2_V2"}
+    partitions = {
+        "small": {"batch_pools": {ids[0]: {"compute_node_type": "dedicated", "max_compute_nodes": 2}}},
+        "large": {"batch_pools": {ids[1]: {"compute_node_type": "dedicated", "max_compute_nodes": 2}}},
+    }
+    slurm = {
+        "cluster_id": "lab",
+        "controller": machines,
+        "login": machines,
+        "slurm_options": {"elastic_partitions": partitions},
+    }
+    large = {"pool_specification": {**POOL, "id": ids[1], "vm_size": "STANDARD_D8DS_V5"}}
+    # The partitions are written in this order.
+    cluster = yaml.safe_dump({"slurm": slurm}, sort_keys=False)
+    result = imported(pool={"id": ids[0]}, slurm=cluster, **{"pool-large": large})
+    converted = result.spec.slurm.partitions
+    assert [*converted["small"].pools, *converted["large"].pools] == names
+    assert [result.spec.pools[name].vm_size for name in names] == ["Standard_D4ds_v5", "Standard_D8ds_v5"]
+    assert any(f"It is called {names[1]}," in key.note for key in result.report.keys)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (r"powershell Get-Item 'C:\data'", ["powershell", "Get-Item", r"'C:\data'"]),
+        ("say it's done #1", ["say", "it's", "done", "#1"]),
+        (r'say "a \"b\"" ""', ["say", 'a "b"', ""]),
+        (r'copy \\host\share\ "C:\a b\\"', ["copy", "\\\\host\\share\\", "C:\\a b\\"]),
+    ],
+)
+def test_a_windows_command_is_split_as_windows_splits_it(imported, command, words):
+    pool = image("MicrosoftWindowsServer", "WindowsServer", "2019-Datacenter-with-Containers")
+    result = imported(pool=pool, tasks=[docker(command)])
+    (task,) = result.spec.jobs["j"].tasks.values()
+    assert list(task.command) == words
+    assert result.tasks()["task-00000"]["commandLine"] == command
+
+
+def test_a_windows_quote_that_a_backslash_escapes_is_not_closed(imported):
+    pool = image("MicrosoftWindowsServer", "WindowsServer", "2019-Datacenter-with-Containers")
+    with pytest.raises(BatchyardError, match="double any backslash"):
+        imported(pool=pool, tasks=[docker(r'list "C:\a b\"')])

@@ -40,13 +40,22 @@ def needs_shell(text: str, *, is_windows: bool = False) -> bool:
 
 def split(source: Node, text: str, *, is_windows: bool = False) -> list[str]:
     """Splits a command line into words. If it cannot, the import fails with an error at `source`."""
-    if is_windows:
-        # On Windows a backslash is part of a path. It is doubled so that `shlex` does not take it for an escape.
-        text = text.replace("\\", "\\\\")
     try:
-        return shlex.split(text)
+        return _windows_words(text) if is_windows else shlex.split(text)
     except ValueError:
-        source.fail("This has a quote that is not closed.", "Close it.")
+        fix = "Close it, and double any backslash just before a closing quote." if is_windows else "Close it."
+        source.fail("This has a quote that is not closed.", fix)
+
+
+def _windows_words(text: str) -> list[str]:
+    """Splits a command line as a Windows program does, to which a single quote is plain text."""
+    # Backslashes escape only where they lead up to a double quote. The others are doubled, so that `shlex` keeps them.
+    escaped = re.sub(r'\\(?!\\*")', r"\\\\", text)
+    lexer = shlex.shlex(escaped, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    lexer.quotes = '"'
+    return list(lexer)
 
 
 def as_command(source: Node, text: str, *, is_windows: bool = False) -> str | list[str]:

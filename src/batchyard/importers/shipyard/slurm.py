@@ -34,7 +34,7 @@ _FALLBACK_SUBNET = "10.0.0.0/24"
 _HOST_LIST = re.compile(r"(?:[^,[]|\[[^\]]*\])+")
 
 
-def pool_name(pool_id: str) -> str:
+def _pool_name(pool_id: str) -> str:
     """Turns a pool's id into a name that Slurm can use.
 
     The host names of a pool's nodes start with its name, so that must start with a letter and be in lower case.
@@ -53,6 +53,14 @@ def elastic_pools(cluster: Node) -> dict[str, Node]:
     return {pool.name: pool for partition in partitions for pool in partition["batch_pools"]}
 
 
+def pool_names(cluster: Node) -> dict[str, str]:
+    """Returns the name of each pool by its id. Ids such as `gpu_a` and `gpu-a` are kept apart by a number."""
+    names: dict[str, str] = {}
+    for pool_id in elastic_pools(cluster):
+        names[pool_id] = unique(_pool_name(pool_id), names.values())
+    return names
+
+
 def add_cluster(draft: Draft, cluster: Node) -> None:
     name = _cluster_name(cluster["cluster_id"])
     subnet = add_subnet(draft, cluster["controller"]["virtual_network"], default_name="slurm")
@@ -62,7 +70,8 @@ def add_cluster(draft: Draft, cluster: Node) -> None:
 
     options = cluster["slurm_options"]
     pools = elastic_pools(cluster)
-    partitions = {partition.name: _elastic_partition(partition, pools) for partition in options["elastic_partitions"]}
+    names = pool_names(cluster)
+    partitions = {each.name: _elastic_partition(each, pools, names) for each in options["elastic_partitions"]}
     nodes: Config = {}
     for partition in options["unmanaged_partitions"]:
         _add_unmanaged_partition(partition, partitions, nodes)
@@ -172,10 +181,10 @@ def _controller(draft: Draft, source: Node) -> Config:
     return controller
 
 
-def _elastic_partition(source: Node, deciding_entries: dict[str, Node]) -> Config:
+def _elastic_partition(source: Node, deciding_entries: dict[str, Node], names: dict[str, str]) -> Config:
     """Converts a partition whose nodes come from Batch pools.
 
-    `deciding_entries` has, for each pool, the one partition's entry whose settings count.
+    `deciding_entries` has, for each pool, the one partition's entry whose settings count. `names` has its name.
     """
     oversubscribe = source["over_subscribe"].text
     other_options = source["other_options"]
@@ -188,7 +197,7 @@ def _elastic_partition(source: Node, deciding_entries: dict[str, Node]) -> Confi
         oversubscribe={"true": "yes", "false": "no"}.get(oversubscribe, oversubscribe),
         # `other_options` may be a list or a single text.
         options=_parse_options(other_options, " ".join(other_options.texts) or other_options.text),
-        pools={pool_name(pool.name): _pool(pool, deciding_entries[pool.name]) for pool in source["batch_pools"]},
+        pools={names[pool.name]: _pool(pool, deciding_entries[pool.name]) for pool in source["batch_pools"]},
     )
 
 

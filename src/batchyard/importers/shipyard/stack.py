@@ -37,13 +37,17 @@ def fill_draft(draft: Draft) -> None:
 def _add_slurm_pools(draft: Draft, pools: list[Node]) -> list[Node]:
     """Adds the pools that slurm.yaml names, and returns the others."""
     other_pools = list(pools)
+    names = slurm.pool_names(draft.slurm)
     for pool_id, entry in slurm.elastic_pools(draft.slurm).items():
+        name = names[pool_id]
         pool = next((pool for pool in pools if pool["id"].value == pool_id), None)
         if pool is None:
-            _add_undescribed_slurm_pool(draft, entry, model=pools[0])
+            _add_undescribed_slurm_pool(draft, name, entry, model=pools[0])
         else:
-            _add_slurm_pool(draft, slurm.pool_name(entry.name), pool)
+            _add_slurm_pool(draft, name, pool)
             pool["id"].read()
+            if name != pool_id:
+                pool["id"].changed(f"It is called {name}, which Slurm can use and no other pool has.")
             other_pools.remove(pool)
     return other_pools
 
@@ -56,9 +60,8 @@ def _add_slurm_pool(draft: Draft, name: str, pool: Node) -> None:
     images.unsupported("Slurm's nodes run no Docker tasks. Set the pool's `apptainer`, and run docker:// images.")
 
 
-def _add_undescribed_slurm_pool(draft: Draft, entry: Node, model: Node) -> None:
+def _add_undescribed_slurm_pool(draft: Draft, name: str, entry: Node, model: Node) -> None:
     """Adds a pool that slurm.yaml names and no pool file describes, with the settings of the pool `model`."""
-    name = slurm.pool_name(entry.name)
     _add_slurm_pool(draft, name, model)
     # Adding the copy gave the model's keys verdicts for the report, which are not true of the model's own pool.
     model.forget_verdicts()

@@ -12,6 +12,7 @@ from batchyard.spec import NamesSpec
 from tests.harness import ELSEWHERE, ROOT, SIZE
 
 IDENTITY = f"{ELSEWHERE}/Microsoft.ManagedIdentity/userAssignedIdentities/id-one"
+REGISTRY = f"{ELSEWHERE}/Microsoft.ContainerRegistry/registries/myacr"
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}
 
 
@@ -87,3 +88,27 @@ def test_an_existing_account_takes_no_identity():
     account = {"existing": f"{ELSEWHERE}/Microsoft.Batch/batchAccounts/one", "identity": IDENTITY}
     (finding,) = check_config({"account": account}, [], ROOT)[1]
     assert (finding.rule, finding.path) == ("conflicting-keys", "account.identity")
+
+
+@pytest.mark.parametrize(
+    ("config", "section", "entry"),
+    [
+        (
+            {
+                "registries": {"acr": {"server": "myacr.azurecr.io", "resourceId": REGISTRY}},
+                "network": {"privateEndpoints": ["registry"]},
+                "names": {"privateEndpoint": {"network-myacr-registry": "pe-acr"}},
+            },
+            "registries",
+            "acr",
+        ),
+        (named(identity={"pool-cpu": "id-cpu"}), "pools", "cpu"),
+    ],
+)
+def test_a_mistake_in_a_resource_does_not_make_its_name_unused(config, section, entry):
+    def errors(config):
+        return [finding.rule for finding in check_config(config, [], ROOT)[1] if finding.severity == "error"]
+
+    assert errors(config) == []
+    mistaken = {entry: {**config[section][entry], "typo": 1}}
+    assert errors({**config, section: mistaken}) == ["unknown-key"]

@@ -114,6 +114,8 @@ def check_config(
         # A rule is skipped if a section that it needs did not parse, since it would judge that section's defaults.
         if any(section in parsed.broken_sections for section in rule.needs):
             continue
+        if any(section in parsed.incomplete_sections for section in rule.needs_all_of):
+            continue
         findings += without_ignored(rule.apply(parsed.spec), ignored)
     # Some rules of place and day depend on the VM size too, such as that about retired sizes.
     size_rules = [rule for rule in (*_SIZE_RULES, *rules_of_place_and_day) if not set(rule.needs) & broken_sections]

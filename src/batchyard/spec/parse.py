@@ -68,6 +68,8 @@ class Parsed:
     findings: Sequence[Finding]
     broken_sections: Collection[str]
     """These top-level sections were left out whole, so the spec has their defaults."""
+    incomplete_sections: Collection[str]
+    """These top-level sections were left out whole or in part."""
 
 
 def parse_config(
@@ -86,8 +88,9 @@ def parse_config(
     # pydantic returns nothing of a config that has an error, so it is parsed again without the parts at fault. That can
     # show further errors, because a model is judged as a whole only once each of its keys is valid.
     while True:
+        incomplete_sections = broken_sections | {key for key in sections if sections[key] is not raw[key]}
         try:
-            return Parsed(_validate(sections, source), tuple(findings), broken_sections)
+            return Parsed(_validate(sections, source), tuple(findings), broken_sections, incomplete_sections)
         except ValidationError as error:
             problems = [_placed_as_typed(problem) for problem in error.errors(include_url=False)]
         findings += [_finding(problem) for problem in problems]

@@ -18,8 +18,20 @@ from batchyard.plan.names import RESERVED_WORDS, slug
 from batchyard.spec import StackSpec
 from batchyard.spec.base import config_key, suggest
 
-_SECTIONS_WITH_RESOURCES = ("account", "network", "storage", "pools", "certificates", "slurm", "monitoring")
+_SECTIONS_WITH_RESOURCES = (
+    "account",
+    "network",
+    "storage",
+    "registries",
+    "applications",
+    "pools",
+    "certificates",
+    "slurm",
+    "monitoring",
+)
 """The rules that need the list of the stack's resources are skipped if one of these sections did not parse."""
+_SECTIONS_WITH_ENTRIES = ("pools", "jobs", "schedules")
+"""One entry of these may be the only reason for a resource: a pool's identity, or the storage for local files."""
 
 
 def _choices(spec: StackSpec) -> Iterator[tuple[str, str, Choice]]:
@@ -106,6 +118,6 @@ RULES = (
     Rule("bad-name", _refused_names),
     Rule("bad-name", _budget_without_placeholder),
     Rule("name-clash", _clashes, needs=_SECTIONS_WITH_RESOURCES),
-    Rule("unused-name", _unused_entries, needs=_SECTIONS_WITH_RESOURCES),
+    Rule("unused-name", _unused_entries, needs=_SECTIONS_WITH_RESOURCES, needs_all_of=_SECTIONS_WITH_ENTRIES),
     Rule("shared-identity", _identities_with_wider_roles),
 )

@@ -38,6 +38,8 @@ class Rule:
 
     The spec then has that section's default in its place, which would give false findings.
     """
+    needs_all_of: tuple[str, ...] = ()
+    """The rule is skipped if even one entry of these sections did not parse, since it would miss that entry."""
 
     def apply(self, spec: StackSpec) -> Iterator[Finding]:
         for path, value, message, fix, severity in self.find(spec):

@@ -1,3 +1,6 @@
+import json
+import re
+
 import jsonschema
 import pytest
 import yaml
@@ -30,3 +33,16 @@ def test_the_schema_takes_the_examples_and_refuses_a_typo():
 
 def test_the_input_shapes_that_check_uses_are_those_of_the_installed_sdk():
     assert (ROOT / "src/batchyard/spec/data/inputs.json").read_text() == shapes_file(), "run `make docs`"
+
+
+def test_the_schema_has_the_bounds_of_numbers():
+    schema = json_schema()
+    jsonschema.Draft202012Validator.check_schema(schema)
+    assert not re.search(r'"(ge|le|gt|lt)":', json.dumps(schema))
+    validator = jsonschema.Draft202012Validator(schema)
+
+    def is_valid(percent):
+        pool = {"vmSize": "x", "autoscale": {"maxNodes": 1, "spotPercent": percent}}
+        return validator.is_valid({"config": {"batchyard:pools": {"cpu": pool}}})
+
+    assert [is_valid(percent) for percent in (-1, 0, 100, 101)] == [False, True, True, False]

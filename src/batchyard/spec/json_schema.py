@@ -18,6 +18,8 @@ _STACK_REFERENCE = {
     "required": ["stack", "output"],
     "additionalProperties": False,
 }
+_BOUND_KEYWORDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+"""pydantic leaves a bound under its own name if the type has a validator, and an editor would ignore that name."""
 
 
 def described_models() -> Schema:
@@ -105,6 +107,7 @@ def _widened(schema: Any) -> Any:
     description = {"description": schema["description"]} if "description" in schema else {}
     # The description goes back on the outermost schema below. The other three only annotate, and are left out.
     rules = {key: value for key, value in schema.items() if key not in ("description", "default", "title", "format")}
+    rules = {_BOUND_KEYWORDS.get(key, key): value for key, value in rules.items()}
     for key in ("items", "additionalProperties"):
         if key in rules:
             rules[key] = _widened(rules[key])

@@ -96,3 +96,11 @@ def test_tasks_share_an_environment_only_if_its_variables_are_the_same():
     assert first == command({"OTHER": "1"}, {"WHEELS": "/a"})
     assert first != command({"WHEELS": "/b"}, {})
     assert first != command({"WHEELS": "/a"}, {"UV_DEFAULT_INDEX": "https://index.test"})
+
+
+@pytest.mark.parametrize("name", ["pkg-1.0.tar.bz2", "pkg-1.0.tgz", "pkg-1.0.tar.xz"])
+def test_an_archive_that_uv_does_not_install_is_refused_as_such(name):
+    Path(name).write_bytes(b"\xff\0")
+    write({"requirements.txt": f"./{name}"})
+    with pytest.raises(Invalid, match=f"Line 1 of requirements.txt names {name}, which is not a package that uv"):
+        read_requirements("requirements.txt", Path())

@@ -94,6 +94,9 @@ def _packages(line: str, where: str, beside: Path, working_directory: Path) -> l
     package = _local_path(place, working_directory, where) if is_path else None
     if package and package.is_dir():
         raise _source_folder_error(where)
+    if package and not package.name.endswith(_PACKAGE_ENDINGS):
+        fix = "Give a .whl, .tar.gz or .zip file. To include another requirements file, put `-r` before it."
+        raise Invalid(f"{where} names {package.name}, which is not a package that uv installs.", fix)
     return [package] if package else []
 
 

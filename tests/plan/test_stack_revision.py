@@ -125,3 +125,12 @@ def test_the_check_counts_all_rolls_in_a_stack_with_a_revision(quotas, second, w
     assert check_quotas(spec_of(**sections)) == []
     findings = check_quotas(spec_of(**sections, revision=0))
     assert [(each.rule, warning in each.message) for each in findings] == ([("quota-roll", True)] if warning else [])
+
+
+def test_the_check_counts_the_rolls_of_pools_that_fall_back_against_the_family_that_they_get():
+    pool = {**POOL, "fallbackSizes": ["Standard_D2ds_v4"]}
+    families = {"standardDDSv5Family": 0, "standardDDSv4Family": 7}
+    spec = spec_of(pools={"a": pool, "b": pool}, checks={"quotas": {"families": families}}, revision=0)
+    (warning,) = [finding for finding in check_quotas(spec) if finding.rule == "quota-roll"]
+    assert warning.path == "revision"
+    assert "needs 4 more" in warning.message and "DDSv4" in warning.message

@@ -244,7 +244,7 @@ def _unknown_families(spec: StackSpec) -> Iterator[Problem]:
 def _peaks(spec: StackSpec) -> Iterator[Problem]:
     """Finds a quota that holds the pools at their smallest, but not at their largest.
 
-    A pool with a formula of the user's own has no known maximum, and counts as empty.
+    A pool with a formula of the user's own has no known maximum and can have no `minNodes`, so it counts as empty.
     """
     pools = _pools_as_they_fit(spec)
     most_cores = {name: cores(pool.vm_size, most_nodes(pool) or Nodes()) for name, pool in pools.items()}
@@ -294,7 +294,7 @@ def _rolls_of_all_pools(spec: StackSpec) -> Iterator[Problem]:
     """Finds a quota that holds the roll of any one pool, but not of all at once, as the stack's `revision` asks."""
     if "revision" not in spec.model_fields_set:
         return
-    pools = sized_pools(spec).values()
+    pools = _pools_as_they_fit(spec).values()
     surging = [pool for pool in pools if overlaps_in_a_roll(pool)]
     rolls = [extra_cores(pool.vm_size, least_nodes(pool), pool.vm_size, Pace.of(pool)) for pool in surging]
     for quota, left in sorted(headroom(spec).items()):

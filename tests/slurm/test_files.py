@@ -211,3 +211,10 @@ def test_the_reconciler_is_the_same_file_each_time_and_needs_only_python(tmp_pat
 def test_ssh_ranges_that_overlap_become_one():
     rule = ssh_rule(("203.0.113.7/32", "192.0.2.0/24", "203.0.113.0/24"))
     assert rule["sourceAddressPrefixes"] == ["192.0.2.0/24", "203.0.113.0/24"]
+
+
+@pytest.mark.parametrize("name", ["slurm-data", "slurm_data"])
+def test_a_mount_with_a_reserved_name_is_told_of_both_prefixes(name):
+    findings = check_config(stack({"mounts": {name: {"share": "state"}}}), [], ROOT)[1]
+    (finding,) = [each for each in findings if each.rule == "slurm-pool"]
+    assert "slurm- or slurm_" in finding.message

@@ -51,10 +51,13 @@ def _unfit_settings(pool: PoolSpec, cluster_mounts: int) -> Iterator[Problem]:
     for key, (is_set, message) in forbidden.items():
         if is_set:
             yield Problem(key, None, message, "Remove it.")
-    has_reserved_name = any(name.startswith(("slurm-", "slurm_")) for name in pool.mounts)
-    if has_reserved_name or len(pool.mounts) + cluster_mounts > _MOST_MOUNTS:
-        message = "The cluster's volumes count towards Batch's ten, and are named slurm-…."
-        yield Problem("mounts", None, message, "Rename or drop some.")
+    reserved_names = [name for name in sorted(pool.mounts) if name.startswith(("slurm-", "slurm_"))]
+    if reserved_names:
+        message = "Names that start with slurm- or slurm_ are kept for the cluster's volumes."
+        yield Problem("mounts", None, message, f"Rename {', '.join(reserved_names)}.")
+    if len(pool.mounts) + cluster_mounts > _MOST_MOUNTS:
+        message = f"Batch allows a pool {_MOST_MOUNTS} mounts, and the cluster's volumes take {cluster_mounts} of them."
+        yield Problem("mounts", None, message, "Drop some.")
 
 
 def _pools(spec: StackSpec, slurm: SlurmSpec) -> Iterator[Problem]:

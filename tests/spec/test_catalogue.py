@@ -150,3 +150,11 @@ def test_a_successor_is_of_a_family_with_quota_or_has_a_gpu_that_the_default_ima
 
 def test_a_size_with_an_fpga_has_no_successor():
     assert catalogue.successor(size("NP10s")) is None
+
+
+def test_an_image_whose_support_ends_has_a_successor_of_the_same_system():
+    # Without one, the checks would advise Ubuntu even to a Windows pool.
+    for names, image in catalogue.images().items():
+        if image.end_of_life or image.node_agent.removeprefix("batch.node.") in catalogue.AGENT_ENDS:
+            assert image.successor, names
+            assert ("windows" in ImageSpec.named(image.successor).agent) == ("windows" in image.node_agent), names

@@ -160,7 +160,9 @@ def _end_with_progress(ending: "TaskEnding") -> int:
 def logs(
     job: Job,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="By default the first that is running.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until it ends, and fail if it does.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the task ends, and fail if the task fails.")
+    ] = False,
     file: Annotated[str | None, typer.Option(metavar="PATH", help="Only this file, such as wd/run.log.")] = None,
     state: State = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="With --state, at most this many tasks.")] = 10,
@@ -262,7 +264,12 @@ def download(
     ] = None,
     patterns: Patterns = None,
     more_patterns: Annotated[
-        list[str] | None, typer.Option("--files", metavar="GLOB", help="The same, for a whole job. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--files",
+            metavar="GLOB",
+            help="Only the files that match. Unlike a bare GLOB, it needs no TASK. Repeatable.",
+        ),
     ] = None,
     state: State = None,
     prefix: Prefix = None,

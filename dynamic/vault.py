@@ -161,6 +161,7 @@ class _VaultProvider(Provider, kind="vault"):
         if _was_made_by_azure_native(olds):
             _warn_of_retirement(news["vaultName"], olds)
             return dynamic.DiffResult(changes=True)
+        # An update changes only the tags. The tenant and `isForNodes` are sent only when the vault is made.
         return dynamic.DiffResult(changes=bool(changed(olds, news, ["tags"]) or olds.get("drift")))
 
     def create(self, props: VaultProps) -> dynamic.CreateResult:

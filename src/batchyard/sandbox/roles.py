@@ -19,7 +19,10 @@ PERMISSIONS = {
     "4633458b-17de-408a-b874-0445c86b69e6": frozenset({"secrets/read"}),  # Key Vault Secrets User
     "e147488a-f6f5-4113-8e2d-b22465e65bf6": frozenset({"keys/wrap"}),  # Key Vault Crypto Service Encryption User
 }
-"""These are the permissions of each role, by its id. Their names are the sandbox's own, and coarser than Azure's."""
+"""These are the permissions of each role, by its id. Their names are the sandbox's own, and coarser than Azure's.
+
+The sandbox refuses to assign any other role, so the role of every assignment is here.
+"""
 
 
 def role_id_of(assignment_inputs: Json) -> str:

@@ -12,5 +12,5 @@ def read_usages(arm: Service, subscription_id: str, location: str) -> list[Body]
 
 
 def read_pools(arm: Service, account_id: str) -> list[Body]:
-    """Lists the account's pools. Compute counts their cores as in use, though they are the account's to use."""
+    """Lists the pools of an account in user-subscription mode, whose nodes' cores are part of Compute's usage."""
     return all_items(arm, f"{account_id}/pools", {"api-version": BATCH_MANAGEMENT})

@@ -12,7 +12,8 @@ from batchyard.plan.survey import Survey, Target, Unread
 def judge_batch_role(target: Target, survey: Survey) -> Iterator[Diagnosis]:
     """Reports whether Batch's own principal has the role with which it makes nodes in the subscription."""
     principal = target.spec.account.batch_service_object_id
-    # The config has this id exactly when the account is in user-subscription mode.
+    # Only a config with `allocation: userSubscription` has this id. An existing account may be in that mode too, as may
+    # one whose `overrides` set it, but without the id the role cannot be looked up.
     if principal is None:
         return
     title = RIGHTS[Role.BATCH_ORCHESTRATION].title

@@ -135,6 +135,7 @@ def give_back(batch: Batch, pool_id: str, declared: Scale) -> None:
     """
     pool = observe(batch, pool_id)
     if pool is None or declared.formula is None:
+        # A pool that Slurm sizes declares neither a size nor a formula, so it is emptied.
         set_scale(batch, pool_id, declared if declared.target else EMPTY)
         return
     # The formula parser is slow to load, and only a pool with a formula needs it.

@@ -26,7 +26,10 @@ class Preparations:
         return bool(info.get("result") == "failure")
 
     async def prepare(self, node: Node) -> dict[str, str]:
-        """Waits until the preparation task has run on a node. Returns the variables that name its folders there."""
+        """Waits until the preparation task has run on a node. Returns the variables that name its folders there.
+
+        The sandbox ignores the task's `waitForSuccess`, and always waits.
+        """
         task = self._job.body.get("jobPreparationTask")
         if task is None:
             return {}

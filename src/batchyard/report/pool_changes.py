@@ -121,7 +121,8 @@ def pool_changes(preview: Preview) -> list[PoolChange]:
         pool.is_cut_short = bool(preview.errors) and pool.old is None and pool.name not in added_pools
         fixed_id = pool.new.fields.get("poolId") if pool.new else None
         pool.is_remade = fixed_id is not None and fixed_id in replaced_ids
-        # A preview that has failed may lack any of its steps.
+        # A roll with neither its pool nor its guard left to make was begun by an earlier deploy. A preview that has
+        # failed may lack any of its steps, so it cannot show that.
         if pool.rolls and pool.strategy == "poolId" and not preview.errors:
             pool.is_made_already = not (pool.is_remade or fixed_id in created_ids or pool.name in new_guards)
     return [pool for _, pool in sorted(pools.items()) if pool.old or pool.new]

@@ -146,6 +146,7 @@ def _fetched_from_outside(spec: StackSpec, pool_name: str) -> Iterator[str]:
         yield "the packages that a mount installs"
     if pool.containers is not None and not _pulls_only_privately(spec, pool, work_on_pool):
         yield "container images"
+    # Batch cannot serve these from storage that has a firewall, so their auto-storage gets no private endpoint.
     if pool.applications:
         yield "application packages"
     has_local_files = any(source.local for source in inputs)

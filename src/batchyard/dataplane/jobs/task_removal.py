@@ -16,7 +16,8 @@ from batchyard.plan.job.tasks import mark_of
 from batchyard.plan.wire import iso_time
 
 _FEW_TASKS = 10
-"""Up to this many tasks are each read, terminated and deleted. That takes three requests, but spares the scheduler."""
+"""Up to this many tasks are each read, terminated and deleted, which takes three requests for each. It is worth that
+because Batch's scheduler goes on trying a deleted task unless it was terminated first."""
 _TASKS_IN_LAST_GROUP = 10
 _TASKS_BETWEEN_LOOKS = 100
 _CLOCK_MARGIN = timedelta(seconds=5)
@@ -63,12 +64,12 @@ class TaskRemoval:
         It stops, and returns False, as soon as a task in `watched` has left the queue.
         """
         if len(task_ids) <= _FEW_TASKS:
-            return all(self._delete_if_queued(task_id, watched) for task_id in reversed(task_ids))
+            return all(self._delete_unless_watched_and_started(task_id, watched) for task_id in reversed(task_ids))
         for group in _groups_newest_first(task_ids):
             if watched and any(task_id in watched for task_id in self.newly_started()):
                 return False
             self.delete(group)
-        # Batch's scheduler goes on trying a deleted task unless it was terminated first, and these were not.
+        # These tasks were not terminated first, so Batch's scheduler goes on trying them.
         self._batch.progress(f"job {self._job_id}: Batch may take ten minutes to take deleted tasks off its queue")
         return True
 
@@ -93,7 +94,7 @@ class TaskRemoval:
         with ignoring("TaskNotFound"):
             self._batch.send("DELETE", self._tasks + path(task_id))
 
-    def _delete_if_queued(self, task_id: str, watched: Collection[str]) -> bool:
+    def _delete_unless_watched_and_started(self, task_id: str, watched: Collection[str]) -> bool:
         """Deletes a task, unless it is in `watched` and has left the queue. Returns False in that case."""
         with ignoring("TaskNotFound"):
             task = self._batch.get(self._tasks + path(task_id), DELETION_FIELDS)

@@ -17,7 +17,8 @@ def add_account(draft: Draft) -> None:
         if all(pool.account_name in ("", account.account_name) for pool in inventory.pools):
             draft.account_id = account.account_id
         elif account.account_id:
-            # The account among the files is not the one that the pools are in.
+            # The account among the files is not the one that the pools are in. One without an id has no name to
+            # compare with theirs, so it is kept, and gives the region.
             account = None
     # Every setting of an account gets this note in the report. Those that the stack uses get another verdict below.
     for definition in inventory.accounts:

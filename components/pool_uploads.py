@@ -17,7 +17,8 @@ from batchyard.spec.job import WorkSpec
 class PoolUploads:
     """Declares uploads as children of a `Pool`, for its start task and for its work: its jobs and schedules.
 
-    The files of its work are also noted in its inventory, so that none is removed while a task needs it.
+    The files of its work are also noted in its inventory, so that none is removed while a task needs it. The start
+    task's files need no note: the Batch pool depends on them, so Pulumi deletes them only after it.
     """
 
     account: Account
@@ -26,7 +27,7 @@ class PoolUploads:
 
     def for_start_task(self, uploads: Sequence[Upload]) -> dict[str, UploadedFile]:
         """Returns the files by the blob names that the plan has for them."""
-        # A blob's name starts with the pool's, as its folder. The blob must stay there when the pool is renamed.
+        # A blob's folder is named after the pool. The blob must stay in that folder when the pool is renamed.
         keeping_folder = pulumi.ResourceOptions(ignore_changes=["name"])
         files = {}
         for upload in uploads:

@@ -150,6 +150,7 @@ class BlobStore:
                 # What the draft has so far is sound, so the next attempt can go on from there.
                 raise
             except (BlobProblem, OSError):
+                # A lost connection or a missing role raises another `BatchyardError`, and so keeps the draft too.
                 draft.unlink(missing_ok=True)
                 raise
 

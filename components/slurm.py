@@ -27,8 +27,9 @@ _LONGEST_POOL_ID_IN_JOB_ID = 50
 class SlurmCluster(pulumi.ComponentResource):
     """A Slurm cluster whose compute nodes are the nodes of Batch pools.
 
-    A deploy makes the VMs, then a job for each pool, and then configures the machines one after another. Deleting goes
-    the other way, so the first controller is still there to drain a job's nodes.
+    A deploy makes the first controller's VM, then a job for each pool, and then configures the controllers one after
+    another, and last the login machines. Deleting goes the other way, so the first controller is still there to drain
+    a job's nodes.
     """
 
     controller_hosts: list[pulumi.Output[str]]

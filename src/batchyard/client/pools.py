@@ -80,7 +80,7 @@ def wait_for_pool(
         Goal(Scale(), min_ready_percent, reboot_attempts=0),
         timeout,
         secrets=list(workspace.secrets.values()),
-        # This only leaves out an error's advice that the next `pulumi up` removes the nodes. None is removed here.
+        # This removes no node. It only keeps an error from saying that the next `pulumi up` removes the billing nodes.
         keeps_nodes=False,
         only_watches=True,
         on_state=report,

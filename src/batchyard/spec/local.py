@@ -43,7 +43,7 @@ def files_in(folder: Path) -> Iterator[Path]:
     count = 0
     for directory, folders, files in os.walk(folder, followlinks=True):
         folders[:] = sorted(set(folders) - NEVER_PACKED)
-        # The folder counts too, so that a circle of links through empty folders also reaches the limit.
+        # The folder counts too, so that the limit also ends a long walk through empty folders.
         count += len(files) + 1
         if count > _MAX_FILES:
             raise Invalid(f"This holds more than {_MAX_FILES:,} files.", "Give it as a zip file.")

@@ -3,8 +3,8 @@
 Batch shows the same for both: two versions of a pool (the old and the new one of a roll), a paused job, or a parked
 pool, which is one that a deploy has shrunk for a while.
 
-If the stack's state can be read and has no pending steps, the deploy has ended. Otherwise it counts as ended once
-nothing has happened for longer than any of its waits may last.
+If the stack's state can be read, is up to date and has had no pending step for a minute, the deploy has ended.
+Otherwise it counts as ended once nothing has happened for longer than any of its waits may last.
 """
 
 import re

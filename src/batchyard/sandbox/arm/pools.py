@@ -87,6 +87,8 @@ def patch(world: World, accounts: Accounts, resource: Resource, changes: Json) -
         changes = {**changes, "tags": _patched_tags(world, pool, changes["tags"])}
     pool.settings.config.update(changes)
     resource.inputs.update(changes)
+    # `live_outputs` shows a setting only if the outputs have its key. An identity is never new, since a PATCH can only
+    # repeat or drop it.
     resource.outputs.update({key: value for key, value in changes.items() if key != "identity"})
     pool.touch()
     world.record("arm", operation="patch", type=resource.token, name=pool.id)

@@ -1,8 +1,10 @@
 """The errors of the client whose fix depends on who calls it.
 
 Each message states the cause, and the attributes hold the facts. `batchyard.cli.advice` adds the command or flag that
-helps. An error whose fix is the same for every caller, such as a change of the config, has the fix in its message. Most
-of those are a plain `BatchyardError`. The ones here are about files that were not kept, and end in `HOW_TO_KEEP_FILES`.
+helps.
+
+An error whose fix is the same for every caller, such as a change of the config, has the fix in its message, and is
+usually a plain `BatchyardError`. This module has only a few of that kind, whose messages end in `HOW_TO_KEEP_FILES`.
 """
 
 from collections.abc import Sequence

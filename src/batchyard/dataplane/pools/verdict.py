@@ -154,7 +154,8 @@ def judge(
 def _judge_failed_resize(pool: PoolState, tried: Tried) -> Verdict:
     """Decides whether to repeat a resize that failed, or to give up.
 
-    An error stays on the pool until its next resize, and may predate a raised quota. So each gets one more try.
+    An error stays on the pool until its next resize, and may predate a raised quota. So even one that only the user
+    can remedy gets one more try. Any other may pass by itself, so the resize is repeated for as long as the wait lasts.
     """
     remedies = list(filter(None, (remedy(error.code) for error in pool.resize_errors)))
     if tried.resizes and remedies:

@@ -201,6 +201,7 @@ def apptainer_login(draft: Draft, image: str) -> Config:
     login = draft.credentials["singularity_registry"][name] or draft.credentials["docker_registry"][name]
     if not login:
         return {}
+    # A variable can refer to Key Vault, unlike the password in `_add_registry`, which must be a secret of the stack.
     vault_secret = login["password_keyvault_secret_id"]
     if not login["password"] and vault_secret.filled_in_text:
         password = {"vaultSecret": vault_secret.filled_in_text}

@@ -30,6 +30,8 @@ def enter_own_network(ports: Iterable[int], login_ports_folder: Path) -> None:
     # The relay outlives the command by a moment. If it shared a stderr that is a pipe, the pipe's reader would wait for
     # it too. So it shares only a terminal.
     stderr = None if os.isatty(2) else subprocess.DEVNULL
+    # The end of this block closes the relay's input, which tells it that this process has joined. The block waits only
+    # for the process that it started, which forks the real relay and exits at once.
     with subprocess.Popen(
         [sys.executable, "-m", f"{__package__}.relay", *arguments],
         stdin=subprocess.PIPE,
@@ -44,8 +46,8 @@ def enter_own_network(ports: Iterable[int], login_ports_folder: Path) -> None:
         has_answered, _, _ = select.select([relay.stdout], [], [], _START_SECONDS)
         answer = relay.stdout.readline().strip() if has_answered else ""
         if not answer:
-            # The host has refused nothing. After `NoOwnNetwork` the caller would run the command on the host's network.
             relay.kill()
+            # This is not `NoOwnNetwork`, after which the caller would run the command on the host's network.
             raise BatchyardError(
                 "The relay for the command's network did not start. Try again, or pass --host-network."
             )

@@ -108,7 +108,10 @@ def access_timeout(props: InAccountProps) -> timedelta:
 
 
 def roles_settle_at(props: GrantedProps) -> datetime | None:
-    """Returns the time by which the newest of the resource's roles should work, or None if it needs no role."""
+    """Returns the time by which the newest of the resource's roles should work.
+
+    A role whose time is empty does not count. The result is None if no role counts, as when the resource needs none.
+    """
     times = [datetime.fromisoformat(time) for time in props.get("grantedAt", []) if time]
     if not times:
         return None

@@ -77,6 +77,7 @@ CLOUDS = (PUBLIC, _US_GOVERNMENT, _CHINA)
 
 
 def cloud_of(location: str) -> Cloud:
+    """Returns the cloud of a region, whose name must be in lower case and without spaces, as `usgovvirginia` is."""
     for cloud in CLOUDS:
         if location.startswith(cloud.region_prefixes):
             return cloud

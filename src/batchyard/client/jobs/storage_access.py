@@ -34,7 +34,10 @@ def check_storage_access(
 
 
 def check_existing_pools_access(spec: JobSpec, pool: LivePool) -> Iterator[Finding]:
-    """Yields what cannot work on a pool that the stack names with `existing`. Such a pool has no `jobAccess`."""
+    """Yields what cannot work on a pool that the stack names with `existing`. Such a pool has no `jobAccess`.
+
+    A sweep over blobs needs no check here, since the submitter lists its container and the stack knows the account.
+    """
     if any(container_users(spec)) and pool.identity is None:
         yield Finding(RULE, "pool", "This pool has no identity to use storage as.", "Choose another pool.")
     for container, _ in uses_of_stack_containers(spec):

@@ -168,7 +168,8 @@ def sizes_like(pool: PoolSpec) -> list[catalogue.VmSize]:
 def _fix(spec: StackSpec, pool_name: str, quota: str, needed: int, otherwise: str) -> str:
     """Returns the fix for a pool that needs this many cores of a quota which lacks them.
 
-    `otherwise` says how the pool could do with less. It is left out when the quota is zero, where less would not help.
+    `otherwise` says how the pool could do with less. It is left out when a size of the same shape has quota, and when
+    the quota is zero, where less would not help.
     """
     left = headroom(spec)
     alternatives = []

@@ -253,7 +253,8 @@ class ManagedJob(PausableJob):
         """Lets go of a job that has left the config.
 
         :param how: The job's `onDelete`. `delete` deletes it, and `terminate` ends it at once. `drain` ends it when
-            its running tasks have finished. `retain` leaves it running, and undoes a pause of batchyard's.
+            its running tasks have finished. `retain` leaves it running, and undoes a pause of batchyard's if that has
+            taken effect. A job that is still being disabled is not enabled again.
         """
         job = self._read()
         if job is None or not self._is_ours(job):

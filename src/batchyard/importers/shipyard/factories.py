@@ -286,6 +286,8 @@ def _blob_sweep(draft: Draft, factory: Node, command: Node) -> Expansion:
         "url": f"https://{account_name}.blob.{endpoint}/{container}/{blob_path}",
     }
 
+    # Shipyard lists the whole container, and matches `include` against each blob's whole name. So those patterns are
+    # kept as they are, and the path of `remote_path` narrows only a sweep that has none.
     include = storage["include"].texts
     if not include and path:
         include = [f"{path}*"]

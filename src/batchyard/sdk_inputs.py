@@ -19,6 +19,8 @@ def shape_of(annotation: Any, *, whole: bool = False) -> Shape:
 
     Some types contain themselves, so each field's shape is a function that reads it when it is needed. With `whole`,
     all of them are read at once, which gives plain JSON. That works only for a type that does not contain itself.
+
+    A union of several `…Args` classes gets the shape of the first alone.
     """
     alternatives = list(_alternatives(annotation))
     if Any in alternatives or not alternatives:

@@ -43,7 +43,10 @@ def read_if_visible(arm: Service, path: str, api_version: str | None = None) -> 
 
 
 def has_profile(account: Body, profile: Body) -> bool:
-    """Tells whether the account admits the same callers as the network profile does."""
+    """Tells whether the account admits the same clients as the network profile does.
+
+    The rules for nodes, `nodeManagementAccess`, are not compared. batchyard's profiles never restrict those.
+    """
     return _admitted(account["properties"].get("networkProfile") or {}) == _admitted(profile)
 
 

@@ -44,6 +44,7 @@ def add_job(draft: Draft, job: Node, pool: TargetPool) -> None:
         job["recurrence"].unsupported(note)
         name = Commented(name, draft.gap(job["recurrence"], f"how to repeat this job. {note}"))
 
+    # The config refuses `autoComplete` for a job without tasks, which would end at once.
     auto_complete = job["auto_complete"].is_on and bool(tasks)
     draft.section("jobs")[name] = settings | present(autoComplete=auto_complete, tasks=tasks)
     draft.became(job, "jobs", name)
@@ -82,7 +83,8 @@ def _job_settings(draft: Draft, job: Node, pool: TargetPool) -> Config:
 def _retention(job: Node) -> str | None:
     """Returns how long a job keeps its tasks' files.
 
-    Shipyard has a retention time for each task, and batchyard one for the job. The longest loses no one's files.
+    Shipyard has a retention time for each task, and batchyard one for the job. So the job gets the longest of them, up
+    to the most that the config accepts.
     """
     job_time = job["retention_time"].text
     times = [task["retention_time"].text if task["retention_time"] else job_time for task in tasks_of(job)]

@@ -29,6 +29,8 @@ def mpi_settings(
     nodes = _node_count(source["num_instances"], pool)
     coordination = _coordination(source["coordination_command"], is_windows)
 
+    # Only a Docker task's command takes over the launch. An Apptainer task's could not, since it runs inside the
+    # container that the node's launcher has to start.
     if mpi and not (in_docker and _needs_own_launch(task)):
         # batchyard starts the launcher.
         settings = {"runtime": mpi["runtime"].text.removesuffix("-ofa"), "nodes": nodes, **_launcher(draft, mpi)}
@@ -62,8 +64,9 @@ def _node_count(source: Node, pool: Node) -> int | str:
     """Converts the number of nodes of a multi-instance task.
 
     Shipyard has words for the number of a pool's dedicated nodes, the default, and of its low-priority ones.
-    batchyard's word `pool` counts both kinds, and on an autoscaled pool the most that there can be. So where the two
-    would differ, the result is the number in the pool's `vm_count`.
+    batchyard's word `pool` counts both kinds, and on an autoscaled pool the most that there can be. So for a pool that
+    has both kinds or is autoscaled, the result is the number in its `vm_count`. If the pool has none of the kind that
+    the word names, there is no number to use, and the result is `pool`.
     """
     pool_nodes = node_counts(pool["vm_count"])
     word = source.text.strip().lower()

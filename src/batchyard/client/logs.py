@@ -76,6 +76,8 @@ def follow_task_log(
 ) -> Iterator[LogText]:
     """Yields the task's stdout and stderr, or else `file`, while they are written and until the task has ended."""
     task = find_task(workspace, job, task_id, _FIELDS)
+    # Reading, unlike following, also finds logs in storage once the node is gone. A task that ended without an exit
+    # code is still followed, since that takes its missing logs for no error if the task has failed.
     if _has_exited(task):
         yield from read_task_log(workspace, job, task_id, file)
         return
@@ -86,7 +88,7 @@ def follow_task_log(
 
 
 def _has_exited(task: FoundTask) -> bool:
-    """Tells whether the task has completed with an exit code, and so has nothing more to write."""
+    """Tells whether the task has completed with an exit code. One whose command never started has none."""
     return task.body["state"].lower() == "completed" and task_view(task.body)["exitCode"] is not None
 
 

@@ -86,7 +86,10 @@ class Inventory:
         return f"/subscriptions/{FILL_IN}/resourceGroups/{FILL_IN}{ending}"
 
     def account_of(self, account_id: str | None) -> Definition | None:
-        """Returns the definition of the account with this id. Without an id, it returns the only one."""
+        """Returns the definition of the account whose id ends in the same name as this one, if the files have it.
+
+        Given no id, it returns the account only if the files have exactly one.
+        """
         if account_id is None:
             return self.accounts[0] if len(self.accounts) == 1 else None
         wanted = name_of(account_id).lower()

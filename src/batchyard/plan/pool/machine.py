@@ -76,6 +76,7 @@ def _os_disk_gib(pool: PoolSpec) -> int | None:
         return None
     if pool.containers and not pool.chosen_image.gallery:
         # Docker keeps its store on the system disk, and Batch prefetches images before a start task could move it.
+        # A gallery image is left at its own size, which its id does not tell.
         return _CONTAINER_DISK_GIB
     return None
 

@@ -87,6 +87,7 @@ class Environment:
             self.spec.resource_group,
             location=config.location,
             tags=self.spec.tags,
+            # `self._opts` would only add the config's `names`, which have no entry for the resource group.
             opts=opts,
             roles=roles,
             chosen_names=self.spec.names,

@@ -57,6 +57,7 @@ class RolePlaces:
         if holder.kind == "objectId":
             return Place(holder.name)
         if holder.kind == "firstDeployer":
+            # A holder has this kind only while `first_deployer` is unknown. After that, its kind is `objectId`.
             return Place("<whoever deploys first>", exists=False)
         identity = Place(holder.name)
         if holder.kind == "ownIdentity":

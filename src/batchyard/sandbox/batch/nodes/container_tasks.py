@@ -15,6 +15,8 @@ from batchyard.sandbox.world import Json, World
 def container_of(world: World, image: Image, task: Json, variables: Mapping[str, str], *, admin: bool) -> Container:
     """Works out a task's container, or raises InvalidSettings or OptionNotModelled.
 
+    A command line with an unclosed quote raises ValueError.
+
     :param variables: The environment that Batch gives the task.
     :param admin: The task's user is an administrator. The container then runs as root, unless it has `--user`.
     """
@@ -42,7 +44,7 @@ def container_of(world: World, image: Image, task: Json, variables: Mapping[str,
 
 
 def _under_node_user(container: Container) -> Container:
-    """Returns a container that keeps root's rights but has the uid of the node's user.
+    """Returns a container that has the uid of the node's user, but keeps the `writable_folders` that root was given.
 
     An MPI task starts an sshd. As root, that would switch between users, and a container here has only one.
     The container gets the node's /etc/passwd, since sshd refuses to start under a uid that has no name.

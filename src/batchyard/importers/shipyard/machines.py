@@ -73,12 +73,14 @@ def machine_entries(draft: Draft, pool: Node, *, docker: bool, slurm: bool) -> C
     generation = catalogue_image.generation if catalogue_image else None
     entries = {**size_entry(pool["vm_size"], draft.today, generation), **image}
 
+    # Which drivers a custom image has is not known, so only a platform image is held against the size's GPUs.
     if platform:
         has_gpu_drivers = "hpc" in (with_image.chosen_image.offer or "")
         if machine.has_gpus and not has_gpu_drivers:
             entries["gpuDriver"] = "amd" if machine.has_amd_gpus else "nvidia"
         entries = _with_suitable_image(draft, platform, entries, docker=docker)
     if with_image.is_windows and (platform or custom)["license_type"].text:
+        # `keys.yaml` admits only one value for this key, which is `windows_server`.
         entries["windows"] = {"licenseType": "server"}
     return entries
 

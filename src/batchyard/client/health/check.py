@@ -99,7 +99,10 @@ def _missing_pools(survey: Survey) -> Iterator[Problem]:
 
 
 def _stranded_work(survey: Survey, *, whole_account: bool) -> Iterator[Problem]:
-    """Yields a problem for each open job or schedule whose pool is gone. `whole_account` adds only further jobs."""
+    """Yields a problem for each open job or schedule whose pool is gone.
+
+    :param whole_account: Also check the jobs of other stacks. Their schedules are left out even then.
+    """
     workspace = survey.workspace
     jobs = []
     for job in survey.open_jobs:

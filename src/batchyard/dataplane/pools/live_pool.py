@@ -43,7 +43,8 @@ class LivePool:
         nodes = NodesSpec(dedicated=pool.get("targetDedicatedNodes", 0), spot=pool.get("targetLowPriorityNodes", 0))
         formula = AutoscaleSpec.model_construct(formula=pool.get("autoScaleFormula") or "unknown")
         spec = PoolSpec.model_construct(
-            # Batch may change a size's letter case. One that the catalogue lacks gets the usual `Standard_` back.
+            # Batch may change a size's letter case. One that the catalogue lacks gets `Standard_` and then capitals,
+            # which is how `PoolSpec.has_gpus` knows a GPU series such as `Standard_NC`.
             vm_size=size.name if size else f"Standard_{pool['vmSize'].partition('_')[2].upper()}",
             image=ImageSpec.model_construct(node_agent=machine["nodeAgentSKUId"]),
             nodes=None if pool.get("enableAutoScale") else nodes,

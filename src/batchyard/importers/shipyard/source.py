@@ -11,7 +11,8 @@ from batchyard.importers.shipyard.keys import Key
 from batchyard.spec.base import suggest
 
 PLACEHOLDER = re.compile(r"<[A-Za-z][^<>|&;\n]{2,}(?<! )>(?!\w)")
-"""Shipyard's recipes have texts such as `<batch account name>` where their user must fill something in."""
+"""Shipyard's recipes have texts such as `<batch account name>` where their user must fill something in. The
+pattern does not match a shell's redirections, as in `sort <in.txt >out.txt` or `sort <in.txt>out.txt`."""
 _UNUSED = "It has no effect with the other imported settings."
 """The report has this note for a key that could have been carried over, and that the importer never read."""
 
@@ -50,7 +51,8 @@ class Node:
     items: list["Node"] = field(default_factory=list)
     was_read: bool = False
     verdict: Verdict | None = None
-    """A verdict that is given here overrides the one in keys.yaml, also for the keys inside this node."""
+    """This overrides the status in keys.yaml. Of the keys inside this node, it holds only for those that have no
+    verdict of their own, and that keys.yaml calls `mapped` or `changed`."""
 
     def __getitem__(self, name: str) -> "Node":
         if name in self.children:

@@ -124,6 +124,7 @@ class Account:
             except Exception:
                 # One job's trouble must not stop the account's other jobs.
                 logging.getLogger(__name__).exception("The tasks of the job %s were not scheduled.", job.settings.id)
+        # Starting a task calls `wake_scheduler` too. The flag is cleared last, so those calls cause no further run.
         self._is_scheduler_due = False
 
 

@@ -185,6 +185,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
         # even if the config was reverted.
         outputs_if_failed = dict(olds)
         if sets_size:
+            # Drift makes the next update set the size too. Without it, that update keeps a size that was set by hand.
             outputs_if_failed["drift"] = UPDATE_FAILED
         with saved_on_failure(id_, outputs_if_failed):
             delete_left_trials(self.batch(news), news["poolId"])
@@ -230,6 +231,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
             rollout = replace(rollout, probe=None, has_served=True)
         empty_failed_attempts(wait, news["owner"], olds["poolId"], todays_policy(news))
         if olds["poolId"] == news["poolId"] or is_another_account(olds, news):
+            # This account has no old pool beside the new one.
             return rollout.run()
         is_emptied_first = news["strategy"] == "drainFirst"
         if not is_emptied_first:

@@ -50,6 +50,7 @@ in the old account before it creates the one in the new account, so the stack ne
 _LONGEST_WAIT_TO_READ = timedelta(minutes=2)
 """A refresh waits at most this long for the caller's role to start working."""
 _MOST_TRACEBACK_FRAMES = 50
+"""A bug's traceback needs a limit of its own, since an earlier error may have set `sys.tracebacklimit` to 0."""
 _OPTION_NAMES = OptionNames(retry="`batchyard job retry {job}`", repair="`batchyard pool repair {pool}`")
 """A deploy's errors advise these commands, since whoever runs a deploy also has the `batchyard` command at hand."""
 _kinds: dict[str, type["Provider"]] = {}

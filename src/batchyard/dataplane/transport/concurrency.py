@@ -18,10 +18,10 @@ _IN_ORDER_ITEMS_AHEAD = WORKERS
 def concurrently(
     action: Callable[[T], object], items: Iterable[T], workers: Callable[[], int] = lambda: WORKERS
 ) -> None:
-    """Calls `action` for each item, and stops at the first failure.
+    """Calls `action` for each item, and starts no more calls once it has seen one fail.
 
-    An item is taken only when a worker is free. `workers` returns how many calls may be under way. It is asked before
-    each call, so that a caller can slow down.
+    It reads `items` only one ahead of the calls. `workers` returns how many calls may be under way, up to `WORKERS`. It
+    is asked before each call, so that a caller can slow down.
     """
     executor = ThreadPoolExecutor(WORKERS)
     is_interrupted = False

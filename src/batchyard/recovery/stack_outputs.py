@@ -181,13 +181,14 @@ def _identity_ids(identity: Entry | None) -> Body:
 def _pool_ids_by_name(entries: list[Entry], existing_ids: Collection[str]) -> dict[str, str]:
     """Returns the Batch id of each pool, by its name.
 
-    A name stands for the pool that last became ready, or else for the latest attempt to make one.
+    A name stands for the pool that last became ready, or else for the latest one that has a drain. Failing both, it
+    stands for the latest one that has a guard, since a deploy can stop between making a pool and making its drain.
     """
-    pool_ids = {}
-    # The state lists first what the latest deploy declared, so in reverse the latest attempt is the one that stays.
-    for entry in reversed([*_of_type(entries, "PoolDrain"), *_of_type(entries, "PoolGuard")]):
+    pool_ids: dict[str, str] = {}
+    # The first match for a name stays. Of each type, the state lists first what the latest deploy declared.
+    for entry in [*_of_type(entries, "PoolDrain"), *_of_type(entries, "PoolGuard")]:
         if entry.inputs["poolId"] in existing_ids:
-            pool_ids[entry.inputs["pool"]] = entry.inputs["poolId"]
+            pool_ids.setdefault(entry.inputs["pool"], entry.inputs["poolId"])
     for entry in _of_type(entries, "PoolReady"):
         if entry.outputs.get("poolId") in existing_ids:
             pool_ids[entry.inputs["pool"]] = entry.outputs["poolId"]

@@ -165,6 +165,7 @@ class Logins:
         # All users share one uid. So that `whoami` gives the right name, a login drops the other users' lines
         # from its connection's own /etc/passwd. sshd runs this file at each login.
         self._machine.write(f"home/{name}/.ssh/rc", f"echo {_passwd_line(name)} > /etc/passwd\n")
+        # A login is no admin, so the machine mounts its home as writable only if that folder is open to everyone.
         self._machine.disk.locate(f"home/{name}").chmod(0o1777)
 
 

@@ -124,6 +124,7 @@ class ReadinessWait:
         # The start task's output is read first, since a reboot overwrites it.
         self._read_output(repair.reboot)
         for node in repair.reboot:
+            # The attempt counts even if Batch refuses it because the node is gone or has changed its state.
             self.batch.post_if_allowed(
                 path("pools", pool.id, "nodes", node.id, "reboot"), {"nodeRebootOption": self.tasks_on_faulty_nodes}
             )
@@ -138,7 +139,7 @@ class ReadinessWait:
             "nodeDeallocationOption": self.tasks_on_faulty_nodes,
         }
         if pool.autoscale:
-            # The next verdict sees that the formula is off, and puts it back.
+            # Later repairs undo this in two steps: `_resize` first restores the target, and then the formula.
             pause_formula(self.batch, pool.id)
             self._tried.target_before_removal = pool.target
         if self.batch.post_if_allowed(path("pools", pool.id, "removenodes"), removal):

@@ -130,7 +130,10 @@ def _in_working_directory(path: str) -> str | None:
 
 
 def split_remote_path(draft: Draft, transfer: Node) -> tuple[str, str]:
-    """Returns the name of the container or share, and the path in it."""
+    """Returns the name of the container or share, and the path in it.
+
+    A variable in the path is reported as a gap, unless the path is batchyard's default for uploads.
+    """
     source = transfer["remote_path"]
     name, _, path = text_with_fill_ins(source).strip("/").partition("/")
     if "$" in path and not _JOB_AND_TASK.fullmatch(path):

@@ -46,7 +46,10 @@ class TaskHost:
     nodes: int = 0
     """`mpi.nodes: pool` stands for this number."""
     identity: str = ""
-    """The pool's `identity` in lower case. It is empty if the stack makes the pool's identity."""
+    """The pool's `identity` in lower case. It is empty if the stack makes the pool's identity.
+
+    It counts in hashes. A task's body takes the identity's id from `JobContext.places` instead.
+    """
 
     @classmethod
     def of(cls, pool: PoolSpec, volumes: Sequence[str] | None = None) -> "TaskHost":

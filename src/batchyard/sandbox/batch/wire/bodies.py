@@ -48,7 +48,10 @@ def checked_id(value: Any) -> str:
 
 
 def seconds_of(duration: str | None) -> float | None:
-    """Returns the length of an ISO 8601 duration, or None if the duration is absent or unlimited."""
+    """Returns the length of an ISO 8601 duration, or None if the duration is absent or unlimited.
+
+    Text that is no duration raises isodate's `ValueError`, and not one of Batch's refusals.
+    """
     if duration in (None, UNLIMITED):
         return None
     return float(isodate.parse_duration(duration).total_seconds())

@@ -137,7 +137,11 @@ def subtasks(batch: Batch, job_id: str, task_id: str) -> Iterator[Body]:
 
 
 def is_accepted(task: Body) -> bool:
-    """Tells whether an `onExit` rule lets a failed task's dependents run."""
+    """Tells whether an `onExit` rule lets a failed task's dependents run.
+
+    This reads exit conditions as batchyard writes them: even a single code is a range, and `default` has the options
+    for every other failure.
+    """
     conditions = task.get("exitConditions") or {}
     code = task["executionInfo"].get("exitCode")
     options = conditions.get("default") or {}

@@ -48,7 +48,7 @@ def write_archive(bundle: Bundle, target: IO[bytes]) -> None:
 
 @contextlib.contextmanager
 def open_archive(upload: Upload, root: Path) -> Iterator[IO[bytes]]:
-    """Packs an upload's bundle into a temporary file, and gives that file.
+    """Packs an upload's bundle into a temporary file, and gives that file. The caller must rewind it.
 
     The archive's blob is named after the digest that the files had when the upload was planned, and is never replaced.
     So the files are hashed again once they are packed, and this raises if they have changed.

@@ -89,6 +89,7 @@ class PoolRoles:
     def _assign(self, name: str, grant: Grant, parent: pulumi.Resource) -> Assignment:
         # A scope that is text is an id from the config. If only its letter case changes, `name` stays the same. Pulumi
         # would then replace the assignment, and Azure would refuse the new one as a repeat of the old.
+        # The id of the role's definition is ignored too, since it begins with the scope's subscription.
         ignored = ["scope", "roleDefinitionId"] if isinstance(grant.scope, str) else None
         options = pulumi.ResourceOptions(parent=parent, ignore_changes=ignored)
         return assign_role(name, grant.role, self._resolve(grant.scope), self._identity, self._group, options)

@@ -111,6 +111,7 @@ class _GuardProvider(Provider, kind="poolGuard"):
                 f"would not get the new one. Raise pools.{news['pool']}.rollout.revision to roll the pool."
             )
         has_new_values = any(key not in olds["values"] for key in values)
+        # The description includes `rollout`, so a new drain policy is stored too, though `drain` is not compared.
         differs = bool(changed(olds, news, ["pool", "live", "poolId", "description"]))
         return dynamic.DiffResult(changes=differs or has_new_values)
 

@@ -100,8 +100,8 @@ class _ClearanceProvider(Provider, kind="clearance"):
 def _is_declared_work(item: Item, props: ClearanceProps) -> bool:
     """Says whether the item is a job or schedule that today's program declares.
 
-    The inventory alone cannot tell. It is taken when the program first waits after declaring its `Safeguard`, as a
-    `get_*` function does, and so lacks a job that the program adds after that.
+    The inventory alone cannot tell. If a program declares its `Safeguard` and then waits for something, as it does in
+    a provider's `get_*` function, the inventory is taken at that moment, and lacks any job that is added later.
     """
     if item.kind == "job":
         return is_still_declared("job", item.name, props)

@@ -26,6 +26,7 @@ class GeneratedSecret(dynamic.Resource, module="batchyard", name="GeneratedSecre
         self, name: str, kind: Literal["text", "publicKey"] = "text", opts: pulumi.ResourceOptions | None = None
     ) -> None:
         hidden = pulumi.ResourceOptions(additional_secret_outputs=["value"] if kind == "text" else None)
+        # Pulumi gives a dynamic resource an output only for a key that is among its inputs, as `value` is here.
         super().__init__(_SecretProvider(), name, {"kind": kind, "value": None}, with_provider(opts).merge(hidden))
 
 

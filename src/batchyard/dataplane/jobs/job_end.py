@@ -60,7 +60,10 @@ def _has_started_task(batch: Batch, job_id: str) -> bool:
 
 
 def _task_that_can_run(batch: Batch, job_id: str) -> Body | None:
-    """Returns a task that has started, or a queued one that waits for no failed task."""
+    """Returns a task that has started, or a queued one that waits for no failed task.
+
+    A failure does not count if an `onExit` rule accepts it, since that lets the task's dependents run.
+    """
     queued = []
     for task in batch.list(path("jobs", job_id, "tasks"), select="id,state,dependsOn", where=UNFINISHED):
         if task["state"].lower() != "active" or not task.get("dependsOn"):

@@ -100,7 +100,8 @@ def _link_applications(names: list[str], stack_context: StackContext) -> list[st
 def _run_script(script: Script, is_uploaded: bool, default_shebang: str = "#!/bin/bash") -> list[str]:
     """Returns the shell lines that run a user's script.
 
-    A shell script is made to stop at its first failure. Any other is run by the interpreter that it names.
+    A script is made to stop at its first failure if it has no `#!` line, or if that line names bash or sh with no more
+    than flags such as `-x`. Any other is run as its `#!` line says, and so stops only if it sees to that itself.
     """
     file = shlex.quote(f"./{script.name}")
     steps = []

@@ -65,7 +65,7 @@ def retry_as_declared(batch: Batch, attempts: Attempts, spec: JobSpec, context: 
     versions: dict[str, str] = {}
     for key, _, seed in entry_seeds(spec, context.secret_revisions):
         versions.update(task_versions(key, spec.tasks[key], seed))
-    # An interrupted retry is resumed only if it has the same tasks, settings and pool, which this hash stands for.
+    # An interrupted retry is resumed only if it has the same tasks, fixed settings and pool. This hash stands for them.
     # Only submitted jobs come here, and their secrets have no revisions, so `fixed_version` is given none.
     source = digest([combined_version(versions.values()), fixed_version(spec, {}), pool_id], 16)
     retry = FurtherAttempt(batch, attempts, lambda: pool_id, source)

@@ -229,6 +229,7 @@ def ensure_scale(batch: Batch, pool_id: str, declared: Scale, tasks: str = "task
 def resume_stopped_shrink(batch: Batch, pool_id: str) -> None:
     """Sends a fixed-size pool its own target again, if a resize was stopped before the pool had reached it.
 
+    A change of labels stops only a resize that shrinks the pool, but this also resumes a growth that was stopped.
     A pool with a formula needs no help, since it is resized whenever the formula runs.
     """
     pool = observe(batch, pool_id)

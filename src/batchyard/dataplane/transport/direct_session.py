@@ -10,7 +10,8 @@ class DirectSession(requests.Session):
     """Hands each request of an Azure SDK pipeline straight to its adapter.
 
     An ordinary session first merges its cookies, hooks and settings with the request's, which slows the submission of
-    tasks by a quarter. A pipeline uses none of those, and follows redirects by itself.
+    tasks by a quarter. This one adds only its headers and proxies. A pipeline needs no cookies or hooks, and follows
+    redirects by itself.
     """
 
     def request(  # type: ignore[override]

@@ -135,7 +135,10 @@ class Departures:
     def _first_need(
         self, pool: ServingPool, users: StorageUsers, supplies: Sequence[Item], working_roles: Sequence[Item]
     ) -> str | None:
-        """Describes the first need of a job on the pool for one of the supplies, or returns None if there is none."""
+        """Describes the first need of a job on the pool for one of the supplies, or returns None if there is none.
+
+        A job that this run ends does not count. Its `onDelete` says whether its running tasks may finish first.
+        """
         if not supplies:
             return None
         for job in open_jobs(self.batch, pool.id, JOB_FIELDS):

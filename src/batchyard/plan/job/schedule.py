@@ -50,7 +50,8 @@ def _manager_task(schedule: ScheduleSpec, context: JobContext) -> Body:
     }
     # By default a manager runs as a user of its own, while any other task runs as the pool's.
     manager.setdefault("userIdentity", {"autoUser": {"scope": "pool", "elevationLevel": "nonadmin"}})
-    # The manager is given the schedule's retries directly. Retries that the task sets for itself come later, and win.
+    # The manager gets the schedule's retries, unless its task sets its own. They are in the job's constraints too, but
+    # this way nothing depends on whether Batch passes those on to a manager.
     if schedule.retries:
         manager["constraints"] = {"maxTaskRetryCount": schedule.retries, **manager.get("constraints", {})}
     return manager

@@ -47,7 +47,7 @@ class SandboxConfig:
 
 @dataclass(frozen=True)
 class _Settings:
-    """A stack's config, whose sections come from its own file or, failing that, from what several stacks share."""
+    """A stack's config, whose values come from its own file or, failing that, from what several stacks share."""
 
     own: yaml.Node
     shared: yaml.Node
@@ -56,12 +56,12 @@ class _Settings:
         return child_of(self.own, *keys) or child_of(self.shared, *keys)
 
     def source_of(self, section: str) -> yaml.Node:
-        """Returns `own` or `shared`, whichever the section comes from."""
+        """Returns `own` if it has the section, and otherwise `shared`."""
         return self.own if child_of(self.own, section) else self.shared
 
 
 def for_sandbox(source: Path, previous: Path | None, project: Path | None = None) -> SandboxConfig:
-    """Copies a stack's config, leaving behind its credentials, its secrets provider and its encrypted values.
+    """Copies a stack's config, leaving behind its credentials, its secrets provider and its encrypted secrets.
 
     Each secret that the config uses gets a throwaway value. The ones that the sandbox's `previous` file has are kept,
     so that they do not change from one run to the next.

@@ -329,6 +329,7 @@ class JobWait:
         if pool is None or pool.deleting:
             raise BatchyardError(f"The job {name} cannot run: its pool {pool_id} is gone. Run `pulumi up --refresh`.")
         self._require_working_formula(pool)
+        # Counting also notes the faulty nodes for the next look, so it is done even while the pool is resizing.
         broken = self._count_broken_nodes(pool)
         if not pool.steady or pool.counts_lag:
             return

@@ -279,6 +279,7 @@ class Node(Stateful):
                 result = _scripted_failure(self.machine.disk, self._start_task_directory)
             else:
                 result = await self.execute(start_task, self._start_task_directory, {})
+            # A limit of -1 is never reached, so it retries without end.
             if is_success(result) or info["retryCount"] == start_task.get("maxTaskRetryCount", 0):
                 break
             info["retryCount"] += 1
@@ -393,7 +394,7 @@ class Node(Stateful):
 
 
 def _lent(world: World) -> dict[str, Path]:
-    """Returns the folders of the host that a node needs to run Apptainer's images and to build Python environments."""
+    """Maps paths on a node to what the host lends it there, to run Apptainer's images and build Python environments."""
     lent = {
         APPTAINER_FOLDER: APPTAINER,
         IMAGES_FOLDER: world.images.cache.folder,

@@ -87,9 +87,10 @@ _SIZE_RULES = (
     *container_pools.RULES,
     *mpi.RULES,
 )
-"""What these rules find depends on a pool's VM size, so they are applied to its `fallbackSizes` too.
+"""These rules are applied to a pool's `fallbackSizes` too, since what some of them find depends on the VM size.
 
-The rules about quotas are not here, since they look at the fallback sizes themselves.
+The others do no harm here, as a finding that the pool also has on its `vmSize` is not repeated. The rules about quotas
+are left out, since they look at the fallback sizes themselves.
 """
 
 
@@ -112,7 +113,7 @@ def check_config(
     rules_of_place_and_day = (*nextflow.rules(location), *dates.rules(today or dates.today()))
     for rule in (*_RULES, *rules_of_place_and_day, *cost.rules(root, location)):
         # A rule is skipped if a section that it needs did not parse, since it would judge that section's defaults.
-        if any(section in parsed.broken_sections for section in rule.needs):
+        if set(rule.needs) & broken_sections:
             continue
         findings += without_ignored(rule.apply(parsed.spec), ignored)
     # Some rules of place and day depend on the VM size too, such as that about retired sizes.

@@ -214,7 +214,10 @@ def _unquoted(shown: str) -> str:
 
 
 def _merged(defaults: Any, own: Any) -> Any:
-    """Merges the stack's own maps over the defaults. A key that it leaves empty takes away the default's value."""
+    """Merges the stack's own maps over the defaults, and sorts them by key, as Pulumi does with any map.
+
+    A key that the stack leaves empty is removed if its default is truthy. Otherwise it stays, with the value None.
+    """
     if not isinstance(defaults, dict) or not isinstance(own, dict):
         return own
     merged = dict(defaults)

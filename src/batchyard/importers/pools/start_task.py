@@ -162,6 +162,7 @@ def _input(twin: Twin, file: Node) -> Config:
     else:
         entry.update(present(path=path.to_text("startTask.inputs")))
         if "\\" in path.text:
+            # The path is copied as it is. `InputSpec` turns its backslashes into slashes when the config is parsed.
             path.changed("It is written with /, which Windows takes too.")
     if twin.is_windows:
         file["fileMode"].changed("It has no effect on Windows.")

@@ -181,6 +181,7 @@ def _additional_docker_options(source: Node, is_windows: bool) -> list[str]:
         replacement = [PASS_THROUGH_ENTRYPOINT] if _is_linux_entrypoint(option, is_windows) else []
         words[option.positions.start : option.positions.stop] = replacement
     if unsuitable:
+        # `partly_kept` replaces the verdict, so a note that `option_words` has left is repeated.
         notes = [source.verdict.note] if source.verdict else []
         notes += [_what_became_of(option, is_windows) for option in unsuitable]
         source.partly_kept(" ".join(dict.fromkeys(notes)))

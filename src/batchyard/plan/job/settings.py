@@ -174,8 +174,8 @@ def storage_grants_of(job: WorkSpec, stack_context: StackContext) -> Iterator[Gr
 def grants_relied_on(job: WorkSpec, pool_grants: Sequence[Grant], stack_context: StackContext) -> list[Grant]:
     """Returns the roles that a job or schedule relies on, on a pool that has these grants of its own.
 
-    These are the roles on its containers and, if it runs in an image, the pool's roles on registries. Where the pool
-    itself may write, that role also serves a job that only reads.
+    These are the roles on its containers and, if it runs in a Docker image, the pool's roles on registries. Where the
+    pool itself may write, that role also serves a job that only reads.
     """
     wanted = without_redundant(storage_grants_of(job, stack_context))
     used_scopes = {grant.scope for grant in wanted}

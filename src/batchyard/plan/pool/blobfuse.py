@@ -31,7 +31,8 @@ _CACHE_TIMEOUTS = (
     "--kernel-list-cache-timeout",
     "--block-cache-disk-timeout",
 )
-# These are the options that blobfuse2 takes after `-o`.
+# These are the options that blobfuse2 takes after `-o`. The second line has those that it ignores, for which it looks
+# only at how an option starts.
 _FUSE_OPTION = re.compile(
     r"(allow_other|allow_root|ro|nonempty|direct_io)(=true)?|(attr_timeout|entry_timeout|negative_timeout|umask|uid|gid)=\d+"
     r"|(default_permissions|rw|delay_connect|(no)?(dev|suid|auto|user|exec)).*"
@@ -93,6 +94,7 @@ def unknown_fuse_options(mount: MountSpec) -> list[str]:
     """Returns the options after `-o` that blobfuse2 does not know. It takes only a few of FUSE's."""
     option_lists = re.findall(r"(?:^| )-o +(\S+)", mount.options or "")
     words = [word for option_list in option_lists for word in option_list.split(",")]
+    # A list may also hold blobfuse's own flags, as in `-o ro,--use-adls=true`. Those are not checked here.
     return [word for word in words if not word.startswith("--") and not _FUSE_OPTION.fullmatch(word)]
 
 

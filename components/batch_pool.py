@@ -147,7 +147,8 @@ class BatchPool:
         guard_id: str = values[1]
         if guard_id == self._name or not _POOL_HASH.fullmatch(guard_id):
             # Release 1 made this guard and its pool, without the mark. Such a guard's id is the pool's name at the
-            # time. The first test finds a name that looks like a hash, and the second one that has since been changed.
+            # time, and not a hash. The comparison is for a name that happens to look like a hash, and the pattern is
+            # for a pool that has since been renamed.
             return own_text
         # The guard's id is the hash that the pool was made with, even after a rename has changed the plan's.
         mark = f" [{guard_id}]"

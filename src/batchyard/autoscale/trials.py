@@ -54,6 +54,7 @@ def _history(trial: Trial) -> History:
         "ActiveTasks": trial.queued,
         "RunningTasks": running,
         "PendingTasks": trial.queued + running,
+        # A trial does not model tasks that end. These two are merely zero while no task runs, and positive otherwise.
         "SucceededTasks": running,
         "FailedTasks": running,
         "CPUPercent": 100 if running else 0,

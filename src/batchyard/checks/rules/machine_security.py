@@ -50,6 +50,7 @@ def _unsupported_confidential_vm(rendered: Rendered) -> Iterator[Problem]:
         yield rendered.problem(_TYPE, message, "Choose a size such as Standard_DC4ads_v5, or use trustedLaunch.")
     image = pool.chosen_image
     # Only an image of the catalogue can be judged. For Linux, the SKU of a confidential one ends in `cvm`.
+    # No Windows SKU in the catalogue has such a mark, so those images pass.
     if image.known and not pool.is_windows and not (image.sku or "").endswith("cvm"):
         fix = f"Use `image: {_CONFIDENTIAL_UBUNTU}`."
         message = "This image is not made for confidential VMs."

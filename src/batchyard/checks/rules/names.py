@@ -19,7 +19,10 @@ from batchyard.spec import StackSpec
 from batchyard.spec.base import config_key, suggest
 
 _SECTIONS_WITH_RESOURCES = ("account", "network", "storage", "pools", "certificates", "slurm", "monitoring")
-"""The rules that need the list of the stack's resources are skipped if one of these sections did not parse."""
+"""If one of these sections did not parse, the list of the stack's resources may be wrong.
+
+The rules about clashes and unused entries are then skipped. `_refused_names` still runs, and judges each name alone.
+"""
 
 
 def _choices(spec: StackSpec) -> Iterator[tuple[str, str, Choice]]:

@@ -63,7 +63,8 @@ class Destination:
     ) -> Self:
         """Chooses a node of the pool.
 
-        Without `node`, the choice is the oldest node that works. A jump host implies the private address.
+        Without `node`, the choice is the oldest node that works, or else the oldest of all. A jump host implies the
+        private address.
         """
         if jump_host and not SSH_HOST.fullmatch(jump_host):
             raise InvalidArgument("Write it as [USER@]HOST[:PORT].", "jump")

@@ -43,6 +43,7 @@ def account_of(request: web.Request) -> Account:
 
 
 def pool_of(request: web.Request) -> Pool:
+    """Unlike `job_of`, this ignores headers such as `If-Match`. A route that heeds them calls `require_conditions`."""
     return _find(request, "pool", account_of(request).pools, "PoolNotFound")
 
 

@@ -59,6 +59,7 @@ class _SlurmJobProvider(Provider, kind="slurmJob"):
 
     def update(self, _id: str, _olds: SlurmJobProps, news: SlurmJobProps) -> dynamic.UpdateResult:
         # A delete that was interrupted has marked the job as retired, and creating it again takes that mark off.
+        # `diff` cannot see the mark, but `batchyard recover` has Pulumi run this update even if no input has changed.
         self._job(news).create(news["poolId"])
         return dynamic.UpdateResult(dict(news))
 

@@ -103,7 +103,10 @@ def _first_task(command: CommandSpec, job: WorkSpec, context: JobContext) -> Bod
 
 
 def _needs_no_files(command: CommandSpec, job: WorkSpec) -> bool:
-    """Tells whether the command can do without files from inputs, other tasks or the job's `prepare`."""
+    """Tells whether the command can do without files from inputs, other tasks or the job's `prepare`.
+
+    An MPI task is taken to need files, since its trial has neither `mpi.inputs` nor the coordination command.
+    """
     if isinstance(command, TaskSpec) and (command.depends_on or command.mpi):
         return False
     runs_after_prepare = job.prepare not in (None, command)

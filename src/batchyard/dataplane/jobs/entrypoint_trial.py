@@ -147,7 +147,8 @@ class TrialRun:
                 "expectFiles or mpi. Or use an image that has a shell."
             )
         else:
-            # The image could not be pulled, or the node has left and taken the output with it.
+            # Without output, the image could not be pulled, or the node has left and taken the output with it. Output
+            # that lacks the proof is the sandbox's own notice that it only pretended to run the task.
             if not direct_output:
                 self._warn_untried([trial], "the trial could not run a shell in the image and read its output")
             return None

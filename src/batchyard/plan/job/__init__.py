@@ -7,6 +7,7 @@ The modules here and in `batchyard.dataplane.jobs` share these words:
 - seed: A hash of an entry's config without its sweep, and of the versions of the tasks that it waits for.
 - version: A hash of a task's seed, id and values. A task runs again when its version changes.
 - mark: The entry's key and the task's version, which batchyard writes into the display name of each task that it adds.
+  A job's marks are another thing: they are keys in its metadata.
 - gate: A task of batchyard's own that does nothing and waits for many others, so that a dependent need name only it.
 - span: A run of one entry's tasks, written `ENTRY:FIRST:LAST` to fit in a job's metadata. `task_spans` has the format.
   In `dependsOn` and in exit conditions, a span is simply a range of numbers.

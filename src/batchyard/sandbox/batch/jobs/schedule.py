@@ -119,8 +119,8 @@ class Schedule(Stateful):
         self._next_job_time = now - lateness + interval
         if lateness <= self._duration_of("startWindow"):
             job = self._new_job(self.body["jobSpecification"], len(self.jobs) + 1)
-            listed_job = self._account.jobs.setdefault(job.id.lower(), job)
-            self.jobs.append(listed_job)
+            self._account.jobs[job.id.lower()] = job
+            self.jobs.append(job)
 
     def view(self) -> Json:
         execution_info: Json = {}

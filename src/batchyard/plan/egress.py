@@ -154,6 +154,8 @@ class _StackTraffic:
 
     def _storage(self, account_id: str | None, service: str, port: str, reason: str) -> Iterator[Need]:
         account = StackContext(self._spec).storage_account(account_id)
+        # An account that exists is always listed by name. The stack gives it no private endpoint, and its id does not
+        # say whether it is in the region, which is all that a service endpoint covers.
         # The name of an account that the stack has yet to make is not known, so only its region's tag can be given.
         if isinstance(account, str):
             yield Need(f"{account}.{service}.{self._cloud.storage_suffix}", port, reason)

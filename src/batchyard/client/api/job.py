@@ -177,7 +177,7 @@ class Job:
     def delete_tasks(
         self, ids: str | Sequence[str] | None = None, *, state: TaskState | None = None, prefix: str | None = None
     ) -> list[str]:
-        """Ends the tasks with these ids, or else all that match, and deletes their files. Returns their ids."""
+        """Deletes the tasks with these ids, or else all that match, with their files on nodes. Returns their ids."""
         return self._end_tasks(ids, state, prefix, delete=True)
 
     def disable(self, running_tasks: RunningTasks = "wait", *, wait: bool = False, timeout: Duration = "2h") -> None:

@@ -77,6 +77,7 @@ class Rollout:
             try:
                 return self._take_steps()
             except SizeUnavailable as shortage:
+                # If the size stays, the search is over. The steps then run once more, and a shortage is an error.
                 if fallback.move_on(shortage):
                     self.probe = fallback.probe
                     # The pool has been emptied and has an unproven size, so it is treated like a new one from here on.
@@ -87,6 +88,7 @@ class Rollout:
         """Tells whether the old pool loses nodes during the roll, by `drainFirst` or to stay under `maxTotalNodes`."""
         old = self.old
         cap = self.pace.max_total_nodes
+        # The config refuses a cap together with `drainFirst`.
         if old is None or cap is None:
             return old is not None and old.is_emptied_first
         # A formula that could never pass the cap is left to do its work. A fixed size may have been raised by hand.
@@ -134,7 +136,7 @@ class Rollout:
             self._apply_todays_size()
         seconds = commission(self.wait, probe, probe_on_spot=self.probe_on_spot, on_failure=self._save_logs)
         if not steps and waits_for_jobs:
-            # The pool has one node at most, so there was nothing to hold back.
+            # There was no smaller size to hold the pool at, as when one node or its canary is all that it is to have.
             self._await_own_jobs()
         return seconds if startup is None else startup
 

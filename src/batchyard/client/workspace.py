@@ -119,7 +119,7 @@ class Workspace:
         """Returns the id of the pool that does this one's work today. After a roll, that is the new pool."""
         live_id = self.existing_pool_id(pool_id)
         if live_id is None:
-            # A pool's id is its name and a hash.
+            # The pool's metadata has gone with it, so its id is taken for a generated one, which is a name and a hash.
             name = pool_id.rpartition("-")[0]
             if name in self._declared_pools or self.pools_named(name):
                 return self.pool_id(name)
@@ -194,6 +194,7 @@ class Workspace:
     def owners(self) -> frozenset[str]:
         """These are the names that mark a pool or job as this stack's, in its metadata. A renamed stack has several."""
         owners = set(self.owners_in_state)
+        # A pool named with `existing` adds no other stack's name, since a deploy refuses one that has an owner.
         for pool_id in self._declared_pools.values():
             metadata = self._pool_metadata.get(pool_id, {})
             if OWNER_KEY in metadata:

@@ -129,12 +129,14 @@ class _Scanner:
                 self._comment()
             elif self._take("\n"):
                 self._heredoc_bodies()
+                # A command without words goes on in the next line, so that it keeps the pipe of a line ending in `|`.
                 if command.words:
                     command = self._new_command()
             elif self._take("(("):
                 self._arithmetic("))")
             elif self._take("(") or self._take("<(") or self._take(">("):
                 self.commands(in_parentheses=True)
+                # A subshell is a command of its own, while `<(…)` and `>(…)` are arguments of one that goes on.
                 if char == "(":
                     command = self._new_command()
             elif self._take(")"):

@@ -49,7 +49,8 @@ def subnet_rules(network: NetworkSpec, subnet: str, pools: Mapping[str, PoolSpec
         if network.subnet_for(pool.subnet) != subnet:
             continue
         for nat_name, nat in sorted(pool.inbound_nat.items()):
-            # The priority comes from the names and not from the position, so that a new pool renumbers nothing.
+            # The priority comes from the names and not from the position, so that a new pool renumbers another rule
+            # only if the two happen to get the same priority.
             name_hash = digest([pool_name, nat_name], 6)
             priority = _SUBNET_PRIORITIES[int(name_hash, 16) % len(_SUBNET_PRIORITIES)]
             while priority in rules:

@@ -29,7 +29,10 @@ _SECTIONS_WITH_RESOURCES = (
     "slurm",
     "monitoring",
 )
-"""The rules that need the list of the stack's resources are skipped if one of these sections did not parse."""
+"""If one of these sections did not parse, the list of the stack's resources may be wrong.
+
+The rules about clashes and unused entries are then skipped. `_refused_names` still runs, and judges each name alone.
+"""
 _SECTIONS_WITH_ENTRIES = ("pools", "jobs", "schedules")
 """One entry of these may be the only reason for a resource: a pool's identity, or the storage for local files."""
 

@@ -250,3 +250,33 @@ def test_a_windows_quote_that_a_backslash_escapes_is_not_closed(imported):
     pool = image("MicrosoftWindowsServer", "WindowsServer", "2019-Datacenter-with-Containers")
     with pytest.raises(BatchyardError, match="double any backslash"):
         imported(pool=pool, tasks=[docker(r'list "C:\a b\"')])
+
+
+@pytest.mark.parametrize("kind", ["dedicated", "low_priority"])
+@pytest.mark.parametrize(("least", "most"), [(50, 100), (150, 150)])
+def test_what_stands_in_for_no_limit_is_at_least_the_pools_size(imported, kind, least, most):
+    result = imported(pool={"vm_count": {kind: least}, **scenario("active_tasks", maximum_vm_count={kind: -1})})
+    assert (result.pool.autoscale.min_nodes, result.pool.autoscale.max_nodes) == (least, most)
+    assert f"no limit became {most}." in result.outcome(f"maximum_vm_count.{kind}")[1]
+
+
+@pytest.mark.parametrize("ids", [["work", "other"], ["other", "work"]])
+def test_a_slurm_pool_without_a_file_leaves_the_report_on_its_model_alone(imported, ids):
+    def outcomes(pool_ids):
+        machines = {"ssh": {"username": "ops", "ssh_public_key_data": KEY}, "vm_size": "STANDARD_D2_V2"}
+        pools = {pool_id: {"compute_node_type": "dedicated", "max_compute_nodes": 2} for pool_id in pool_ids}
+        options = {"elastic_partitions": {"all": {"batch_pools": pools}}}
+        slurm = {"cluster_id": "lab", "controller": machines, "login": machines, "slurm_options": options}
+        result = imported(pool={"vm_size": "STANDARD_D2_V2"}, slurm=yaml.safe_dump({"slurm": slurm}, sort_keys=False))
+        return [key for key in result.report.keys if key.file == "pool.yaml"]
+
+    assert outcomes(ids) == outcomes(["work"])
+
+
+@pytest.mark.parametrize("is_windows", [False, True])
+@pytest.mark.parametrize("option", ["--label={{x}}", '--label="{{x}}"'])
+def test_braces_in_an_option_are_no_parameter(imported, option, is_windows):
+    windows = image("MicrosoftWindowsServer", "WindowsServer", "2019-Datacenter-with-Containers")
+    result = imported(pool=windows if is_windows else None, tasks=[docker(additional_docker_run_options=[option])])
+    (task,) = result.tasks().values()
+    assert "--label={{x}}" in task["containerSettings"]["containerRunOptions"]

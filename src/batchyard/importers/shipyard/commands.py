@@ -74,5 +74,6 @@ def option_words(source: Node, *, is_windows: bool = False) -> list[str]:
         source.partly_kept("No shell reads these, so a $VARIABLE in them stays as it is. Write its value.")
     words = []
     for option in source:
-        words += split(option, literal(option.text), is_windows=is_windows)
-    return words
+        words += split(option, option.text, is_windows=is_windows)
+    # The words are escaped only now, since splitting would remove the backslashes.
+    return literal(words)

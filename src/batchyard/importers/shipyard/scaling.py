@@ -71,9 +71,11 @@ def _policy(draft: Draft, scenario: Node, least: Nodes) -> Config:
     max_nodes_key = "maxNodes"
     # To Shipyard, a negative number means no limit.
     if most.dedicated < 0 or most.spot < 0:
-        most = Nodes(*(_IN_PLACE_OF_NO_LIMIT if count < 0 else count for count in most))
-        limits.changed(f"A policy needs a limit, so no limit became {_IN_PLACE_OF_NO_LIMIT}.")
-        comment = draft.gap(limits, f"the most nodes, in `autoscale`, in place of {_IN_PLACE_OF_NO_LIMIT}.")
+        # A limit below the pool's smallest size would be refused.
+        stand_in = max(_IN_PLACE_OF_NO_LIMIT, least.dedicated, least.spot)
+        most = Nodes(*(stand_in if count < 0 else count for count in most))
+        limits.changed(f"A policy needs a limit, so no limit became {stand_in}.")
+        comment = draft.gap(limits, f"the most nodes, in `autoscale`, in place of {stand_in}.")
         max_nodes_key = Commented(max_nodes_key, comment)
     most = _within_bias(scenario, least, most)
     if most.dedicated < least.dedicated or most.spot < least.spot or not most.dedicated + most.spot:

@@ -62,9 +62,11 @@ def _add_slurm_pool(draft: Draft, name: str, pool: Node) -> None:
 
 def _add_undescribed_slurm_pool(draft: Draft, name: str, entry: Node, model: Node) -> None:
     """Adds a pool that slurm.yaml names and no pool file describes, with the settings of the pool `model`."""
+    # Adding the copy gives the model's keys verdicts for the report, which need not be true of the model's own pool.
+    own_verdicts = {node: node.verdict for node in model.walk()}
     _add_slurm_pool(draft, name, model)
-    # Adding the copy gave the model's keys verdicts for the report, which are not true of the model's own pool.
-    model.forget_verdicts()
+    for node, verdict in own_verdicts.items():
+        node.verdict = verdict
     advice = f"the settings of the pool {name}. No file describes it, so they are those of {model.file}."
     comment_on(draft.section("pools"), name, draft.gap(entry, advice))
 

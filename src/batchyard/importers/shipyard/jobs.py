@@ -31,8 +31,7 @@ def add_job(draft: Draft, job: Node, pool: TargetPool) -> None:
     A job with a recurrence becomes a schedule for each of its tasks. If its tasks do not fit schedules, it becomes a
     job that runs once, with a comment that asks the user how to repeat it.
     """
-    taken = [*draft.config.get("jobs", ()), *draft.config.get("schedules", ())]
-    name = config_name(job["id"], "job", taken, LONGEST_ID)
+    name = config_name(job["id"], "job", _taken_ids(draft), LONGEST_ID)
     tasks, sources = _tasks(draft, job, pool)
     settings = _job_settings(draft, job, pool)
     if job["recurrence"]:
@@ -50,6 +49,11 @@ def add_job(draft: Draft, job: Node, pool: TargetPool) -> None:
     draft.became(job, "jobs", name)
     for key, source in sources.items():
         draft.became(source, "jobs", name, "tasks", key)
+
+
+def _taken_ids(draft: Draft) -> list[str]:
+    """Returns the ids of the jobs and schedules so far. The config refuses a schedule that has the id of a job."""
+    return [*draft.config.get("jobs", ()), *draft.config.get("schedules", ())]
 
 
 def _tasks(draft: Draft, job: Node, pool: TargetPool) -> tuple[Config, dict[str, Node]]:
@@ -86,14 +90,22 @@ def _retention(job: Node) -> str | None:
     Shipyard has a retention time for each task, and batchyard one for the job. So the job gets the longest of them, up
     to the most that the config accepts.
     """
-    job_time = job["retention_time"].text
-    times = [task["retention_time"].text if task["retention_time"] else job_time for task in tasks_of(job)]
+    job_time = job["retention_time"].read()
+    times = [task["retention_time"] or job_time for task in tasks_of(job)]
     if not times:
         times = [job_time]
     if not any(times):
         return None
-    longest = max(parse_duration(time or _BATCH_DEFAULT_RETENTION) for time in times)
-    return format_duration(min(longest, _LONGEST_RETENTION))
+    return format_duration(max(_accepted_retention(time) for time in times))
+
+
+def _accepted_retention(source: Node) -> timedelta:
+    time = parse_duration(source.text or _BATCH_DEFAULT_RETENTION)
+    if time <= _LONGEST_RETENTION:
+        return time
+    longest = format_duration(_LONGEST_RETENTION)
+    source.partly_kept(f"It is cut to {longest}, the longest `retention`. To keep files, upload them with `outputs`.")
+    return _LONGEST_RETENTION
 
 
 def _node_command(commands: list[str], inputs: list[Config]) -> Config:
@@ -134,7 +146,7 @@ def _add_schedules(
     for key, task in tasks.items():
         name = job_name
         if len(tasks) > 1:
-            name = unique(f"{job_name}-{key}"[:_LONGEST_SCHEDULE_STEM], schedules)
+            name = unique(f"{job_name}-{key}"[:_LONGEST_SCHEDULE_STEM], _taken_ids(draft))
         schedules[name] = {**settings, **timing, "task": task}
         draft.became(job, "schedules", name)
         draft.became(sources[key], "schedules", name, "task")

@@ -120,9 +120,10 @@ def _launcher(draft: Draft, mpi: Node) -> Config:
     if source and processes is None:
         source.changed("A command cannot give this, so it is 1.")
         draft.gap(source, "mpi.processesPerNode, as a number, `cores` or `gpus`.")
-    return present(
-        processesPerNode=processes, launcher=mpi["executable_path"].text, options=option_words(mpi["options"])
-    )
+    launcher = mpi["executable_path"]
+    if "$" in launcher.text:
+        launcher.partly_kept("No shell reads this, so a $VARIABLE in it stays as it is. Write its value.")
+    return present(processesPerNode=processes, launcher=launcher.text, options=option_words(mpi["options"]))
 
 
 def _first_node_script(source: Node, command: str) -> str | None:

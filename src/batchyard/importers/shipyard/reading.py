@@ -13,7 +13,7 @@ from batchyard.importers.shipyard.redaction import credential_in, redact
 from batchyard.importers.shipyard.source import Node
 from batchyard.spec.base import Invalid, suggest
 from batchyard.spec.times import format_duration, parse_duration
-from batchyard.stackfile.pulumi_yaml import Entry, YamlProblem, read_document
+from batchyard.stackfile.pulumi_yaml import Entry, YamlProblem, parse_document, read_yaml_bytes
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BOOLEANS = {"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
@@ -61,7 +61,7 @@ class Folder:
 def read_folder(path: Path) -> Folder:
     if not path.is_dir():
         raise BatchyardError(f"{path} is not a folder. Give the one that holds Shipyard's pool.yaml.")
-    if (path / "config").is_dir() and not any(path.glob("pool*")):
+    if (path / "config").is_dir() and not any(_is_of_kind(file, "pool") for file in path.iterdir()):
         # Shipyard's recipes keep their files in the subfolder `config`.
         path = path / "config"
     files = sorted((file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES), key=lambda file: file.stem)
@@ -113,12 +113,16 @@ def _read_documents(folder: Path, files_by_kind: dict[str, list[Path]]) -> dict[
 def _read_into(document: Node, file: Path, kind: str) -> list[str]:
     """Fills the document from its file, and returns the file's problems."""
     try:
-        entry = read_document(file)
+        content = read_yaml_bytes(file)
+    except YamlProblem as problem:
+        # The problem's own fix is for someone who has named the file, and the import is given only its folder.
+        return [f"{file.name}:1: {problem.message} Put a readable config in its place, or move it out of the folder."]
+    try:
+        entry = parse_document(content)
     except YamlProblem as problem:
         # What YAML takes for an alias may be a password that starts with *, so the message must not quote it.
         message = re.sub(r"^\*\S+", "This alias", problem.message)
-        fix = "Check that it is a file, and readable." if "stack file" in problem.fix else problem.fix
-        return [f"{file.name}:{problem.line}: {message} {fix}"]
+        return [f"{file.name}:{problem.line}: {message} {problem.fix}"]
     problems = list(_fill(document, entry))
     if not problems and kind == "pool" and not document["pool_specification"]:
         return [f"{file.name}:1: This holds no pool_specification. Add it, or move the file elsewhere."]

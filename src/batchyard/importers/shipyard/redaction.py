@@ -33,7 +33,7 @@ def redact(node: Node, credentials: frozenset[str]) -> bool:
     if not node.key or node.key.kind not in ("text", "words"):
         return False
     # Apart from its secrets, credentials.yaml holds only names, ids and addresses, which must also stay as they are.
-    is_in_credentials_file = node.file.startswith("cred")
+    is_in_credentials_file = node.file.lower().startswith("cred")
     if node.name in _KEYS_THAT_HOLD_NAMES or is_in_credentials_file:
         return False
     original = node.value or ""

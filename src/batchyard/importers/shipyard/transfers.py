@@ -115,12 +115,18 @@ def _resource_group_of(draft: Draft, account_name: str) -> str:
     return ""
 
 
+def _without_task_variable(path: str) -> str:
+    """Rewrites a path that starts with one of the task's directories, so that it leads from the working directory."""
+    match = _TASK_DIRECTORY.match(path)
+    if not match:
+        return path
+    rest = path[match.end() :]
+    return rest if match["working"] else f"../{rest}"
+
+
 def _in_working_directory(path: str) -> str | None:
     """Returns the path from the task's working directory, which is "" for that itself, or None if it lies outside."""
-    match = _TASK_DIRECTORY.match(path)
-    if match:
-        rest = path[match.end() :]
-        path = rest if match["working"] else f"../{rest}"
+    path = _without_task_variable(path)
     # The working directory is the folder `wd` in the task's directory.
     path = re.sub(r"^\.\./wd(/|$)", "", path.replace("\\", "/"))
     path = posixpath.normpath(path)
@@ -129,16 +135,20 @@ def _in_working_directory(path: str) -> str | None:
     return "" if path == "." else path
 
 
-def split_remote_path(draft: Draft, transfer: Node) -> tuple[str, str]:
+def split_remote_path(draft: Draft, transfer: Node, *, is_upload: bool = False) -> tuple[str, str]:
     """Returns the name of the container or share, and the path in it.
 
-    A variable in the path is reported as a gap, unless the path is batchyard's default for uploads.
+    A variable in the path is reported as a gap, unless an upload has the path that is batchyard's default.
     """
     source = transfer["remote_path"]
     name, _, path = text_with_fill_ins(source).strip("/").partition("/")
-    if "$" in path and not _JOB_AND_TASK.fullmatch(path):
+    is_default = is_upload and _JOB_AND_TASK.fullmatch(path)
+    if "$" in path and not is_default:
         source.changed("Batch expands no variable here.")
-        draft.gap(source, "a `prefix` without variables. Leave it out for JOB/TASK, or use a sweep's {{name}}.")
+        if is_upload:
+            draft.gap(source, "a `prefix` without variables. Leave it out for JOB/TASK, or use a sweep's {{name}}.")
+        else:
+            draft.gap(source, "the path to download from, without variables.")
     return container_name(source, name), path
 
 
@@ -261,24 +271,30 @@ def output_data(draft: Draft, data: Node) -> list[Config]:
 
 
 def _outputs(draft: Draft, transfer: Node) -> list[Config]:
-    name, remote_path = split_remote_path(draft, transfer)
+    name, remote_path = split_remote_path(draft, transfer, is_upload=True)
     container = container_reference(draft, transfer["storage_account_settings"], name)
     local_path = text_with_fill_ins(transfer["local_path"]) or "$AZ_BATCH_TASK_DIR"
     base = _in_working_directory(local_path)
     if base is None:
-        # Unlike a download, an upload may lie outside the working directory, whose parent is the task's directory.
-        base = _TASK_DIRECTORY.sub("../", local_path)
+        # Unlike a download, an upload may lie outside the working directory.
+        base = _without_task_variable(local_path)
     when = _UPLOAD_CONDITIONS.get(transfer["condition"].text)
 
     outputs = []
     for pattern in _upload_patterns(transfer["include"], base):
         output = {"files": pattern, **container}
+        # blobxfer names a blob by its path from `base`, and Batch only from the pattern's first wildcard on. So the
+        # folders in between go into the prefix.
+        before_wildcard = _WILDCARD.split(pattern.removeprefix(base))[0]
+        folders = posixpath.dirname(before_wildcard.lstrip("/"))
         if not _JOB_AND_TASK.fullmatch(remote_path):
-            # blobxfer names a blob by its path from `base`, and Batch only from the pattern's first wildcard on. So the
-            # folders in between go into the prefix.
-            before_wildcard = _WILDCARD.split(pattern.removeprefix(base))[0]
-            folders = posixpath.dirname(before_wildcard.lstrip("/"))
             output["prefix"] = posixpath.join(remote_path, folders).rstrip("/")
+        elif folders:
+            # JOB/TASK is only the default of `prefix`, so no folder can be added to it.
+            transfer["include"].partly_kept(
+                "Under JOB/TASK, blobs lose the folders before a pattern's first wildcard, so files of the same name "
+                "overwrite each other. Give each output a `prefix` of its own."
+            )
         outputs.append(output | present(when=when))
     return outputs
 

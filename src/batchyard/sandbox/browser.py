@@ -48,12 +48,13 @@ def _send_code(query: dict[str, str]) -> None:
 
 
 def main(url: str) -> None:
+    """Signs in, or says why not. It never exits with an error, or the caller would go on to try a real browser."""
     page = urlsplit(url)
     if not page.path.endswith("/oauth2/v2.0/authorize"):
-        sys.exit(f"The sandbox opens no web page. Open it yourself: {url}")
+        sys.stderr.write(f"The sandbox opens no web page. Open it yourself: {url}\n")
+        return
     query = dict(parse_qsl(page.query))
     if urlsplit(query.get("redirect_uri", "")).hostname not in ("localhost", "127.0.0.1"):
-        # The exit status is 0, since the caller would otherwise try the next browser, which is a real one.
         sys.stderr.write("error: The sandbox signs in only a program whose redirect URI is on localhost.\n")
         return
     # The caller listens for the code only once this program has ended, so a child process sends it.

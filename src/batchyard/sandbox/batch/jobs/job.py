@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from batchyard.sandbox.batch.jobs.job_settings import JobSettings
 from batchyard.sandbox.batch.jobs.preparation import Preparations
 from batchyard.sandbox.batch.jobs.task import Task
-from batchyard.sandbox.batch.wire.bodies import checked_fields, checked_id, checked_option, seconds_of
+from batchyard.sandbox.batch.wire.bodies import checked_fields, checked_id, checked_option, checked_seconds, seconds_of
 from batchyard.sandbox.batch.wire.defaults import with_defaults
 from batchyard.sandbox.batch.wire.errors import BatchError, invalid_property, wrong_state
 from batchyard.sandbox.batch.wire.stateful import Stateful
@@ -117,7 +117,8 @@ class Job(Stateful):
         changes_pool = "poolInfo" in changes and changes["poolInfo"] != self.settings.body["poolInfo"]
         if changes_pool and self.state != "disabled":
             raise wrong_state(self.state)
-        if self.settings.ends_when_tasks_complete and changes.get("onAllTasksComplete") == "noaction":
+        switches_off = str(changes.get("onAllTasksComplete")).lower() == "noaction"
+        if self.settings.ends_when_tasks_complete and switches_off:
             raise invalid_property("onAllTasksComplete", "noaction", "It cannot be switched off again.")
         self._apply(changes)
 
@@ -167,7 +168,7 @@ class Job(Stateful):
         if task is self._task_that_ends_job:
             self.terminate("JMComplete")
         if self.settings.acts_on_task_failure and not task.has_succeeded and self.state == "active":
-            action = task.exit_options.get("jobAction", "terminate")
+            action = str(task.exit_options.get("jobAction") or "terminate").lower()
             if action == "terminate":
                 self.terminate("TaskFailed")
             # The only other action is `disable`.
@@ -268,7 +269,8 @@ class Job(Stateful):
 
 def _checked_body(body: Json) -> Json:
     checked_fields(body["poolInfo"], required=("poolId",))
-    checked_fields(body.get("constraints", {}), optional=("maxTaskRetryCount", "maxWallClockTime"))
+    limits = checked_fields(body.get("constraints", {}), optional=("maxTaskRetryCount", "maxWallClockTime"))
+    checked_seconds("maxWallClockTime", limits.get("maxWallClockTime"))
     if body.get("maxParallelTasks", _NO_PARALLEL_LIMIT) != _NO_PARALLEL_LIMIT:
         raise BatchError(400, "UnsupportedProperty", "The sandbox models no limit.", PropertyName="maxParallelTasks")
     if not -_MAX_PRIORITY <= int(body["priority"]) <= _MAX_PRIORITY:

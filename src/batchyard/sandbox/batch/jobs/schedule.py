@@ -4,11 +4,10 @@ import asyncio
 import copy
 import math
 import time
-from datetime import datetime
 from typing import Any, Protocol
 
 from batchyard.sandbox.batch.jobs.job import SPECIFICATION_FIELDS, AccountOfJob, Job
-from batchyard.sandbox.batch.wire.bodies import checked_fields, checked_id, seconds_of
+from batchyard.sandbox.batch.wire.bodies import checked_fields, checked_id, checked_seconds, checked_time, seconds_of
 from batchyard.sandbox.batch.wire.defaults import with_defaults
 from batchyard.sandbox.batch.wire.errors import BatchError, invalid_property
 from batchyard.sandbox.batch.wire.stateful import Stateful
@@ -87,7 +86,7 @@ class Schedule(Stateful):
 
     def _time_of(self, key: str, *, default: float) -> float:
         text = self.body["schedule"].get(key)
-        return datetime.fromisoformat(text).timestamp() if text else default
+        return checked_time(key, text).timestamp() if text else default
 
     def _duration_of(self, key: str) -> float:
         """Returns a duration of the schedule in seconds of the sandbox's faster clock. An unset one is endless."""
@@ -135,7 +134,10 @@ class Schedule(Stateful):
 
 def _check_times(given: Json) -> None:
     times = checked_fields(given, optional=("doNotRunUntil", "doNotRunAfter", "startWindow", "recurrenceInterval"))
+    for key in ("doNotRunUntil", "doNotRunAfter"):
+        if key in times:
+            checked_time(key, times[key])
     for key in ("startWindow", "recurrenceInterval"):
-        seconds = seconds_of(times.get(key))
+        seconds = checked_seconds(key, times.get(key))
         if seconds and seconds < _SHORTEST_DURATION_SECONDS:
             raise invalid_property(key, times[key], "It must be at least one minute.")

@@ -77,7 +77,7 @@ class Task(Stateful):
     def satisfies_dependents(self) -> bool:
         if self.has_succeeded:
             return True
-        return self.state == "completed" and self.exit_options.get("dependencyAction") == "satisfy"
+        return self.state == "completed" and str(self.exit_options.get("dependencyAction")).lower() == "satisfy"
 
     @property
     def machine(self) -> Machine:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from batchyard.sandbox.batch.jobs.job_settings import JobSettings
-from batchyard.sandbox.batch.wire.bodies import UNLIMITED, checked_fields, checked_id
+from batchyard.sandbox.batch.wire.bodies import UNLIMITED, checked_fields, checked_id, checked_seconds
 from batchyard.sandbox.batch.wire.defaults import DEFAULT_USER, with_defaults
 from batchyard.sandbox.batch.wire.errors import BatchError, invalid_property
 from batchyard.sandbox.world import Json
@@ -80,6 +80,8 @@ def checked_constraints(job: JobSettings, given: Json) -> Json:
     A task that sets no number of retries takes the one that its job has at that moment.
     """
     limits = checked_fields(given, optional=("maxWallClockTime", "retentionTime", "maxTaskRetryCount"))
+    for name in ("maxWallClockTime", "retentionTime"):
+        checked_seconds(name, limits.get(name))
     retries = job.constraints["maxTaskRetryCount"]
     defaults = {"maxWallClockTime": UNLIMITED, "retentionTime": "P7D", "maxTaskRetryCount": retries}
     return dict(with_defaults(defaults | limits))

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from batchyard.sandbox.batch.machine.machine import USER_UID, Launch, Machine, kill_with_children
 from batchyard.sandbox.batch.nodes.pool_settings import PoolSettings
+from batchyard.sandbox.batch.wire.bodies import checked_time
 from batchyard.sandbox.batch.wire.errors import BatchError, invalid_property
 from batchyard.sandbox.readings.data_plane import FAR_EXPIRY, MISSING_USER
 from batchyard.sandbox.tools import node_program
@@ -59,11 +60,11 @@ class Logins:
             raise invalid_property("password", "", "A Windows user has a password and no SSH key.")
         # A user that is given no expiry lasts a day, as in Batch.
         tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
-        expiry = settings.get("expiryTime", tomorrow)
-        is_far_ahead = datetime.fromisoformat(expiry) > datetime.now(UTC) + _FAR_AHEAD
+        expiry = checked_time("expiryTime", settings.get("expiryTime", tomorrow))
+        is_far_ahead = expiry > datetime.now(UTC) + _FAR_AHEAD
         if is_far_ahead and self._world.reading(FAR_EXPIRY) == "refused":
-            raise invalid_property("expiryTime", expiry, "It is too far ahead.")
-        self.users[name] = {"isAdmin": False, "expiryTime": tomorrow, **settings}
+            raise invalid_property("expiryTime", settings["expiryTime"], "It is too far ahead.")
+        self.users[name] = {"isAdmin": False, **settings, "expiryTime": expiry.isoformat()}
 
     @property
     def _nat_pools(self) -> list[Json]:

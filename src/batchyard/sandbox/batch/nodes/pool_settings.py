@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from batchyard.sandbox.batch.wire.defaults import with_defaults
+from batchyard.sandbox.batch.wire.defaults import FREE_FORM_KEY, with_defaults
 from batchyard.sandbox.world import Json
 
 # These are the names that the data plane spells otherwise, by Resource Manager's spelling.
@@ -117,6 +117,8 @@ def _as_data_plane(value: Any, key: str = "") -> Any:
 
     :param key: The name of the setting whose value this is.
     """
+    if key == FREE_FORM_KEY:
+        return value
     if isinstance(value, dict):
         converted = {}
         for name, item in value.items():

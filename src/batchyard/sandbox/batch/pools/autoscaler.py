@@ -11,7 +11,7 @@ from batchyard.autoscale.history import SAMPLE_PERIOD, History, Sample
 from batchyard.autoscale.parser import FormulaError, parse
 from batchyard.sandbox.batch.nodes.pool_settings import PoolSettings
 from batchyard.sandbox.batch.pools.sizes import NodeCounts
-from batchyard.sandbox.batch.wire.bodies import seconds_of
+from batchyard.sandbox.batch.wire.bodies import checked_seconds, seconds_of
 from batchyard.sandbox.batch.wire.errors import BatchError, invalid_property
 from batchyard.sandbox.readings import scaling
 from batchyard.sandbox.world import Json, World, timestamp
@@ -42,7 +42,7 @@ class ScaledPool(Protocol):
 
 
 def require_valid_formula(formula: str, interval: str) -> None:
-    interval_seconds = seconds_of(interval) or 0
+    interval_seconds = checked_seconds("autoScaleEvaluationInterval", interval) or 0
     if not _SHORTEST_INTERVAL.total_seconds() <= interval_seconds <= _LONGEST_INTERVAL.total_seconds():
         raise invalid_property("autoScaleEvaluationInterval", interval, "It runs from 5 minutes to 168 hours.")
     try:

@@ -16,7 +16,7 @@ from batchyard.sandbox.batch.nodes.node import AccountOfNode, Node
 from batchyard.sandbox.batch.nodes.pool_settings import PoolSettings
 from batchyard.sandbox.batch.pools.autoscaler import DEFAULT_INTERVAL, Autoscaler
 from batchyard.sandbox.batch.pools.sizes import NodeCounts, cores_of
-from batchyard.sandbox.batch.wire.bodies import seconds_of
+from batchyard.sandbox.batch.wire.bodies import checked_seconds, seconds_of
 from batchyard.sandbox.batch.wire.errors import BatchError, invalid_property, wrong_state
 from batchyard.sandbox.batch.wire.stateful import Stateful
 from batchyard.sandbox.readings.data_plane import SHRINK_TIMEOUT
@@ -186,7 +186,7 @@ class Pool(Stateful):
             self.shown_resize_timeout = self._timeout_before_formula
 
     def set_resize_timeout(self, timeout: str) -> None:
-        if (seconds_of(timeout) or 0) < _LEAST_RESIZE_TIMEOUT_SECONDS:
+        if (checked_seconds("resizeTimeout", timeout) or 0) < _LEAST_RESIZE_TIMEOUT_SECONDS:
             raise invalid_property("resizeTimeout", timeout, "It is at least five minutes.")
         self._fixed_scale_settings["resizeTimeout"] = timeout
 

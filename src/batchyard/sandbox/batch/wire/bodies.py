@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from datetime import UTC, datetime
 from typing import Any
 
 import isodate
@@ -47,10 +48,27 @@ def checked_id(value: Any) -> str:
     return value
 
 
+def checked_time(name: str, value: Any) -> datetime:
+    """Returns the ISO 8601 time that a property holds. One without a zone is taken to be in UTC."""
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise invalid_property(name, value, "Expected a time such as 2030-06-01T00:00:00Z.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def checked_seconds(name: str, value: Any) -> float | None:
+    """Returns the length of the duration that a property holds, or None if it is absent or unlimited."""
+    try:
+        return seconds_of(value)
+    except (TypeError, ValueError):
+        raise invalid_property(name, value, "Expected a duration such as PT15M.") from None
+
+
 def seconds_of(duration: str | None) -> float | None:
     """Returns the length of an ISO 8601 duration, or None if the duration is absent or unlimited.
 
-    Text that is no duration raises isodate's `ValueError`, and not one of Batch's refusals.
+    Text that is no duration raises `ValueError`, so a value from a request goes through `checked_seconds` first.
     """
     if duration in (None, UNLIMITED):
         return None

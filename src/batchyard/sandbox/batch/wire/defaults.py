@@ -47,6 +47,8 @@ _DEFAULTS_BY_KEY: dict[str, Json] = {
 """Wherever a body has an object under one of these keys, or a list of objects, each gets these defaults."""
 _NUMBER_KEYS = ("maxTaskRetryCount", "priority")
 """Batch also takes these as text, and shows them as numbers."""
+FREE_FORM_KEY = "settings"
+"""A VM extension's settings mean nothing to Batch, so it shows them as they were given."""
 
 
 def with_defaults(value: Any, key: str = "") -> Any:
@@ -54,6 +56,8 @@ def with_defaults(value: Any, key: str = "") -> Any:
 
     :param key: The value's parent holds it under this key, which decides what defaults the value itself gets.
     """
+    if key == FREE_FORM_KEY:
+        return value
     if isinstance(value, list):
         return [with_defaults(item, key) for item in value]
     if not isinstance(value, dict):

@@ -55,3 +55,40 @@ def test_a_setting_of_the_project_is_read_under_either_key(tmp_path, key):
     account = "{deployers: {me: {principalId: abc}}}"
     (tmp_path / "Pulumi.yaml").write_text(f"name: p\nconfig:\n  batchyard:account:\n    {key}: {account}\n")
     assert for_sandbox(tmp_path / "a.yaml", None, tmp_path).deployer == "abc"
+
+
+def copied(folder, stack, project="{}"):
+    (folder / "a.yaml").write_text(f"config: {stack}\n")
+    (folder / "Pulumi.yaml").write_text(f"name: p\nconfig: {project}\n")
+    return for_sandbox(folder / "a.yaml", None, folder)
+
+
+ACCOUNT = "{existing: /subscriptions/s/batchAccounts/abc, deployers: {a: {principalId: first}}}"
+
+
+def test_a_key_of_the_stack_replaces_the_projects_whole_value(tmp_path):
+    project = f"{{batchyard:account: {{value: {ACCOUNT}}}, batchyard:pools: {{value: {{a: {{apptainer: true}}}}}}}}"
+    config = copied(tmp_path, "{batchyard:account: {autoStorage: true}, batchyard:pools: {}}", project)
+    assert (config.deployer, config.subscription, config.needs_apptainer) == (None, None, False)
+
+
+@pytest.mark.parametrize(
+    ("account", "deployer"),
+    [
+        ("{autoStorage: true}", "first"),
+        ("{deployers: {b: {principalId: second}}}", "first"),
+        ("{deployers: {a: null, b: {principalId: second}}}", "second"),
+        ("{deployers: null}", None),
+    ],
+)
+def test_a_section_is_merged_over_its_defaults(tmp_path, account, deployer):
+    defaults = f"batchyard:defaults: {{value: {{account: {ACCOUNT}}}}}"
+    in_stack = copied(tmp_path, f"{{batchyard:account: {account}}}", f"{{{defaults}}}")
+    in_project = copied(tmp_path, "{}", f"{{{defaults}, batchyard:account: {{value: {account}}}}}")
+    assert (in_stack.deployer, in_stack.subscription) == (deployer, "s")
+    assert (in_project.deployer, in_project.subscription) == (deployer, "s")
+
+
+def test_an_encrypted_default_is_replaced_where_it_is_written(tmp_path):
+    config = copied(tmp_path, "{batchyard:defaults: {tags: {a: {secure: AAA}}, pools: {a: {env: {A: {secret: b}}}}}}")
+    assert sorted(config.throwaways) == ['batchyard:defaults["tags"]["a"]', 'batchyard:secrets["b"]']

@@ -23,6 +23,7 @@ _JOBS = "batchyard:jobs"
 _ACCOUNT = "batchyard:account"
 _ENCRYPTION_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")
 _KEYS_THAT_NEED_SSH = ("mpi", "inboundNat")
+_NULL_TAG = "tag:yaml.org,2002:null"
 
 _MapAtPath = tuple[NodePath, yaml.MappingNode]
 
@@ -47,17 +48,26 @@ class SandboxConfig:
 
 @dataclass(frozen=True)
 class _Settings:
-    """A stack's config, whose values come from its own file or, failing that, from what several stacks share."""
+    """A stack's config as the program gets it."""
 
-    own: yaml.Node
-    shared: yaml.Node
+    given: yaml.Node
+    """These are the stack's own keys, and those of Pulumi.yaml that the stack does not have."""
+    defaults: yaml.Node
+    """These are the sections of `batchyard:defaults`, under the keys that a stack would use."""
 
     def get(self, *keys: str) -> yaml.Node | None:
-        return child_of(self.own, *keys) or child_of(self.shared, *keys)
+        return child_of(_merged(self.defaults, self.given), *keys)
 
-    def source_of(self, section: str) -> yaml.Node:
-        """Returns `own` if it has the section, and otherwise `shared`."""
-        return self.own if child_of(self.own, section) else self.shared
+
+def _merged(defaults: yaml.Node | None, given: yaml.Node) -> yaml.Node:
+    """Merges maps over their defaults, as the program does. A key that is left empty removes its default."""
+    if not isinstance(defaults, yaml.MappingNode) or not isinstance(given, yaml.MappingNode):
+        return given
+    entries = [(key, value) for key, value in entries_of(defaults) if not child_of(given, key.value)]
+    for key, value in entries_of(given):
+        if value.tag != _NULL_TAG:
+            entries.append((key, _merged(child_of(defaults, key.value), value)))
+    return map_node(entries)
 
 
 def for_sandbox(source: Path, previous: Path | None, project: Path | None = None) -> SandboxConfig:
@@ -75,9 +85,10 @@ def for_sandbox(source: Path, previous: Path | None, project: Path | None = None
 
     kept_secrets = _kept_secrets(config, previous_root)
     config.value = [(key, value) for key, value in config.value if _is_copied(key.value)]
-    settings = _Settings(own=config, shared=_shared_settings(project, config))
+    settings = _settings_of(config, project)
     maps = _all_maps(settings, project)
-    throwaways = _throwaways(maps, settings, {name.value for name, _ in kept_secrets})
+    throwaways = _throwaways_for_secrets(maps, settings, {name.value for name, _ in kept_secrets})
+    throwaways |= _throwaways_for_ciphertexts(config)
     if kept_secrets:
         config.value.append((text_node(_SECRETS), map_node(kept_secrets)))
 
@@ -148,12 +159,14 @@ def _kept_secrets(config: yaml.Node, previous_root: yaml.Node | None) -> list[En
     return kept
 
 
-def _shared_settings(project: Path | None, config: yaml.Node) -> yaml.MappingNode:
-    """Returns the sections that come from `defaults` or from Pulumi.yaml, under the keys that a stack would use."""
+def _settings_of(config: yaml.Node, project: Path | None) -> _Settings:
     project_entries = _config_of_project(project) if project else []
-    defaults = child_of(config, _DEFAULTS) or child_of(map_node(project_entries), _DEFAULTS)
-    default_entries: list[Entry] = [(text_node(f"batchyard:{key.value}"), value) for key, value in entries_of(defaults)]
-    return map_node(default_entries + project_entries)
+    # In Pulumi, a key of the stack replaces the whole value that Pulumi.yaml has for it.
+    inherited = [(key, value) for key, value in project_entries if not child_of(config, key.value)]
+    given = map_node(entries_of(config) + inherited)
+    sections = entries_of(child_of(given, _DEFAULTS))
+    defaults = map_node([(text_node(f"batchyard:{name.value}"), section) for name, section in sections])
+    return _Settings(given, defaults)
 
 
 def _config_of_project(project: Path) -> list[Entry]:
@@ -168,13 +181,13 @@ def _config_of_project(project: Path) -> list[Entry]:
 
 
 def _all_maps(settings: _Settings, project: Path | None) -> list[_MapAtPath]:
-    """Returns every map of the config, of the shared settings and of the job files that they name."""
-    # The defaults are left out here, since they are among the shared settings.
-    maps = [(path, node) for path, node in maps_in(settings.own) if path[:1] != (_DEFAULTS,)]
-    maps.extend(maps_in(settings.shared))
+    """Returns every map of the config, of its defaults and of the job files that they name."""
+    # The defaults are added separately, so that their paths start with their sections' keys.
+    maps = [(path, node) for path, node in maps_in(settings.given) if path[:1] != (_DEFAULTS,)]
+    maps.extend(maps_in(settings.defaults))
     if project is None:
         return maps
-    for _, job in entries_of(child_of(settings.own, _JOBS)) + entries_of(child_of(settings.shared, _JOBS)):
+    for _, job in entries_of(child_of(settings.given, _JOBS)) + entries_of(child_of(settings.defaults, _JOBS)):
         file = child_of(job, "file")
         if file:
             maps += _maps_in_job_file(project / str(file.value))
@@ -195,19 +208,23 @@ def _maps_in_job_file(file: Path) -> list[_MapAtPath]:
     return list(maps_in(root, (_JOBS,)))
 
 
-def _throwaways(maps: list[_MapAtPath], settings: _Settings, kept_names: set[str]) -> dict[str, str]:
-    """Makes a value for each `{secret: NAME}` that has none yet, and for each `{secure: ...}` outside the secrets."""
+def _throwaways_for_secrets(maps: list[_MapAtPath], settings: _Settings, kept_names: set[str]) -> dict[str, str]:
+    """Makes a value for each `{secret: NAME}` that has none yet."""
     throwaways = {}
     for path, node in maps:
-        # Both forms are maps of exactly one key.
+        # A map with further keys is no reference to a secret.
         if len(node.value) != 1:
             continue
         name = child_of(node, "secret")
         if isinstance(name, yaml.ScalarNode) and name.value not in kept_names:
             throwaways[_config_key((_SECRETS, name.value))] = _throwaway_for(settings, path, name.value)
-        if _is_encrypted(node):
-            throwaways[_config_key(path)] = throwaway_text("value")
     return throwaways
+
+
+def _throwaways_for_ciphertexts(config: yaml.Node) -> dict[str, str]:
+    """Makes a value to overwrite each `{secure: ...}` in the copied config, which the sandbox's key cannot decrypt."""
+    paths = [path for path, node in maps_in(config) if len(node.value) == 1 and _is_encrypted(node)]
+    return {_config_key(path): throwaway_text("value") for path in paths}
 
 
 def _throwaway_for(settings: _Settings, path: NodePath, secret_name: str) -> str:
@@ -220,7 +237,7 @@ def _throwaway_for(settings: _Settings, path: NodePath, secret_name: str) -> str
     if section != "batchyard:certificates" or key not in ("pem", "pfx"):
         return throwaway_text(secret_name)
     certificate_keys = [str(step) for step in path[:-1]]
-    password_name = child_of(settings.source_of(section), *certificate_keys, "password", "secret")
+    password_name = settings.get(*certificate_keys, "password", "secret")
     password = throwaway_text(password_name.value) if password_name else None
     if key == "pem":
         return throwaway_pem(password)

@@ -48,7 +48,7 @@ def report(answers, place):
         "|---|---|---|",
     ]
     for name, question in QUESTIONS.items():
-        default = "no switch" if question.why_no_switch else question.harshest
+        default = "no switch" if question.why_no_switch else question.default_reading
         reading = answers.get(name, "not tried").replace("|", "/")
         lines.append(f"| {name} | {reading} | {default} |")
     return "\n".join(lines)

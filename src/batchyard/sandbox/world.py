@@ -99,9 +99,9 @@ class World:
     def reading(self, question: Question) -> str:
         """Returns the answer that the sandbox acts out to an open question about Azure.
 
-        That is the one which the fault script chooses, or else the harshest.
+        That is the one which the fault script chooses, or else the question's default.
         """
-        return self.faults.readings.get(question.name, question.harshest)
+        return self.faults.readings.get(question.name, question.default_reading)
 
     def is_scripted_as_missing(self, resource_id: str) -> bool:
         return any(fnmatch.fnmatch(resource_id.lower(), glob.lower()) for glob in self.faults.missing_resources)

@@ -1,7 +1,7 @@
 """These are the open questions about how Azure behaves. Each possible answer is called a reading.
 
-The sandbox acts out the harshest reading of a question, unless a fault script chooses another. The manual has a table
-of the questions, and the live tests try to settle them.
+The sandbox acts out a question's first reading, which is usually the hardest for batchyard, unless a fault script
+chooses another. The manual has a table of the questions, and the live tests try to settle them on Azure.
 """
 
 from batchyard.sandbox.readings import data_plane, nodes, resource_manager, scaling, sizes

@@ -13,17 +13,17 @@ class Question:
     also names the question in the live test's report."""
     text: str
     readings: Mapping[str, str]
-    """This says what each possible answer means. The first is the sandbox's default. That is the harshest one, unless
-    `evidence` gives a reason for a milder one."""
+    """This says what each possible answer means. The first is the sandbox's default. That is the one which is
+    hardest for batchyard, unless `evidence` gives a reason for a milder one."""
     evidence: str
     """This says what is known, and then what batchyard does to be safe. A "recording" is a log of real Batch traffic,
     from the tests of Microsoft's own SDKs and tools."""
     live_step: str
-    """This says what `pytest -m live` does to settle it, or why it cannot."""
+    """This says what `pytest -m live` does to settle the question, or why it cannot."""
     why_no_switch: str = ""
     """If the sandbox cannot act out the readings, this says why."""
 
     @property
-    def harshest(self) -> str:
-        """Returns the sandbox's default reading, even for a question whose `evidence` has put a milder one first."""
+    def default_reading(self) -> str:
+        """Returns the reading that the sandbox acts out unless a fault script chooses another."""
         return next(iter(self.readings))

@@ -4,15 +4,15 @@ from batchyard.sandbox.readings.question import Question
 
 SAMPLE_LAG = Question(
     name="sampleLag",
-    text="How late does a formula see a sample?",
+    text="How long does it take until an autoscale formula can see a new sample of a metric?",
     readings={
-        "twoMinutes": "Two minutes, so a third of a three-minute window has arrived.",
-        "oneMinute": "One minute, so two thirds have.",
-        "none": "At once, so all of it has.",
+        "twoMinutes": "Two minutes, so a formula sees a third of the samples of the last three minutes.",
+        "oneMinute": "One minute, so it sees two thirds of them.",
+        "none": "No time, so it sees all of them.",
     },
     evidence=(
-        "Microsoft's page on formulas says about a minute. Azure/Batch#120 saw all of a three-minute window, "
-        "and a pool in 2025 had 29 of 30 samples."
+        "Microsoft's page on formulas says about a minute. In Azure/Batch#120 a formula saw all the samples of the "
+        "last three minutes, and a pool in 2025 had 29 of 30 samples."
     ),
     live_step=(
         "On an empty pool whose formula has been on for six minutes, evaluate "
@@ -22,25 +22,26 @@ SAMPLE_LAG = Question(
 )
 SAMPLES_AFTER_ENABLING = Question(
     name="samplesAfterEnabling",
-    text="Does an old pool still have its samples when a formula is enabled?",
+    text="When a formula is enabled on a pool that has existed for a while, can it see the samples from before?",
     readings={
         "lost": "No, not even when one formula replaces another.",
         "keptWhileOn": "Only if autoscale was on already.",
         "kept": "Yes, even if autoscale was off.",
     },
     evidence=(
-        "`BatchPool.cs` in microsoft/ga4gh-tes says that there are none whenever autoscale is switched on. "
-        "No source covers a replaced formula."
+        "`BatchPool.cs` in microsoft/ga4gh-tes says that there are no samples just after autoscale is switched on. No "
+        "source covers a replaced formula."
     ),
     live_step=(
-        "On an empty pool whose formula has been on for six minutes, enable one that sets "
-        "`p = $PendingTasks.GetSamplePercent(10 * TimeInterval_Minute)`, and read `p` in the pool's last run. "
-        "Disable it, enable it after 30 s, and read `p` again. Both 0 is `lost`, and neither is `kept`."
+        "On an empty pool whose formula has been on for six minutes, enable one that sets `p = "
+        "$PendingTasks.GetSamplePercent(10 * TimeInterval_Minute)`, and read `p` in the result of the formula's last "
+        "run. Disable it, enable it after 30 s, and read `p` again. If `p` is 0 both times, the reading is `lost`. If "
+        "it is 0 neither time, the reading is `kept`."
     ),
 )
 TARGET_AFTER_ENABLING = Question(
     name="targetAfterEnabling",
-    text="What does `$TargetDedicatedNodes` read as in the first run of a formula?",
+    text="Which value does `$TargetDedicatedNodes` have in the first run of a formula?",
     readings={
         "zero": "Zero, whatever the pool's size.",
         "poolTarget": "The target that the pool had.",
@@ -50,17 +51,18 @@ TARGET_AFTER_ENABLING = Question(
         "Its formula for keeping a pool's size reads `$CurrentDedicatedNodes` instead."
     ),
     live_step=(
-        "On a fixed pool of one dedicated node, enable `t = $TargetDedicatedNodes; $TargetDedicatedNodes = 1`, "
-        "and read `t` in the pool's last run."
+        "On a fixed pool of one dedicated node, enable `t = $TargetDedicatedNodes; $TargetDedicatedNodes = 1`, and "
+        "read `t` in the result of the formula's last run."
     ),
 )
 NO_SAMPLES = Question(
     name="noSamples",
     text="What does `GetSample` give when there are no samples?",
     readings={
-        "refused": "A window fails even at 0%. `GetSample(1)` is an empty list, of which `max` or `avg` fails.",
-        "empty": "Both are an empty list.",
-        "zero": "Both are one sample of 0.",
+        "refused": "Asking for the samples of a period fails, even if 0% of them are required. `GetSample(1)` gives "
+        "an empty list, on which `max` and `avg` fail.",
+        "empty": "An empty list, both for a period and for `GetSample(1)`.",
+        "zero": "One sample of 0, both for a period and for `GetSample(1)`.",
     },
     evidence=(
         "In Azure/batch-shipyard#138, `val(GetSample(1), 0)` passed on a new pool. "
@@ -76,11 +78,12 @@ LOGICAL_OPERATORS = Question(
     name="logicalOperators",
     text="Does `&&` evaluate its right side when the left is false?",
     readings={
-        # The operator `||` is named in words, since this text goes into a Markdown table.
-        "bothSides": "Yes, so it cannot guard a `GetSample`. The same goes for the operator for or.",
+        "bothSides": "Yes, so it cannot keep a `GetSample` that would fail from running. The logical OR operator also "
+        "evaluates both sides.",
         "shortCircuit": "No.",
     },
-    evidence="Microsoft's examples and the fix for Azure/batch-shipyard#138 guard only with `? :`, which is lazy.",
+    evidence="Microsoft's examples and the fix for Azure/batch-shipyard#138 guard a `GetSample` only with `? :`, "
+    "which evaluates just the branch that it chooses.",
     live_step=(
         "On a new empty pool with a formula, evaluate `x = 0 && max($PendingTasks.GetSample(TimeInterval_Day, 100))`. "
         "An error is `bothSides`."
@@ -88,7 +91,7 @@ LOGICAL_OPERATORS = Question(
 )
 SUNDAY = Question(
     name="sundayNumber",
-    text="Which `weekday` is Sunday?",
+    text="In a formula, which number does `weekday` give for Sunday?",
     readings={"zero": "0.", "seven": "7."},
     evidence="Microsoft's page says only that Monday is 1.",
     live_step='On an empty pool with a formula, evaluate `d = time("2030-06-30T12:00:00Z").weekday`.',
@@ -107,10 +110,11 @@ EVICTION = Question(
         "unusableFirst": "Yes. In the sandbox that lasts two minutes of the autoscale clock.",
         "preemptedAtOnce": "No.",
     },
-    evidence="MicrosoftDocs/azure-docs#128508 says that it sometimes does. It was closed unmerged, and gives no time.",
+    evidence="The pull request MicrosoftDocs/azure-docs#128508 says that it sometimes does, but not for how long. It "
+    "was closed without being merged.",
     live_step=(
-        "None settles it, since Batch has no call that evicts a node. "
-        "If a Spot node is evicted during the test, the states that it was seen in tell."
+        "None settles it, since Batch has no call that evicts a node. If a Spot node happens to be evicted during the "
+        "test, the states that it goes through give the answer."
     ),
 )
 

@@ -10,11 +10,11 @@ CAPACITY_ERROR = Question(
         "failed": "`AllocationFailed`.",
         "overconstrained": "`OverconstrainedAllocationRequestError`.",
     },
-    evidence="Batch's .NET SDK has all three codes, and microsoft/CromwellOnAzure#531 met the last. Microsoft's "
-    "troubleshooting page also has `AllocationFailed` for a bad subnet and for an internal error. batchyard falls "
-    "back on all three, unless the details of the first two name a subnet, a policy, a permission, the marketplace or "
-    "an internal error.",
-    live_step="None, since a lack of capacity cannot be ordered.",
+    evidence="Batch's .NET SDK has all three codes, and microsoft/CromwellOnAzure#531 reports the last. Microsoft's "
+    "troubleshooting page also has `AllocationFailed` for a bad subnet and for an internal error. On any of the "
+    "three, batchyard tries the pool's next VM size. It does not if one of the first two comes with details that name "
+    "a subnet, a policy, a permission, the marketplace or an internal error.",
+    live_step="None, since a test cannot make a region run out of VMs.",
 )
 IDENTITY_AFTER_PATCH = Question(
     name="identityAfterPatch",
@@ -23,33 +23,36 @@ IDENTITY_AFTER_PATCH = Question(
         "dropped": "No, it has none afterwards.",
         "kept": "Yes.",
     },
-    evidence="Microsoft's page on updating pools says that what a PATCH leaves out stays, but no recording changes "
-    "the size of a pool with an identity. batchyard sends the identity along if the caller may, and reads it back.",
+    evidence="Microsoft's page on updating pools says that a PATCH keeps the properties that it leaves out, but no "
+    "recording changes the size of a pool with an identity. batchyard names the identity in the PATCH if the caller "
+    "has the right to assign it, and then checks that the pool still has it.",
     live_step="Deploys a pool without nodes, changes its size, and reads its identity.",
 )
-# A repair gives its own resizes an odd timeout, one that nobody else would choose. From the timeout that the pool shows
-# later, it can tell who resized the pool last. The next two questions are about that.
+# `batchyard pool repair` gives its own resizes a timeout that nobody else would choose. From the timeout that the pool
+# shows later, it can tell who resized the pool last. The next two questions are about that.
 REMOVAL_TIMEOUT = Question(
     name="removalTimeout",
     text="After nodes are removed by name, does the pool's `resizeTimeout` show the timeout of that removal?",
     readings={
-        "hidden": "No, it still shows that of the resize before.",
+        "hidden": "No, it still shows the timeout of the previous resize.",
         "shown": "Yes.",
     },
-    evidence="The SDK calls it the timeout of the most recent resize. A repair notes what the pool shows after a "
-    "removal, and so can tell later whether someone else has resized it.",
-    live_step="Removes a pool's node with an odd timeout, and reads the pool.",
+    evidence="The SDK describes `resizeTimeout` as the timeout of the most recent resize. `batchyard pool repair` "
+    "notes what the pool shows after a removal, and so can tell later whether someone else has resized it.",
+    live_step="Removes a pool's node with an unusual timeout, and reads the pool's `resizeTimeout`.",
 )
 TIMEOUT_AFTER_FORMULA = Question(
     name="timeoutAfterFormula",
     text="When a pool's formula is switched off, which `resizeTimeout` does the pool show?",
     readings={
-        "earlier": "That of the last resize before the formula was switched on.",
+        "earlier": "The timeout of the last resize before the formula was switched on.",
         "default": "The default of 15 minutes.",
     },
-    evidence="The SDK calls it the timeout of the most recent resize, and does not say whether a formula's resizes "
-    "count. A repair that has switched the formula off does not take the timeout for the mark of a deploy.",
-    live_step="Resizes a pool with an odd timeout, switches a formula on and off, and reads the pool.",
+    evidence="The SDK describes `resizeTimeout` as the timeout of the most recent resize, and does not say whether a "
+    "formula's resizes count. So after `batchyard pool repair` has switched a formula off, it does not treat the "
+    "timeout that the pool shows as a sign that a deploy has resized the pool.",
+    live_step="Resizes a pool with an unusual timeout, switches a formula on and off, and reads the pool's "
+    "`resizeTimeout`.",
 )
 
 QUESTIONS = (CAPACITY_ERROR, IDENTITY_AFTER_PATCH, REMOVAL_TIMEOUT, TIMEOUT_AFTER_FORMULA)

@@ -9,7 +9,7 @@ _MARK = "<!-- From here on, made from the sandbox's questions by `make docs`. --
 
 
 def with_table(page: str) -> str:
-    """Returns the page with whatever follows its mark written anew."""
+    """Returns the page with a new table in place of everything that follows `_MARK`."""
     introduction = page[: page.index(_MARK)]
     lines = [_MARK, "", "| Question | Readings | Evidence | Switch | Live step |", "|---|---|---|---|---|"]
     for title, questions in SECTIONS.items():

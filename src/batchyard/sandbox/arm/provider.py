@@ -193,7 +193,11 @@ def _inputs(properties: Json) -> Json:
 def _api_version(request: Json) -> str:
     """Returns the API version that a request would have on Azure.
 
-    azure-native sends the version of the installed SDK, whichever version the resource was made with.
+    azure-native sends the version of the installed SDK, whichever version the resource was made with. The plugin puts
+    that version into the request, since the deploy may use another SDK than this server, as after an upgrade. A test
+    that calls the server directly names none, and gets that of the server's SDK.
+
+    The result is "" if the SDK states no version for the type. That counts as older than any other version.
     """
     token = _token_of(request)
     return request.get("apiVersion") or azure_native_version(token) or ""

@@ -198,3 +198,31 @@ def test_a_job_reads_a_folder_once_for_all_its_tasks():
     command = {"command": "id", "inputs": [{"folder": "src"}]}
     job = JobSpec.model_validate({"pool": "p", "tasks": {"a": command, "b": command}})
     assert job.tasks["a"].inputs[0].folder is job.tasks["b"].inputs[0].folder
+
+
+@pytest.mark.parametrize("pattern", ["[x[:digit:]].txt", "[![:alpha:]].txt", "[][:digit:]].txt", r"[\][:digit:]].txt"])
+def test_a_named_class_is_refused_anywhere_in_a_bracket(pattern):
+    write({"src/1.txt": "", ".gitignore": pattern})
+    with pytest.raises(Invalid, match="class of characters"):
+        sent()
+
+
+def test_a_bracket_that_only_looks_like_a_named_class_is_read():
+    write({"src/1d": "", "src/11": "", ".gitignore": "[0-9][:digit:]"})
+    assert sent() == ["11"]
+
+
+def test_a_package_with_a_subfolder_that_cannot_be_read_is_refused(monkeypatch):
+    write({"src/x": "", "src/closed/y": ""})
+    scandir = os.scandir
+
+    # The folder's mode would not keep out root, who may be running the tests.
+    def refuse_closed(path):
+        if Path(path).name == "closed":
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse_closed)
+    (finding,) = check_config({"applications": {"tool": {"source": "src"}}}, [], Path.cwd())[1]
+    assert finding.message == f"Cannot read {Path.cwd()}/src/closed: Permission denied."
+    assert "permission" in finding.fix

@@ -1,6 +1,7 @@
 """Says which entries of a folder its .gitignore files leave out. pathspec reads the patterns."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,10 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec, RegexPattern
 
 from batchyard.spec.base import Invalid
+
+# This finds a named class, such as [:digit:], inside a bracket. A `]` does not close the bracket if it comes first or
+# is escaped.
+_NAMED_CLASS = re.compile(r"\[[!^]?\]?(?:\\.|[^\]\\])*\[:\w+:\]")
 
 
 class _Rule(NamedTuple):
@@ -32,7 +37,7 @@ class IgnoreRules:
         rules = list(self.rules)
         for line in file.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n"):
             # Git knows named classes, such as [[:digit:]], but pathspec would misread them.
-            if "[[:" in line and not line.startswith("#"):
+            if _NAMED_CLASS.search(line) and not line.startswith("#"):
                 fix = "Write a range, such as [0-9]."
                 raise Invalid(f"{file} has the pattern {line.strip()}, whose class of characters cannot be read.", fix)
             # A final slash limits a pattern to folders. It is taken off, and `leave_out` applies that limit itself.

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
@@ -41,7 +41,7 @@ class LocalContent:
 def files_in(folder: Path) -> Iterator[Path]:
     """Yields a folder's files in a fixed order. It follows links, and skips the names in `NEVER_PACKED`."""
     count = 0
-    for directory, folders, files in os.walk(folder, followlinks=True):
+    for directory, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         folders[:] = sorted(set(folders) - NEVER_PACKED)
         # The folder counts too, so that the limit also ends a long walk through empty folders.
         count += len(files) + 1
@@ -49,6 +49,11 @@ def files_in(folder: Path) -> Iterator[Path]:
             raise Invalid(f"This holds more than {_MAX_FILES:,} files.", "Give it as a zip file.")
         for name in sorted(set(files) - NEVER_PACKED):
             yield Path(directory, name)
+
+
+def _raise(error: OSError) -> NoReturn:
+    """Ends a walk at a folder that cannot be listed. `os.walk` would leave that folder out without a word."""
+    raise error
 
 
 def is_executable(file: Path) -> bool:
@@ -94,6 +99,8 @@ def unreadable(error: OSError) -> Invalid:
     fix = "Give a path relative to Pulumi.yaml."
     if isinstance(error, NotRegularError):
         fix = "Save the content to a file, and give that. In a folder, remove this entry."
+    elif isinstance(error, PermissionError):
+        fix = "Give yourself permission to read it. In a folder, you can also remove this entry."
     return Invalid(f"Cannot read {error.filename}: {error.strerror}.", fix, rule="missing-file")
 
 

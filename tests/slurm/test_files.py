@@ -218,3 +218,36 @@ def test_a_mount_with_a_reserved_name_is_told_of_both_prefixes(name):
     findings = check_config(stack({"mounts": {name: {"share": "state"}}}), [], ROOT)[1]
     (finding,) = [each for each in findings if each.rule == "slurm-pool"]
     assert "slurm- or slurm_" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("size", "classes"),
+    [
+        ("Standard_NC144ds_xl_RTXPRO6000BSE_v6", "rtxpro6000"),
+        ("Standard_NV4as_v4", "mi25"),
+        ("Standard_NC4as_T4_v3", "t4"),
+        ("Standard_ND96asr_v4", "a100"),
+        ("Standard_ND40rs_v2", "v100"),
+        # Release 1 gave these sizes the first word too, and jobs may ask for it.
+        ("Standard_NC6s_v3", "nc6s,v100"),
+        ("Standard_NV12s_v3", "nv12s,m60"),
+    ],
+)
+def test_a_node_has_its_gpu_class_as_a_feature(size, classes):
+    spec = spec_of(**stack())
+    # The size is set after the checks, which refuse one that Azure has retired.
+    pools = {"cpu": spec.pools["cpu"].model_copy(update={"vm_size": size})}
+    text = conf_files(spec.slurm, pools, ["10.0.0.4"])["slurm.conf"]
+    assert f"Features={size.lower()},{classes},dedicated\n" in text
+
+
+def test_an_inter_node_pool_is_judged_by_the_size_that_slurm_gives_it():
+    config = stack({"interNode": True}, {"pools": {"cpu": {"maxNodes": 150}}})
+    assert "inter-node-size" in [finding.rule for finding in check_config(config, [], ROOT)[1]]
+
+
+@pytest.mark.parametrize(("hosts", "paths"), [((9, 9, 8), ["slurm.controller.addresses"]), ((9, 8, 8), [])])
+def test_two_controllers_cannot_get_one_address(hosts, paths):
+    controller = {"count": 2, "stateShare": "state", "addresses": [f"10.40.0.{host}" for host in hosts]}
+    findings = check_config(stack(controller=controller), [], ROOT)[1]
+    assert [finding.path for finding in findings if finding.rule == "invalid-value"] == paths

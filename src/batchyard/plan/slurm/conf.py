@@ -46,10 +46,9 @@ module writes are defaults, which a config may change.
 """
 # The user's value for one of these is added to batchyard's, and does not replace it.
 _LIST_OPTIONS = ("slurmctldparameters", "slurmdparameters", "communicationparameters")
-# A newer size has its GPU in its name, as Standard_NC4as_T4_v3 does.
+# A newer size has its GPU in its name, as Standard_NC4as_T4_v3 does, which serves for a size that the catalogue lacks.
+# In Standard_NC6s_v3 this finds `nc6s`, which is no GPU. That feature stays, since users' jobs may ask for it.
 _GPU_IN_SIZE_NAME = re.compile(r"_([a-z]+\d+[a-z]?)_v\d+$")
-# The names of these older sizes do not say which GPU they have.
-_GPUS_OF_OLDER_SIZES = {r"NC\d+r?s_v3|ND40rs_v2": "v100", r"ND96asr_v4": "a100", r"NV\d+s_v3": "m60"}
 _MIB_PER_GIB = 1024
 
 _CGROUP_CONF = "ConstrainCores=yes\nConstrainDevices=yes\nConstrainRAMSpace=yes\n"
@@ -238,7 +237,8 @@ def _features(entry: SlurmPoolSpec, pool: PoolSpec) -> list[str]:
     features = [size]
     if pool.has_gpus:
         features += _GPU_IN_SIZE_NAME.findall(size)
-    features += [gpu for pattern, gpu in _GPUS_OF_OLDER_SIZES.items() if re.search(pattern, pool.vm_size)]
+    if pool.size and pool.size.gpu_model:
+        features.append(pool.size.gpu_model.lower())
     if pool.size and pool.size.rdma and pool.inter_node:
         features.append("rdma")
     features += [entry.priority, *entry.features]

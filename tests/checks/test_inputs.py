@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from batchyard.checks import check_config
 from batchyard.checks.config_size import MAX_CONFIG_BYTES
 from batchyard.checks.offline import check_file
 from batchyard.client.jobs.job_file import read_job_file
@@ -20,6 +21,7 @@ from batchyard.plan.job.tasks import plan_tasks
 from batchyard.sandbox.stack_file import for_sandbox
 from batchyard.spec.table import numbered_rows
 from tests.checks.test_files import CLEAN, JOB
+from tests.harness import SIZE
 
 STACK = Path("Pulumi.dev.yaml")
 
@@ -200,3 +202,28 @@ def test_tasks_are_named_by_a_column():
     }.items():
         (finding,) = swept(rows.replace("bob", "ada"), more=f", {more}").findings
         assert finding.path.endswith("sweep.idFrom") and cause in finding.message
+
+
+@pytest.mark.parametrize(
+    ("start", "runs_on"),
+    [
+        ("#!/bin/bash -", True),
+        ("#!/bin/bash --login", True),
+        ("#!/usr/bin/env -S bash -x", True),
+        ("#!/bin/dash", True),
+        ("#!/bin/dash\n# set -e\nset -x", True),
+        ("#!/bin/dash -e", False),
+        ("#!/bin/bash --login\nset -euo pipefail", False),
+        ("#!/bin/bash --login\nset -x -o errexit", False),
+        ("#!/usr/bin/env bash", False),
+        ("#!/bin/sh -x", False),
+        ("#!/usr/bin/env python3", False),
+        ("# This is for /bin/dash", False),
+    ],
+)
+def test_a_start_script_that_would_run_on_after_a_failure_is_warned_of(start, runs_on):
+    Path("setup").write_text(f"{start}\nfalse\necho ran on\n")
+    pool = {"vmSize": SIZE, "nodes": {"dedicated": 1}, "startTask": {"script": "setup"}}
+    findings = check_config({"pools": {"cpu": pool}}, [], Path.cwd())[1]
+    expected = [("script-runs-on", "pools.cpu.startTask.script", "warning")] if runs_on else []
+    assert [(finding.rule, finding.path, finding.severity) for finding in findings] == expected

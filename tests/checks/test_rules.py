@@ -773,7 +773,7 @@ def test_every_rule_has_a_failing_and_a_passing_case():
     in_tables = {case[0] for case in (*CASES, *FILE_CASES, *FORMULA_CASES)}
     tested_below = {"api-version-retiring"}
     # These need files, and are in tests/checks/test_inputs.py.
-    tested_below |= {"config-too-large", "csv-row-incomplete"}
+    tested_below |= {"config-too-large", "csv-row-incomplete", "script-runs-on"}
     # This is about job files alone, and is in tests/checks/test_job_files.py.
     tested_below.add("job-access")
     # This needs a late day, and is in tests/autoscale/test_time_zones.py.
@@ -853,3 +853,57 @@ def test_a_dependency_on_a_part_of_a_sweep_is_told_to_name_its_key(entries, depe
     else:
         (finding,) = findings
         assert re.search(advice, f"{finding.message} {finding.fix}")
+
+
+@pytest.mark.parametrize(
+    ("keys", "severities"),
+    [
+        ({"nodes": {"dedicated": 1}}, []),
+        ({"nodes": {"dedicated": 3}}, ["error"]),
+        ({"nodes": {"dedicated": 3}, "readiness": {"minReadyPercent": 30}}, ["warning"]),
+        ({"nodes": None, "autoscale": {"maxNodes": 3}}, ["warning"]),
+        ({"nodes": None, "autoscale": {"maxNodes": 4}}, ["error"]),
+    ],
+)
+def test_endpoints_that_no_key_places_are_counted_in_the_first_subnet(keys, severities):
+    config = pool(subnet="a", rollout={"strategy": "drainFirst"}, **keys) | subnets(a="10.40.0.0/29", z="10.40.1.0/24")
+    config["network"]["privateEndpoints"] = ["batchAccount", "nodeManagement"]
+    findings = check_config(config, [], ROOT)[1]
+    assert [(finding.rule, finding.severity) for finding in findings] == [
+        ("subnet-too-small", severity) for severity in severities
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "paths"),
+    [
+        (
+            {"interNode": True, "overrides": {"scaleSettings": {"fixedScale": {"targetDedicatedNodes": 150}}}},
+            ["interNode"],
+        ),
+        (
+            {"nodes": {"dedicated": 150}, "overrides": {"interNodeCommunication": "Enabled"}},
+            ["overrides.interNodeCommunication"],
+        ),
+        ({"interNode": True, "nodes": {"dedicated": 150}, "overrides": {"interNodeCommunication": "Disabled"}}, []),
+    ],
+)
+def test_the_size_of_an_inter_node_pool_is_judged_with_its_overrides(keys, paths):
+    findings = check_config(pool(**keys), [], ROOT)[1]
+    assert [(finding.rule, finding.path) for finding in findings] == [
+        ("inter-node-size", f"pools.cpu.{path}") for path in paths
+    ]
+
+
+def test_a_formula_is_judged_on_the_day_that_is_asked_for():
+    formula = (
+        "$NodeDeallocationOption = taskcompletion; $TargetDedicatedNodes = "
+        "time().year > 2029 ? max($PendingTasks.GetSample(TimeInterval_Minute * 5, 70)) : 1;"
+    )
+    config = pool(nodes=None, autoscale={"formula": formula})
+
+    def rules_on(day):
+        return [finding.rule for finding in check_config(config, [], ROOT, today=day)[1]]
+
+    assert "formula-samples" not in rules_on(date(2027, 1, 1))
+    assert "formula-samples" in rules_on(date(2031, 1, 1))

@@ -198,10 +198,14 @@ SECTIONS = {
         "start-task-user": _error(
             "The start task's user is not one of the pool's `userAccounts`, or lacks the admin rights that it needs."
         ),
+        "script-runs-on": _warning(
+            "A start task's shell script would run on after a failure. Its `#!` line is not plain bash or sh, and it "
+            "has no `set -e`."
+        ),
         "start-task-too-long": _error("A start task comes to more than the 32,768 characters that Batch allows."),
         "registry-not-on-pool": _error(
             "A container image comes from a registry that its pool does not sign in to. This is only a warning if the "
-            "config does not declare that registry."
+            "config does not declare that registry, or if the image is the probe's."
         ),
     },
     "Existing pools": {
@@ -266,7 +270,8 @@ SECTIONS = {
         ),
         "subnet-too-small": _error(
             "A subnet has too few addresses for all its pools at their maximum, while the largest of them is being "
-            "replaced by a new pool beside it."
+            "replaced by a new pool beside it. This is only a warning if the pools can get ready, and the excess is "
+            "private endpoints that are in the first subnet because no other is chosen."
         ),
         "unreachable": _error(
             "Nodes would have no route to Batch, or a service has neither public access nor a private endpoint."

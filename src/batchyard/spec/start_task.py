@@ -116,7 +116,8 @@ class StartTaskSpec(Model):
     commands: Many[ExactText] = ()
     """These commands run in order, in one shell. The first that fails stops the rest, and fails the node."""
     script: ScriptFile | None = None
-    """This local script file runs in place of `commands`. A shell script stops at its first failure."""
+    """This local script file runs in place of `commands`. A shell script stops at its first failure if it has no `#!`
+    line, or one for plain bash or sh."""
     shell: Annotated[Literal["bash", "powershell", "cmd"], any_case("bash", "powershell", "cmd")] | None = None
     """This shell runs the commands or the script. The default is bash on Linux. On Windows it is PowerShell, unless the
     script ends in .cmd or .bat."""

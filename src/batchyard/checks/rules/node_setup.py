@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from batchyard.checks.rules.jobs import commands_of
 from batchyard.checks.rules.rule import Problem, Rule, case_clashes, each_pool, repeats
 from batchyard.plan.pool import blobfuse
+from batchyard.plan.pool.linux_setup import runs_on_after_failure
 from batchyard.plan.pool.mounts import protocol_of
 from batchyard.plan.pool.node_services import service_keys
 from batchyard.plan.pool.start_task import MAX_CHARACTERS, needs_admin, plan_start_task
 from batchyard.plan.stack_context import StackContext, server_of
 from batchyard.spec import PoolSpec, StackSpec
 from batchyard.spec.mounts import MountSpec
+
+_PROBE_IMAGE = "readiness.probe.image"
 
 
 def _mounts(spec: StackSpec) -> Iterator[Problem]:
@@ -103,6 +106,14 @@ def _start_task_user(pool: PoolSpec) -> Iterator[Problem]:
         yield Problem("startTask.admin", False, message, "Run it as an admin.")
 
 
+def _script_that_runs_on(pool: PoolSpec) -> Iterator[Problem]:
+    script = pool.start_task.script
+    if script and not pool.is_windows and runs_on_after_failure(script):
+        message = "With its `#!` line, this script runs on after a command fails, so a broken node may count as ready."
+        fix = "Add `set -e` below that line, or change the line to `#!/bin/bash`."
+        yield Problem("startTask.script", script.name, message, fix)
+
+
 def _long_start_tasks(spec: StackSpec) -> Iterator[Problem]:
     for name, pool in spec.pools.items():
         start_task, _uploads = plan_start_task(pool, StackContext(spec), name)
@@ -117,7 +128,7 @@ def _unused_probe_image(pool: PoolSpec) -> Iterator[Problem]:
     image = pool.readiness.probe.image
     if image and pool.containers is None:
         fix = "Remove it, or add `containers: {}`."
-        yield Problem("readiness.probe.image", image, "This is not a container pool.", fix)
+        yield Problem(_PROBE_IMAGE, image, "This is not a container pool.", fix)
 
 
 def _container_images(spec: StackSpec) -> Iterator[tuple[str, str, str]]:
@@ -128,6 +139,9 @@ def _container_images(spec: StackSpec) -> Iterator[tuple[str, str, str]]:
                 yield f"pools.{name}.containers.images", name, image
         if pool.start_task.container:
             yield f"pools.{name}.startTask.container.image", name, pool.start_task.container.image
+        probe = pool.readiness.probe
+        if probe.enabled and probe.image:
+            yield f"pools.{name}.{_PROBE_IMAGE}", name, probe.image
     for path, work, command in commands_of(spec):
         if command.image:
             yield f"{path}.image", work.pool, command.image
@@ -149,7 +163,8 @@ def _registries(spec: StackSpec) -> Iterator[Problem]:
         # Most images on Docker Hub are public, so a pool may pull from there without the sign-in that is declared.
         if server in registry_names and server != "docker.io":
             fix = f"Add {registry_names[server]} to pools.{pool_name}.containers.registries."
-            yield Problem(path, image, message, fix)
+            # Release 1 accepted such an image for a probe, which works if anyone may pull it.
+            yield Problem(path, image, message, fix, "warning" if path.endswith(_PROBE_IMAGE) else None)
         elif server.endswith(".azurecr.io"):
             yield Problem(path, image, message, "Declare it under registries, unless anyone may pull.", "warning")
 
@@ -164,6 +179,7 @@ RULES = (
     Rule("disk-placement", each_pool(_disks)),
     Rule("wrong-system", each_pool(_wrong_system)),
     Rule("start-task-user", each_pool(_start_task_user)),
+    Rule("script-runs-on", each_pool(_script_that_runs_on)),
     Rule("start-task-too-long", _long_start_tasks, needs=("applications",)),
     Rule("container-mismatch", each_pool(_unused_probe_image)),
     Rule("registry-not-on-pool", _registries, needs=("registries",)),

@@ -23,6 +23,9 @@ MISSING_PACKAGE_STATUS = 187
 # The ubuntu-hpc images forbid Ubuntu's Slurm, in favour of a build that the controller does not have.
 _UNPIN_SLURM = "rm -f /etc/apt/preferences.d/slurm-repository-pin-990 /etc/apt/sources.list.d/slurm.list"
 _SHELL_SHEBANG = re.compile(r"#! *\S*/(?:env +)?(?P<shell>bash|sh)(?P<flags>(?: +-\w+)*) *")
+_ANY_SHELL_SHEBANG = re.compile(r"#!.*[/\s](?:a|ba|da|k|z)?sh(?:\s|$)")
+_STOPS_ITSELF = re.compile(r"^(?:#!|[ \t]*set\b).*[ \t](?:-[a-zA-Z]*e|errexit)", re.MULTILINE)
+"""This finds `-e` or `errexit`, in a `#!` line or after `set`."""
 
 
 def linux_script(pool: PoolSpec, stack_context: StackContext, *, script_is_uploaded: bool) -> str:
@@ -95,6 +98,17 @@ def _link_applications(names: list[str], stack_context: StackContext) -> list[st
         variable = "az_batch_app_package_" + re.sub(r"[.-]", "_", package).lower()
         steps.append(f"link_package {name} {variable}")
     return steps
+
+
+def runs_on_after_failure(script: Script) -> bool:
+    """Tells whether this is a shell script that neither `_run_script` nor its own text stops at its first failure.
+
+    Making `_run_script` stop more scripts would change their pools' start tasks, and so roll those pools.
+    """
+    shebang = script.text.partition("\n")[0]
+    if _SHELL_SHEBANG.fullmatch(shebang) or not _ANY_SHELL_SHEBANG.match(shebang):
+        return False
+    return not _STOPS_ITSELF.search(script.text)
 
 
 def _run_script(script: Script, is_uploaded: bool, default_shebang: str = "#!/bin/bash") -> list[str]:

@@ -6,6 +6,7 @@ from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.inputs import plan_pool
 from batchyard.plan.stack_context import StackContext
 from batchyard.plan.wire import POOL_KEY, pairs
+from batchyard.report.preview import UNKNOWN
 from tests.harness import SIZE, spec_of
 from tests.report.previews import report_of, section, step
 
@@ -13,7 +14,7 @@ BATCH_ACCOUNT = "batchyard:index:Account$azure-native:batch:BatchAccount"
 
 
 def described(**keys):
-    spec = spec_of(pools={"cpu": {"vmSize": SIZE, **keys}})
+    spec = spec_of(secrets=["s"], pools={"cpu": {"vmSize": SIZE, **keys}})
     pool = spec.pools["cpu"]
     context = StackContext(spec)
     return PoolDescription.of(pool, plan_pool("cpu", pool, context), context)
@@ -101,3 +102,76 @@ def test_a_change_inside_a_list_rolls_as_its_key_does(keys_with, rolls):
     new = described(**keys_with(128))
     (difference,) = new.differences(old)
     assert difference.rolls == new.rolls_from(old) == rolls
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "paths"),
+    [
+        (
+            {"metadata": {"team": "a", "team.lead": "x"}},
+            {"metadata": {"team": "b", "team.lead": "x"}},
+            ["metadata.team"],
+        ),
+        ({"metadata": {"team": "a"}}, {"metadata": {"team.lead": "x"}}, ["metadata.team", "metadata.team.lead"]),
+        (
+            {"image": {"publisher": "canonical", "offer": "ubuntu-24_04-lts", "sku": "server", "version": "1.0.0"}},
+            {"image": {"publisher": "microsoft-dsvm", "offer": "ubuntu-hpc", "sku": "2404", "version": "2.0.0"}},
+            ["image", "image.version"],
+        ),
+        ({"containers": {}}, {"containers": {"images": ["alpine:3"]}}, ["containers.images"]),
+        (
+            {"image": "ubuntu-24.04"},
+            {"image": {"publisher": "a", "offer": "b", "sku": "c", "nodeAgent": "batch.node.ubuntu 24.04"}},
+            ["image.nodeAgent", "image.offer", "image.publisher", "image.sku"],
+        ),
+    ],
+)
+def test_a_key_is_listed_unless_the_keys_inside_it_tell_its_change(old, new, paths):
+    for before, after in ((old, new), (new, old)):
+        assert [difference.path for difference in described(**after).differences(described(**before))] == paths
+
+
+def storage_report(old, new):
+    return report_of(step("update", "StorageAccount", "s", old, new))
+
+
+@pytest.mark.parametrize("setting", ["allowSharedKeyAccess", "allowBlobPublicAccess", "isSftpEnabled"])
+def test_a_storage_account_keeps_a_setting_that_an_override_removes(setting):
+    for value in (True, False):
+        text = storage_report({setting: value}, {"location": "x"})
+        assert "Narrower access" not in text and "Wider access" not in text
+
+
+def test_sftp_is_access():
+    assert "`s` accepts SFTP." in section(storage_report({}, {"isSftpEnabled": True}), "Wider access")[0]
+    text = storage_report({"isSftpEnabled": True}, {"isSftpEnabled": False})
+    assert "`s` no longer accepts SFTP." in section(text, "Narrower access")[0]
+
+
+def admitting(*subnets):
+    rules = [{"virtualNetworkResourceId": subnet} for subnet in subnets]
+    return {"networkRuleSet": {"defaultAction": "Deny", "virtualNetworkRules": rules}}
+
+
+def test_a_subnet_in_a_firewall_is_access():
+    own = "/virtualNetworks/own/subnets/nodes"
+    other = "/virtualNetworks/hub/subnets/office"
+    text = storage_report(admitting(own), admitting(other))
+    assert section(text, "Wider access")[0] == "- The storage account `s` admits the subnet `hub/subnets/office`."
+    assert "no longer admits the subnet `own/subnets/nodes`." in section(text, "Narrower access")[0]
+    assert "subnet" not in storage_report(admitting(own), admitting(UNKNOWN))
+    assert "Wider access" not in storage_report({}, admitting(own))
+
+
+def overridden_user(level):
+    return {"overrides": {"userAccounts": [{"name": "ops", "password": {"secret": "s"}, "elevationLevel": level}]}}
+
+
+def test_a_pools_user_accounts_are_access():
+    declared = {"userAccounts": {"ops": {"password": {"secret": "s"}}}}
+    removed = {**declared, "overrides": {"userAccounts": None}}
+    assert "`ops` on `cpu` can log in, **as an admin**." in report_of_pool({}, overridden_user("Admin"))
+    assert "`ops` on `cpu` can log in." in report_of_pool({}, declared)
+    assert "`ops` on `cpu` becomes **an admin**." in report_of_pool(declared, overridden_user("Admin"))
+    assert "`ops` on `cpu` can no longer log in." in report_of_pool(declared, removed)
+    assert "`ops` on `cpu`" not in report_of_pool(declared, overridden_user("NonAdmin"))

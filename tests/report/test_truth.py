@@ -105,7 +105,7 @@ def firewall(*sources):
         ({}, firewall("192.0.2.7"), "will be open only to `192.0.2.7`. It was open to **every address**."),
         (firewall("192.0.2.7"), {"publicNetworkAccess": "Disabled"}, "will be **closed** to public addresses"),
         (firewall("192.0.2.0/24", "203.0.113.1"), firewall("192.0.2.7", UNKNOWN), "open only to `192.0.2.7`"),
-        ({"allowSharedKeyAccess": True}, {}, "no longer accepts account keys"),
+        ({"allowSharedKeyAccess": True}, {"allowSharedKeyAccess": False}, "no longer accepts account keys"),
         (firewall("192.0.2.7", "203.0.113.1"), firewall("192.0.2.7", UNKNOWN), None),
         (firewall("192.0.2.7"), firewall("192.0.2.0/24"), None),
     ],

@@ -1,18 +1,22 @@
 """Compares who may reach what before and after a deploy. Each item's concern says which way the access changes."""
 
+import re
 from collections.abc import Iterator
 
 from batchyard.plan.pool.deployed import PROVISION
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.report.firewalls import (
     admitted,
+    admitted_subnets,
     allows_anonymous,
+    is_open_to_all,
     listed,
     not_within,
     old_ports_by_pool,
     open_ports,
     ssh_sources,
     takes_keys,
+    takes_sftp,
     unknown_addresses,
 )
 from batchyard.report.logins import Login, gains, losses
@@ -24,10 +28,25 @@ from batchyard.report.roles import gained_roles, lost_roles
 from batchyard.report.slurm_files import changed_logins
 from batchyard.report.verdict import Concern, Item
 
+_ACCOUNT_SWITCHES = (
+    (takes_keys, "accepts account keys"),
+    (allows_anonymous, "lets its containers be opened to anonymous readers"),
+    (takes_sftp, "accepts SFTP"),
+)
+
 
 def access_items(preview: Preview, direction: Concern) -> list[Item]:
     """Returns the items that widen access, or those that narrow it."""
-    comparisons = (_public_addresses, _ports, _accounts, _slurm_machines, _node_users, _slurm_users, _roles)
+    comparisons = (
+        _public_addresses,
+        _ports,
+        _accounts,
+        _slurm_machines,
+        _pool_users,
+        _node_users,
+        _slurm_users,
+        _roles,
+    )
     items = [item for compare in (*comparisons, protection_items) for item in compare(preview)]
     return [item for item in items if item.concern is direction]
 
@@ -85,22 +104,44 @@ def _accounts(preview: Preview) -> Iterator[Item]:
             continue
         service = "Batch" if change.kind == "BatchAccount" else "storage"
         title = f"The {service} account {code(change.name)}"
-        # An override may remove the setting. A Batch account or a new storage account then accepts keys, as is Azure's
-        # default. A storage account that exists keeps the setting that it has.
-        by_default = change.kind == "BatchAccount" or change.old is None
-        took_keys = change.old is not None and takes_keys(change.old, by_default=by_default)
-        will_take_keys = takes_keys(change.new, by_default=by_default)
-        if will_take_keys and not took_keys:
-            yield _wider(f"{title} accepts account keys.")
-        if took_keys and not will_take_keys:
-            yield _narrower(f"{title} no longer accepts account keys.")
-        if allows_anonymous(change.new) and not allows_anonymous(change.old or {}):
-            yield _wider(f"{title} lets its containers be opened to anonymous readers.")
-        if allows_anonymous(change.old or {}) and not allows_anonymous(change.new):
-            yield _narrower(f"{title} no longer lets its containers be opened to anonymous readers.")
+        before = change.old
+        after = change.new
+        if change.kind == "StorageAccount" and before is not None:
+            # A storage account that exists keeps a setting that an override removes. If its old inputs lack the one on
+            # keys, that is unknown. It counts as off, so that switching it on is reported.
+            before = {"allowSharedKeyAccess": False, **before}
+            after = {**before, **after}
+        for allows, phrase in _ACCOUNT_SWITCHES:
+            allowed_before = before is not None and allows(before)
+            if allows(after) and not allowed_before:
+                yield _wider(f"{title} {phrase}.")
+            if allowed_before and not allows(after):
+                yield _narrower(f"{title} no longer {phrase}.")
+        # A new account has no earlier firewall to compare with. By default it admits every address, so listing that
+        # would flag every first deploy.
         if change.old is not None:
             unknown = unknown_addresses(change.new)
             yield from _sources(title, admitted(change.old), admitted(change.new), "admits", unknown)
+            yield from _subnets(title, change.old, change.new)
+
+
+def _subnets(title: str, old: Inputs, new: Inputs) -> Iterator[Item]:
+    # Rules for subnets decide nothing while a firewall admits every address.
+    if is_open_to_all(old) or is_open_to_all(new):
+        return
+    old_ids = set(admitted_subnets(old))
+    new_ids = set(admitted_subnets(new))
+    for subnet in sorted(new_ids - old_ids - {UNKNOWN}):
+        yield _wider(f"{title} admits the subnet {_subnet_name(subnet)}.")
+    # An id that the preview does not know yet may be one that seems lost.
+    if UNKNOWN not in new_ids:
+        for subnet in sorted(old_ids - new_ids):
+            yield _narrower(f"{title} no longer admits the subnet {_subnet_name(subnet)}.")
+
+
+def _subnet_name(subnet_id: str) -> str:
+    """Writes the end of a subnet's id, which names its network too."""
+    return code(subnet_id.rpartition("/virtualNetworks/")[2])
 
 
 def _slurm_machines(preview: Preview) -> Iterator[Item]:
@@ -125,6 +166,33 @@ def _sources(subject: str, old: list[str], new: list[str], verb: str = "opens to
     if loses_a_range or len(lost) > unknown:
         state = f"will be open only to {listed(new)}" if new else "will be **closed** to public addresses"
         yield _narrower(f"{subject} {state}. It was open to {listed(old)}.")
+
+
+def _pool_users(preview: Preview) -> Iterator[Item]:
+    for pool in pool_changes(preview):
+        if pool.new is None:
+            continue
+        old = _user_accounts(pool.old) if pool.old else {}
+        new = _user_accounts(pool.new)
+        for name in sorted(old.keys() | new.keys()):
+            yield from _login_items(f"The user {code(name)} on {code(pool.name)}", old.get(name), new.get(name))
+
+
+def _user_accounts(pool: PoolDescription) -> dict[str, Login]:
+    """Returns a pool's `userAccounts` by name. An override takes the place of all those that the key declares."""
+    fields = pool.fields
+    is_overridden = any(path.startswith("overrides.userAccounts") for path in fields)
+    logins = {}
+    for path, text in fields.items():
+        overriding = re.fullmatch(r"(overrides\.userAccounts\[\d+\])\.name", path)
+        declared = re.fullmatch(r"userAccounts\.(.+)\.password", path)
+        if overriding:
+            is_admin = fields.get(f"{overriding[1]}.elevationLevel", "").lower() == "admin"
+            logins[text] = Login(is_admin, key=None, expires=None)
+        elif declared and not is_overridden:
+            is_admin = fields.get(f"userAccounts.{declared[1]}.admin") == "true"
+            logins[declared[1]] = Login(is_admin, key=None, expires=None)
+    return logins
 
 
 def _node_users(preview: Preview) -> Iterator[Item]:

@@ -51,18 +51,32 @@ def _allowed_sources(rules: list[Inputs]) -> list[str]:
     return allowed
 
 
-def takes_keys(account: Inputs, *, by_default: bool) -> bool:
+def takes_keys(account: Inputs) -> bool:
     """Tells whether an account accepts its keys. Batch has the first of these settings, and storage the second.
 
-    :param by_default: The answer if the inputs have neither setting.
+    An override may remove the setting, and Azure's default is to accept keys.
     """
     if "allowedAuthenticationModes" in account:
         return "SharedKey" in account["allowedAuthenticationModes"]
-    return account.get("allowSharedKeyAccess", by_default) is True
+    return account.get("allowSharedKeyAccess", True) is True
 
 
 def allows_anonymous(account: Inputs) -> bool:
     return account.get("allowBlobPublicAccess") is True
+
+
+def takes_sftp(account: Inputs) -> bool:
+    return account.get("isSftpEnabled") is True
+
+
+def admitted_subnets(account: Inputs) -> list[str]:
+    """Returns the id of each subnet that a storage account's firewall names. An id may be `UNKNOWN`."""
+    rules = _firewall(account).get("virtualNetworkRules") or []
+    return [rule.get("virtualNetworkResourceId", UNKNOWN) for rule in rules]
+
+
+def is_open_to_all(account: Inputs) -> bool:
+    return _EVERY_ADDRESS in admitted(account)
 
 
 def admitted(account: Inputs) -> list[str]:

@@ -5,7 +5,7 @@ A pool "rolls" when a change replaces it with a new pool, because Batch cannot m
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
@@ -162,17 +162,16 @@ class PoolDescription:
     def differences(self, old: "PoolDescription") -> list[Difference]:
         """Lists the changed keys, with those of the top level first."""
         paths = self.fields.keys() | old.fields.keys()
-        # When an empty map gains keys, those keys are listed and the map is not.
-        parents = {path.rpartition(".")[0] for path in paths}
         differences = []
-        for path in sorted(paths - parents, key=lambda path: ("." in path, path)):
+        for path in sorted(paths, key=lambda path: ("." in path, path)):
             before = old.fields.get(path)
             after = self.fields.get(path)
             if before and after == _HIDDEN and looks_secret(path, before):
                 # An older state may hold in the clear a value that is hidden today. Listing it would print it.
                 continue
-            if before != after:
-                differences.append(Difference(path, before, after))
+            difference = Difference(path, before, after)
+            if before != after and not _is_told_by_inner_keys(difference, paths):
+                differences.append(difference)
         return differences
 
     def other_causes(self, old: "PoolDescription") -> list[str]:
@@ -188,6 +187,16 @@ class PoolDescription:
             return [f"a change to {_INPUTS_IN_WORDS.get(key, key)}" for key in changed_inputs]
         # The hash has changed and no input has, so the cause is in what else is hashed.
         return ["a change to the account or private endpoints around it"]
+
+
+def _is_told_by_inner_keys(difference: Difference, paths: Iterable[str]) -> bool:
+    """Tells whether a section is stored as one value on one side, and key by key on the other.
+
+    An empty section is stored as one value, and so is an image that has an alias. That value would seem to come or go.
+    """
+    values = (difference.old, difference.new)
+    is_section = "{}" in values or difference.path == "image"
+    return is_section and None in values and any(path.startswith(f"{difference.path}.") for path in paths)
 
 
 def _config_fields(pool: PoolSpec, stack_context: StackContext) -> dict[str, str]:

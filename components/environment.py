@@ -65,7 +65,9 @@ class Environment:
     ) -> None:
         """Declares everything that the config describes.
 
-        :param opts: The options of everything that it declares, such as a `parent` or `providers`.
+        :param opts: The options of its components, such as a `parent` or `providers`. Every other resource lies
+            inside one of those, and gets only what Pulumi passes on from a parent. The provider that signs in to Batch
+            belongs to the whole stack, and gets none of them.
         :param name: Tells it from the program's other environments, of which one may have no name. Everything is then
             declared inside a component of this name. It is part of the URNs and of the generated Azure names.
         """

@@ -8,12 +8,12 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from batchyard.client.errors import InvalidArgument
 from batchyard.client.workspace import Workspace
 from batchyard.dataplane.storage.blob_errors import StorageFirewalled, StorageRefused
 from batchyard.dataplane.storage.blob_store import Blob, BlobStore
+from batchyard.dataplane.storage.endpoints import trusted_endpoint
 from batchyard.dataplane.storage.transfer_names import blob_name_problem
 from batchyard.dataplane.storage.transfers import (
     OnTransfer,
@@ -57,15 +57,12 @@ def blob_store(workspace: Workspace, url: str | None = None) -> BlobStore:
             raise BatchyardError("The stack has no storage. Add a container to storage.containers, and deploy.")
         url = storage.blob_endpoint
     cloud = workspace.sign_in.cloud(workspace.batch.url)
-    host = urlsplit(url).hostname or ""
-    is_the_stacks = storage is not None and host == urlsplit(storage.blob_endpoint).hostname
-    # The URL may come from a task, and so from whoever submitted that. The caller's token must go to Azure only.
-    if not is_the_stacks and not host.endswith(f".blob.{cloud.storage_suffix}"):
-        raise BatchyardError(f"{host} is not a storage account. Those end in .blob.{cloud.storage_suffix}.")
+    endpoint = trusted_endpoint(url, cloud)
+    is_the_stacks = storage is not None and endpoint == storage.blob_endpoint.rstrip("/")
     credential = workspace.sign_in.credential(cloud)
     if is_the_stacks:
-        return BlobStore(f"https://{host}", credential, _advise_config_key)
-    return BlobStore(f"https://{host}", credential)
+        return BlobStore(endpoint, credential, _advise_config_key)
+    return BlobStore(endpoint, credential)
 
 
 def upload(

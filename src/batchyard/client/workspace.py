@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from batchyard.client.errors import InvalidArgument
 from batchyard.client.local.pulumi_cli import PulumiStack, sign_in_for
@@ -31,6 +32,7 @@ NO_WAIT_FOR_ROLES = timedelta(0)
 """A deploy waits for the roles that it has just assigned to take effect. The client assigns none, so it never waits."""
 
 _ACCOUNT_URL = re.compile(r"https://[\w-]+(\.[\w-]+)+(:\d{1,5})?(/[\w/-]*)?")
+_GENERATED_POOL_ID = re.compile(r"(?P<name>.+)-[0-9a-fA-F]{8}")
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Workspace:
         url = _normalised_url(account_url)
         # There is no stack, and so no config that could say how to sign in.
         sign_in = sign_in_for({})
+        _require_trusted_host(url, sign_in)
         return cls(Batch(url, connect(url, sign_in), NO_WAIT_FOR_ROLES, progress, option_names), sign_in)
 
     @classmethod
@@ -119,10 +122,10 @@ class Workspace:
         """Returns the id of the pool that does this one's work today. After a roll, that is the new pool."""
         live_id = self.existing_pool_id(pool_id)
         if live_id is None:
-            # The pool's metadata has gone with it, so its id is taken for a generated one, which is a name and a hash.
-            name = pool_id.rpartition("-")[0]
-            if name in self._declared_pools or self.pools_named(name):
-                return self.pool_id(name)
+            # The pool's metadata has gone with it, so only a generated id can still tell the pool's name.
+            generated = _GENERATED_POOL_ID.fullmatch(pool_id)
+            if generated and (generated["name"] in self._declared_pools or self.pools_named(generated["name"])):
+                return self.pool_id(generated["name"])
             raise BatchyardError(f"The job's pool {pool_id} no longer exists. Submit its file to another pool.")
         name = self._pool_metadata[live_id].get(POOL_KEY, "")
         if name in self._declared_pools and self.owns_pool(live_id):
@@ -227,6 +230,18 @@ class Workspace:
 def _require_same_account(url: str, expected_url: str | None) -> None:
     if expected_url and _normalised_url(expected_url).lower() != url.lower():
         raise InvalidArgument(f"The stack's account is {url}. Give one of the two.", "account_url")
+
+
+def _require_trusted_host(url: str, sign_in: SignIn) -> None:
+    """Raises unless the URL may be sent the caller's token, which opens every Batch account of theirs.
+
+    The host of the caller's Resource Manager passes too, since their own settings already trust it with a token.
+    """
+    host = urlsplit(url).hostname or ""
+    cloud = sign_in.cloud(url)
+    is_batchs = host.endswith(f".{cloud.batch_suffix}")
+    if not is_batchs and host != urlsplit(sign_in.resource_manager(cloud)).hostname:
+        raise BatchyardError(f"{host} is not a Batch account. Give a URL that ends in .{cloud.batch_suffix}.")
 
 
 def _normalised_url(text: str) -> str:

@@ -14,6 +14,7 @@ from azure.core.exceptions import AzureError, HttpResponseError, ResourceNotFoun
 from azure.storage.blob import BlobClient, ContainerClient
 
 from batchyard.dataplane.storage.archives import open_archive
+from batchyard.dataplane.storage.endpoints import trusted_endpoint
 from batchyard.dataplane.transport.management import resource_manager
 from batchyard.dataplane.transport.service import ServiceError
 from batchyard.dataplane.transport.sign_in import SignIn
@@ -82,6 +83,7 @@ class Uploader:
 
     def __init__(self, account_url: str, sign_in: SignIn, access_timeout: timedelta, progress: Progress) -> None:
         cloud = sign_in.cloud(account_url)
+        self._cloud = cloud
         self._credential = sign_in.credential(cloud)
         self._timeout = access_timeout
         self._progress = progress
@@ -128,7 +130,8 @@ class Uploader:
 
         Such a folder has `hdi_isfolder` in its metadata.
         """
-        account_url, _, name = container_url.rpartition("/")
+        account_url = trusted_endpoint(container_url, self._cloud)
+        name = container_url.rpartition("/")[2]
         container = ContainerClient(account_url, name, credential=self._credential, **_RETRIES)
         pages = container.list_blobs(prefix or None, include=["metadata"]).by_page()
         task = f"list the container {name}"
@@ -162,7 +165,8 @@ class Uploader:
                 raise
 
     def _blob(self, container_url: str, name: str) -> BlobClient:
-        account_url, _, container = container_url.rpartition("/")
+        account_url = trusted_endpoint(container_url, self._cloud)
+        container = container_url.rpartition("/")[2]
         return BlobClient(account_url, container, name, credential=self._credential, **_RETRIES)
 
     def _upload(self, blob: BlobClient, content: IO[bytes], who: str, how_to_grant: str = "") -> None:

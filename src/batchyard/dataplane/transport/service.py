@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar, Protocol, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import tenacity
 from azure.core.exceptions import AzureError, HttpResponseError
@@ -162,13 +162,15 @@ class Service:
     ) -> HttpResponse:
         """Sends one request, and returns the reply or raises the service's error.
 
-        `resource` is a path, or the link to a listing's next page, which comes with its whole query.
+        `resource` is a path, or the link to a listing's next page, which comes with its whole query. Every request
+        carries the caller's token, so neither of them can choose the host.
         """
         if "://" in resource:
-            url = resource
+            link = urlsplit(resource)
+            url = urlsplit(self.url)._replace(path=link.path, query=link.query).geturl()
             parameters = None
         else:
-            url = self.url + resource
+            url = f"{self.url}/{resource.removeprefix('/')}"
             parameters = {"api-version": self.api_version, **_query(query or {})}
         request = HttpRequest(
             method,

@@ -8,7 +8,7 @@ from batchyard.dataplane.jobs.schedules import ManagedSchedule
 from batchyard.errors import BatchyardError
 from batchyard.sandbox.readings.data_plane import DISABLED_SCHEDULE
 from batchyard.spec import ScheduleSpec
-from tests.dataplane.declaring import PATIENT, context_for, stamp
+from tests.dataplane.declaring import HASTY, PATIENT, context_for, stamp
 from tests.harness import HOLD, eventually
 
 
@@ -139,3 +139,19 @@ def test_another_owners_schedule_is_never_adopted_or_deleted(cloud):
         declare(cloud)
     ManagedSchedule(cloud.batch, "s", "me").remove("delete", PATIENT)
     assert state(cloud) == "disabled"
+
+
+@pytest.mark.parametrize("what", ["job", "schedule"])
+def test_retained_work_is_not_left_paused_by_a_move_that_timed_out(cloud, what):
+    cloud.pool()
+    schedule = declare(cloud, HOLD)
+    until_task(cloud, 1, "running")
+    job = schedule.recent_job()
+    with pytest.raises(BatchyardError, match="still has running tasks"):
+        job.hold(HASTY, "to move")
+    retained = job if what == "job" else schedule
+    with pytest.raises(BatchyardError, match="Run the command again"):
+        retained.remove("retain", HASTY)
+    cloud.release_tasks()
+    retained.remove("retain", PATIENT)
+    assert not job.is_held() and state(cloud, "/jobs/s:job-1") not in ("disabling", "disabled")

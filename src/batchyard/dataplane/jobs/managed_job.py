@@ -253,8 +253,7 @@ class ManagedJob(PausableJob):
         """Lets go of a job that has left the config.
 
         :param how: The job's `onDelete`. `delete` deletes it, and `terminate` ends it at once. `drain` ends it when
-            its running tasks have finished. `retain` leaves it running, and undoes a pause of batchyard's if that has
-            taken effect. A job that is still being disabled is not enabled again.
+            its running tasks have finished. `retain` leaves it running, and undoes a pause of batchyard's.
         """
         job = self._read()
         if job is None or not self._is_ours(job):
@@ -262,8 +261,9 @@ class ManagedJob(PausableJob):
         if how == "delete" or job["state"] == "deleting":
             delete_attempts(self.batch, self.id)
             return
-        if how == "retain" and job["state"] == "disabled":
-            self.end_hold()
+        if how == "retain" and job["state"] not in ENDED:
+            # No later deploy knows of the job, so this waits even for one that is still being disabled.
+            self.resume(job, policy)
             job = self._require()
         if how == "drain" and job["state"] not in ENDED:
             job = self.pause(policy, "to be terminated")

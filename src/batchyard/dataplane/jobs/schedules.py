@@ -144,6 +144,10 @@ class ManagedSchedule:
         marks = metadata_of(schedule)
         is_marked = RELEASED_KEY in marks or self._change({"metadata": pairs({**marks, RELEASED_KEY: "true"})})
         if how == "retain":
+            # A job that an earlier deploy left paused would never end, and so would keep all later ones from starting.
+            job = self._recent_job_of(schedule)
+            if job and job.is_held():
+                job.resume(self.batch.get(path("jobs", job.id), "metadata"), policy)
             return
         self._switch("disable")
         if how == "drain":

@@ -40,7 +40,7 @@ def secret_revisions(olds: NumberedSecrets, news: NumberedSecrets) -> tuple[dict
         if value in numbers:
             revisions[name] = numbers[value]
         else:
-            revisions[name] = _highest(numbers) + 1
+            revisions[name] = _highest(olds, name) + 1
             tried[f"{name}@{revisions[name]}"] = value
     return revisions, tried
 
@@ -58,7 +58,7 @@ def with_unrecorded_values(job: ManagedJob, spec: JobSpec, state: JobProps | Non
     unrecorded = {
         name: number
         for name, number in unrecorded_revisions(existing, stamp).items()
-        if name in spec.secret_names and number > _highest(_numbers_by_value(olds, name))
+        if name in spec.secret_names and number > _highest(olds, name)
     }
     if not unrecorded:
         return olds
@@ -74,19 +74,22 @@ def with_unrecorded_values(job: ManagedJob, spec: JobSpec, state: JobProps | Non
 
 def _numbers_by_value(olds: NumberedSecrets, name: str) -> dict[str, int]:
     """Returns the revision number of every value that the state remembers for this secret."""
+    return dict(_numbered_values(olds, name))
+
+
+def _numbered_values(olds: NumberedSecrets, name: str) -> Iterator[tuple[str, int]]:
+    """Yields each remembered value of this secret with its number. `_UNKNOWN_VALUE` may come with several."""
     secrets = olds.get("secrets", {})
-    numbers = {}
     if name in secrets:
-        numbers[secrets[name]] = int(olds.get("secretRevisions", {}).get(name, 0))
+        yield secrets[name], int(olds.get("secretRevisions", {}).get(name, 0))
     for key, value in secrets.items():
         if key.startswith(f"{name}@"):
-            numbers[value] = int(key.partition("@")[2])
-    return numbers
+            yield value, int(key.partition("@")[2])
 
 
-def _highest(numbers: Mapping[str, int]) -> int:
+def _highest(olds: NumberedSecrets, name: str) -> int:
     """Returns the highest revision number. A secret's first value gets the number 0, so the highest of none is -1."""
-    return max(numbers.values(), default=-1)
+    return max((number for _, number in _numbered_values(olds, name)), default=-1)
 
 
 def _secrets_that_are_current(job: ManagedJob, spec: JobSpec, values: Mapping[str, str]) -> set[str]:

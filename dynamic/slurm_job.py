@@ -5,9 +5,11 @@ from pulumi import dynamic
 
 from batchyard.dataplane.jobs.slurm_jobs import NodeJob
 from batchyard.dynamic.account import AccountAccess, with_provider
+from batchyard.dynamic.deployment import is_deploy, run_inputs, without_run_inputs
 from batchyard.dynamic.policy import policy_input, todays_policy
 from batchyard.dynamic.properties import OnPoolProps, OwnedProps, changed, is_another_account
 from batchyard.dynamic.provider import IN_ANOTHER_ACCOUNT, Provider, gone
+from batchyard.dynamic.work import diff_by_faults
 from batchyard.spec.rollout import RolloutSpec
 
 
@@ -41,17 +43,25 @@ class SlurmJob(dynamic.Resource, module="batchyard", name="SlurmJob"):
             "poolId": pool_id,
             "owner": owner,
             "drain": policy_input(rollout),
+            **run_inputs(),
         }
         super().__init__(_SlurmJobProvider(), name, inputs, with_provider(opts, account))
 
 
 class _SlurmJobProvider(Provider, kind="slurmJob"):
+    def check(self, _olds: SlurmJobProps, news: SlurmJobProps) -> dynamic.CheckResult:
+        return dynamic.CheckResult(dict(without_run_inputs(news)), [])
+
     def diff(self, _id: str, olds: SlurmJobProps, news: SlurmJobProps) -> dynamic.DiffResult:
         if is_another_account(olds, news):
             return IN_ANOTHER_ACCOUNT
         if changed(olds, news, ["jobId"]):
             return dynamic.DiffResult(changes=True, replaces=["jobId"], delete_before_replace=False)
-        return dynamic.DiffResult(changes=bool(changed(olds, news, ["account", "pool", "drain"])))
+        differs = changed(olds, news, ["account", "pool", "drain"])
+        if not differs and is_deploy():
+            # A delete that failed leaves the state as it was, so only Batch shows how far it got.
+            return diff_by_faults(f"job {news['jobId']}", self._job(news).faults())
+        return dynamic.DiffResult(changes=bool(differs))
 
     def create(self, props: SlurmJobProps) -> dynamic.CreateResult:
         self._job(props).create(props["poolId"])
@@ -59,7 +69,6 @@ class _SlurmJobProvider(Provider, kind="slurmJob"):
 
     def update(self, _id: str, _olds: SlurmJobProps, news: SlurmJobProps) -> dynamic.UpdateResult:
         # A delete that was interrupted has marked the job as retired, and creating it again takes that mark off.
-        # `diff` cannot see the mark, but `batchyard recover` has Pulumi run this update even if no input has changed.
         self._job(news).create(news["poolId"])
         return dynamic.UpdateResult(dict(news))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from batchyard.dataplane.jobs.any_job import ENDED, UNFINISHED, delete_job
-from batchyard.dataplane.transport.client import Batch, literal, path
+from batchyard.dataplane.transport.client import Batch, literal, metadata_of, path
 from batchyard.dataplane.transport.service import ignoring
 from batchyard.dataplane.transport.waiting import DrainPolicy, polls
 from batchyard.dataplane.view_types import SlurmNodeView, SlurmPoolView
@@ -45,6 +45,15 @@ class NodeJob:
     def is_active(self) -> bool:
         job = self.batch.find(path("jobs", self.id), "state")
         return job is not None and job["state"].lower() == "active"
+
+    def faults(self) -> list[str]:
+        """Says what a removal that did not finish has left, which `create` repairs."""
+        job = self.batch.find(path("jobs", self.id), "state,metadata")
+        if job is None or job["state"].lower() == "deleting":
+            return ["it is gone"]
+        if metadata_of(job).get(JOB_STATE_KEY) == RETIRED:
+            return ["a removal was interrupted"]
+        return []
 
     def create(self, pool_id: str) -> None:
         """Makes sure that the job exists and is active, and marks it as serving."""

@@ -192,7 +192,10 @@ def test_an_interrupted_submission_is_finished_only_from_its_file(run, cloud, mo
         run("job", "submit", job_file(a="true", b="true", c="true"), "--only-failed", status=1)
     for verb in ("wait", "retry"):
         assert "submit it again with --only-failed" in run("job", verb, "j", status=1).err
-    run("job", "submit", "j.yaml", "--only-failed", "--wait")
+    tasks = {"a": "true", "b": "true", "c": "true"}
+    run("job", "submit", job_file(keys={"priority": 7, "labels": {"try": "last"}}, **tasks), "--only-failed", "--wait")
+    retry = cloud.batch.get("/jobs/j-retry-1")
+    assert retry["priority"] == 7 and "last" in [pair["value"] for pair in retry["metadata"]]
     assert cloud.task_runs() == ["a", "b", "b", "c", "c"]
 
 

@@ -5,15 +5,22 @@ The first job and those that retry it are its "attempts", which the module `atte
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from batchyard.dataplane.control import act_on_job, await_action, retry_failed_tasks
-from batchyard.dataplane.jobs.any_job import SETTLE_TIMEOUT, ends_with_its_tasks, has_unfinished_task, is_on_pool
+from batchyard.dataplane.jobs.any_job import (
+    SETTLE_TIMEOUT,
+    ends_with_its_tasks,
+    has_unfinished_task,
+    is_on_pool,
+    mark_job,
+)
 from batchyard.dataplane.jobs.attempts import FROM_BATCH, Attempts, require_all_tasks, require_attempts
 from batchyard.dataplane.jobs.further_attempt import FurtherAttempt
 from batchyard.dataplane.jobs.job_end import is_at_rest
 from batchyard.dataplane.jobs.outcome import users_tasks
-from batchyard.dataplane.transport.client import Batch, metadata_of
+from batchyard.dataplane.transport.client import Batch, metadata_of, path
 from batchyard.errors import BatchyardError
 from batchyard.plan.job.numbering import SEEDS_KEY, renumbered_id
 from batchyard.plan.job.settings import changeable_settings, fixed_settings, fixed_version, job_metadata
@@ -22,6 +29,7 @@ from batchyard.plan.job.tasks import combined_version, entry_seeds, plan_tasks, 
 from batchyard.plan.names import digest
 from batchyard.plan.wire import OWNER_KEY, SUBMITTED_SUFFIX
 from batchyard.spec import JobSpec
+from batchyard.spec.times import format_duration
 
 
 class Retried(NamedTuple):
@@ -71,6 +79,7 @@ def retry_as_declared(batch: Batch, attempts: Attempts, spec: JobSpec, context: 
     retry = FurtherAttempt(batch, attempts, lambda: pool_id, source)
     if retry.resumes:
         task_ids, _ = _what_remains(retry, spec, context, versions)
+        _update_begun_attempt(batch, attempts.latest_id, spec)
     else:
         _require_at_rest(batch, attempts)
         task_ids, dropped_ids = _what_remains(retry, spec, context, versions)
@@ -80,6 +89,18 @@ def retry_as_declared(batch: Batch, attempts: Attempts, spec: JobSpec, context: 
         retry = replace(retry, attempts=_ended(batch, attempts))
     settings = changeable_settings(spec) | fixed_settings(spec, context)
     return retry.start(settings, job_metadata(spec), plan_tasks(spec, context), task_ids)
+
+
+def _update_begun_attempt(batch: Batch, job_id: str, spec: JobSpec) -> None:
+    """Gives the job of an interrupted retry the settings and metadata that its file has now."""
+    job = batch.get(path("jobs", job_id), "creationTime,metadata")
+    age = datetime.now(UTC) - datetime.fromisoformat(job["creationTime"])
+    if spec.timeout is not None and spec.timeout < age:
+        raise BatchyardError(
+            f"The interrupted retry {job_id} is {format_duration(age)} old, and Batch counts `timeout` from its "
+            "creation, so this would end it now. Raise `timeout`, or terminate the job and try again."
+        )
+    mark_job(batch, job_id, job, job_metadata(spec), changeable_settings(spec))
 
 
 def _require_at_rest(batch: Batch, attempts: Attempts) -> None:

@@ -78,6 +78,12 @@ def test_a_group_with_a_chosen_name_is_taken_only_if_the_deploy_made_it(found, i
     assert is_taken(in_existing_group(group), found) == is_ours
 
 
+def test_a_recent_change_does_not_vouch_for_a_time_of_creation_without_a_zone():
+    group = with_inputs(entry_of("ResourceGroup"), resourceGroupName="batch-2024010101")
+    found = {"createdTime": "2020-01-01T00:00:00", "properties": {"lastModifiedTime": AFTER}}
+    assert not is_taken(in_existing_group(group), found)
+
+
 def test_what_was_there_before_is_never_taken():
     assert not is_taken(in_existing_group(entry_of("PrivateZone")), {})
     assert not is_taken(in_existing_group(with_inputs(entry_of("BatchAccount"), accountName="theirs")), {})

@@ -36,7 +36,7 @@ class Ownership:
             return "it is older than the interrupted deploy"
         # A recent time proves that the resource is new only if it is a time of creation. An old resource can have a
         # recent time of last change.
-        if existed_at is not None and _creation_times(in_azure):
+        if _creation_times(in_azure):
             return None
         if self._lies_in_own_resource(resource_id) or self._refers_to_own_resource(in_azure):
             return None
@@ -109,7 +109,7 @@ def _properties(resource: Body) -> Body:
     return resource.get("properties") or {}
 
 
-def _creation_times(resource: Body) -> list[str]:
+def _creation_times(resource: Body) -> list[datetime]:
     """Returns the times of creation that a resource shows.
 
     Each Azure service has its own place for the time at which a resource was made, and some have none.
@@ -120,16 +120,17 @@ def _creation_times(resource: Body) -> list[str]:
         _properties(resource).get("creationTime"),
         _properties(resource).get("timeCreated"),
     ]
-    return [time for time in candidates if time]
+    return _comparable_times(candidates)
+
+
+def _comparable_times(texts: list[str | None]) -> list[datetime]:
+    """Parses the times that are given. One without a zone cannot be compared with the deploy's, and is left out."""
+    times = [datetime.fromisoformat(text) for text in texts if text]
+    return [time for time in times if time.tzinfo]
 
 
 def _earliest_known_time(resource: Body) -> datetime | None:
     """Returns the earliest time at which the resource is known to have existed."""
-    texts = _creation_times(resource)
     # A blob container or a file share shows only when it last changed.
     last_change = _properties(resource).get("lastModifiedTime")
-    if last_change:
-        texts.append(last_change)
-    times = [datetime.fromisoformat(text) for text in texts]
-    # A time without a zone cannot be compared with the start of the deploy.
-    return min((time for time in times if time.tzinfo), default=None)
+    return min(_creation_times(resource) + _comparable_times([last_change]), default=None)

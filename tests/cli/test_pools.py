@@ -95,6 +95,7 @@ def test_the_real_image_list_comes_newest_first_as_valid_config():
 def test_resize_wait_reboot_and_remove(run, cloud):
     cloud.pool("cpu-1234", metadata=NAMED, startTask={"commandLine": "sh -c 'echo up >> ../../shared/boots'"})
     assert "The next `pulumi up` may undo this" in run("pool", "resize", "cpu", "--dedicated", 3, "--wait").err
+    assert "set pools.cpu.nodes" in run("pool", "resize", "cpu-1234", "--dedicated", 3, "--wait").err
     nodes = run("pool", "nodes", "cpu", "--json").json
     assert [(node["index"], node["state"]) for node in nodes] == [(0, "idle"), (1, "idle"), (2, "idle")]
 

@@ -100,7 +100,8 @@ def resize(
         terminal.confirm(question, yes=yes)
     start_resize(workspace, plan, tasks)
     if workspace.owns_pool(plan.pool_id):
-        outlook = f"The next `pulumi up` may undo this: to keep it, set pools.{pool}.nodes."
+        name = workspace.pool_name(plan.pool_id)
+        outlook = f"The next `pulumi up` may undo this: to keep it, set pools.{name}.nodes."
     else:
         outlook = "The stack did not make this pool, so no deploy of it undoes this."
     terminal.say(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from http import HTTPStatus
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -21,7 +20,6 @@ _MOST_BYTES = 64 * 1024
 """Only this much of a file's end is read. All the samples fit, but a task could have made the file any size."""
 _UP_STATES = ("idle", "running", "offline")
 """An `offline` node still runs. It has only been told to take no new tasks."""
-_NOT_ALLOWED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 Percent = Annotated[float, Field(ge=0, le=100)] | None
 """None stands for a figure that the node could not measure."""
@@ -94,10 +92,8 @@ def _read_node(workspace: Workspace, node: Node, has_gpus: bool) -> NodeLoad:
     file = f"{node.path}/files{path(f'shared/{METRICS_FILE}')}"
     try:
         text = workspace.batch.tail(file, _MOST_BYTES)
-    except ServiceError as error:
-        # A caller who lacks access can read no node. Any other error must not hide the other nodes' samples.
-        if error.status in _NOT_ALLOWED:
-            raise
+    except ServiceError:
+        # One node's error must not hide the others' samples. A lack of access raises `Refused`, which is not caught.
         return NodeLoad(node, "unreadable")
     samples = parse_samples(text)
     if not samples:

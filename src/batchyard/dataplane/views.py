@@ -131,7 +131,7 @@ def job_view(job: Body, pool_name: str, counts: TaskCounts, stranded: str | None
         "stranded": stranded,
         "pool": pool_name,
         "poolId": pool_of(job),
-        "priority": job.get("priority", 0),
+        "priority": (job.get("jobSpecification") or job).get("priority", 0),
         "created": job.get("creationTime"),
         "endReason": (job.get("executionInfo") or {}).get("terminateReason"),
         "labels": labels_of(job),

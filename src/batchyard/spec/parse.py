@@ -52,6 +52,7 @@ _EXPECTED_TYPES = {
     "dict": ("a map", "Write `key: value` pairs under it."),
     "model": ("a map", "Write `key: value` pairs under it."),
     "int": ("a whole number", "Write a number, such as 2."),
+    "float": ("a number", "Write a number without a unit, such as 2.5."),
     "string": ("text", 'Quote it. YAML takes `a: b` and `{a}` for maps, and needs "" for empty text.'),
     "tuple": ("a list", "Write it as [a, b]."),
 }
@@ -171,6 +172,12 @@ def parse_model(model: type[M], raw: Any, file: Path, source: Source | None = No
         return model.model_validate(raw, context=source or Source({}, file.parent), by_name=False)
     except ValidationError as error:
         raise ConfigError(map(_finding, error.errors()), str(file)) from None
+
+
+def describe_problems(error: ValidationError, section: str) -> str:
+    """Gives the place, cause and fix of each problem in one section of a config that was parsed on its own."""
+    findings = [_finding({**problem, "loc": (section, *problem["loc"])}) for problem in error.errors()]
+    return "\n".join(f"{finding.path}: {finding.message} {finding.fix}" for finding in findings)
 
 
 def _validate(raw: Mapping[str, Any], source: Source) -> StackSpec:

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from batchyard.cli.advice import usage_errors
-from batchyard.cli.options import AccountUrl, AsJson, Stack, Timeout, after, duration_option, open_workspace
+from batchyard.cli.options import AccountUrl, AsJson, Stack, after, duration_option, open_workspace
 
 
 def status(
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date, until Ctrl-C.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Update it until Ctrl-C or --timeout.")] = False,
     check: Annotated[bool, typer.Option("--check", help="List what needs a person, and exit with 1 if any.")] = False,
     whole_account: Annotated[bool, typer.Option("--all", help="The account's other pools and jobs too.")] = False,
     ignore: Annotated[
@@ -21,8 +21,10 @@ def status(
     threshold: Annotated[
         list[str] | None, typer.Option(metavar="RULE[/NAME]=DURATION", help="With --check: tune a rule. Repeatable.")
     ] = None,
-    interval: Annotated[timedelta, duration_option("--interval", help="The pause between updates.")] = after("5s"),
-    timeout: Timeout = after("24h"),
+    interval: Annotated[
+        timedelta, duration_option("--interval", help="With --watch: the pause between updates.")
+    ] = after("5s"),
+    timeout: Annotated[timedelta, duration_option("--timeout", help="With --watch: stop after this.")] = after("24h"),
     as_json: AsJson = False,
     stack: Stack = None,
     account_url: AccountUrl = None,

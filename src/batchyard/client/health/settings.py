@@ -20,6 +20,7 @@ from batchyard.spec.health import (
     split_selector,
     tunable_selector,
 )
+from batchyard.spec.parse import describe_problems
 from batchyard.spec.times import format_duration, parse_duration
 
 
@@ -52,7 +53,13 @@ class Settings:
             # Whoever deploys an image past its end on purpose does not need to hear that the end is near.
             selectors.add("image-ending")
         callers_thresholds = dict(map(_parse_threshold, thresholds))
-        return cls(frozenset(selectors), {**checks.thresholds, **callers_thresholds})
+        # A caller's threshold for a whole rule also wins over those that the config has for single names.
+        configs_thresholds = {
+            selector: duration
+            for selector, duration in checks.thresholds.items()
+            if split_selector(selector)[0] not in callers_thresholds
+        }
+        return cls(frozenset(selectors), configs_thresholds | callers_thresholds)
 
     def ignores(self, problem: Problem) -> bool:
         if not HEALTH_RULES[problem.rule].can_be_ignored:
@@ -88,8 +95,8 @@ def _checks_in(config: Mapping[str, Any]) -> ChecksSpec:
         section = {key: section[key] for key in ("ignore", "thresholds") if key in section}
     try:
         return ChecksSpec.model_validate(section)
-    except ValidationError:
-        raise BatchyardError("The stack's checks.ignore or checks.thresholds is not valid. Correct it.") from None
+    except ValidationError as error:
+        raise BatchyardError(f"The stack's config is not valid.\n{describe_problems(error, 'checks')}") from None
 
 
 def _parse_threshold(text: str) -> tuple[str, timedelta]:

@@ -95,7 +95,9 @@ class TaskUploads:
     def of_tasks(self, tasks: Iterable[Body]) -> Iterator[Uploaded]:
         """Yields what many tasks have uploaded to each storage account. A folder that they share is listed once.
 
-        Unlike `of_task`, this also takes a blob that was written after its task ended.
+        Unlike `of_task`, this also takes a blob that was written after its task ended. `of_task` presents a blob as
+        one task's own log or file, which a later write makes untrue. This serves a download of what the job's
+        destinations hold now, which would otherwise lack every file that a later run has replaced.
         """
         listings: dict[str, dict[tuple[str, str], list[_Place]]] = defaultdict(lambda: defaultdict(list))
         for task in tasks:

@@ -137,19 +137,27 @@ def subtasks(batch: Batch, job_id: str, task_id: str) -> Iterator[Body]:
 
 
 def is_accepted(task: Body) -> bool:
-    """Tells whether an `onExit` rule lets a failed task's dependents run.
+    """Tells whether a failed task's exit conditions, which batchyard makes from `onExit`, let its dependents run."""
+    options = _exit_options(task.get("exitConditions") or {}, task["executionInfo"])
+    return str(options.get("dependencyAction")).lower() == "satisfy"
 
-    This reads exit conditions as batchyard writes them: even a single code is a range, and `default` has the options
-    for every other failure.
-    """
-    conditions = task.get("exitConditions") or {}
-    code = task["executionInfo"].get("exitCode")
-    options = conditions.get("default") or {}
+
+def _exit_options(conditions: Body, info: Body) -> Body:
+    """Returns the options that Batch applies to a failure. A rule for the exit code wins over one for an upload."""
+    code = info.get("exitCode")
+    for rule in conditions.get("exitCodes") or []:
+        if rule["code"] == code:
+            return dict(rule["exitOptions"])
     for span in conditions.get("exitCodeRanges") or []:
         if code is not None and span["start"] <= code <= span["end"]:
-            options = span["exitOptions"]
-            break
-    return str(options.get("dependencyAction")).lower() == "satisfy"
+            return dict(span["exitOptions"])
+    failure = (info.get("failureInfo") or {}).get("code") or ""
+    if failure.startswith("FileUpload") and "fileUploadError" in conditions:
+        return dict(conditions["fileUploadError"])
+    # A task that failed before its command could start has no exit code.
+    if code is None and "preProcessingError" in conditions:
+        return dict(conditions["preProcessingError"])
+    return dict(conditions.get("default") or {})
 
 
 def describe_failure(batch: Batch, job_id: str, task: Body, secrets: Sequence[str]) -> str:

@@ -187,3 +187,17 @@ def test_a_program_can_give_either_kind_of_submitter_as_a_model():
     account = AccountSpec(submitters={"person": person, "head": PoolIdentitySpec(pool="cpu")})
     assert account.outside_submitters == {"person": person}
     assert account.submitting_pools == {"head": "cpu"}
+
+
+@pytest.mark.parametrize(
+    ("config", "rules"),
+    [
+        (submitting(HEAD, head=FIXED, work={"existing": "work"}), []),
+        (submitting(HEAD, head=FIXED, work={**POOL, "typo": 1}), ["unknown-key"]),
+        (submitting(SOMEONE, other=POOL, work={**FIXED, "typo": 1}), ["unknown-key"]),
+    ],
+)
+def test_a_pool_that_exists_or_did_not_parse_may_be_the_submitters(config, rules):
+    account = {**config["account"], "existing": f"{ELSEWHERE}/Microsoft.Batch/batchAccounts/theirs"}
+    findings = check_config({**config, "account": account}, [], ROOT)[1]
+    assert [finding.rule for finding in findings] == rules

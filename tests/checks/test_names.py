@@ -112,3 +112,9 @@ def test_a_mistake_in_a_resource_does_not_make_its_name_unused(config, section, 
     assert errors(config) == []
     mistaken = {entry: {**config[section][entry], "typo": 1}}
     assert errors({**config, section: mistaken}) == ["unknown-key"]
+
+
+@pytest.mark.parametrize("section", ["account", "network"])
+def test_a_section_that_did_not_parse_has_no_names_to_refuse(section):
+    config = {section: {"typo": 1}, "names": {section: "not a name!"}}
+    assert [finding.rule for finding in check_config(config, [], ROOT)[1]] == ["unknown-key"]

@@ -3,7 +3,7 @@
 import pytest
 
 from batchyard.checks import check_config
-from tests.harness import SIZE
+from tests.harness import ELSEWHERE, SIZE
 
 POOLS = {"cpu": {"vmSize": SIZE, "autoscale": {"maxNodes": 10}}}
 CEILING = round(36.5 + 10 * (0.136 * 730 + 5.8072), 2)
@@ -52,3 +52,13 @@ def test_what_is_known_still_counts_when_the_unknown_is_ignored(folder):
     (finding,) = [finding for finding in folder.findings() if finding["severity"] == "error"]
     assert finding["rule"] == "cost-limit"
     assert "or more a month" in finding["message"]
+
+
+def test_an_account_that_did_not_parse_is_not_priced_as_a_new_one(tmp_path):
+    config = {
+        "account": {"existing": f"{ELSEWHERE}/Microsoft.Batch/batchAccounts/theirs", "typo": 1},
+        "network": {"privateEndpoints": ["batchAccount"]},
+        "cost": {"maxMonthly": 40},
+    }
+    _, findings = check_config(config, (), tmp_path, location="swedencentral")
+    assert [finding.rule for finding in findings] == ["unknown-key"]

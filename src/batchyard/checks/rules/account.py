@@ -57,7 +57,7 @@ def _heads_beside_their_tasks(spec: StackSpec) -> Iterator[Problem]:
             spec.nextflow is not None and spec.nextflow.pool == spec.nextflow.head_pool == name
         )
         # Without Nextflow, the config shows where the submitted tasks run only if there is no other pool.
-        runs_its_own_tasks = has_nextflows_head_and_tasks or len(spec.pools) == 1
+        runs_its_own_tasks = has_nextflows_head_and_tasks or len(spec.pools) + len(spec.existing_pools) == 1
         if runs_its_own_tasks and not overlaps_in_a_roll(spec.pools[name]):
             message = (
                 "Head tasks share this pool with the tasks that they submit. A roll starts no more tasks on it and "
@@ -91,7 +91,7 @@ def _heads_without_a_route(spec: StackSpec) -> Iterator[Problem]:
 
 RULES = (
     Rule("repeated-principal", _repeated_principals),
-    Rule("changing-pool-id", _no_lasting_pool_id, needs=("nextflow", "slurm")),
-    Rule("shared-head-pool", _heads_beside_their_tasks),
+    Rule("changing-pool-id", _no_lasting_pool_id, needs=("nextflow", "slurm"), needs_all_of=("pools", "jobs")),
+    Rule("shared-head-pool", _heads_beside_their_tasks, needs_all_of=("pools",)),
     Rule("head-pool-route", _heads_without_a_route, needs=("account", "network")),
 )

@@ -58,7 +58,7 @@ def rules(root: Path, location: str | None) -> tuple[Rule, ...]:
     if not location:
         return ()
     # If one of these sections did not parse, the estimate would be for its defaults and not for the user's stack.
-    needs = ("network", "slurm")
+    needs = ("account", "network", "slurm")
     return (
         Rule("cost-limit", partial(_over_the_limit, root=root, location=location), needs),
         Rule("cost-unknown", partial(_no_known_ceiling, root=root, location=location), needs),

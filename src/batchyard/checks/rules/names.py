@@ -31,7 +31,7 @@ _SECTIONS_WITH_RESOURCES = (
 )
 """If one of these sections did not parse, the list of the stack's resources may be wrong.
 
-The rules about clashes and unused entries are then skipped. `_refused_names` still runs, and judges each name alone.
+The rules about clashes and unused entries are then skipped.
 """
 _SECTIONS_WITH_ENTRIES = ("pools", "jobs", "schedules")
 """One entry of these may be the only reason for a resource: a pool's identity, or the storage for local files."""
@@ -118,7 +118,8 @@ def _identities_with_wider_roles(spec: StackSpec) -> Iterator[Problem]:
 
 
 RULES = (
-    Rule("bad-name", _refused_names),
+    # The defaults of these two sections make resources that the config may not ask for.
+    Rule("bad-name", _refused_names, needs=("account", "network")),
     Rule("bad-name", _budget_without_placeholder),
     Rule("name-clash", _clashes, needs=_SECTIONS_WITH_RESOURCES),
     Rule("unused-name", _unused_entries, needs=_SECTIONS_WITH_RESOURCES, needs_all_of=_SECTIONS_WITH_ENTRIES),

@@ -183,6 +183,9 @@ def test_a_value_that_a_second_shell_runs_is_warned_of(command):
     [
         "ssh -p 22 host ls {{v}}",
         "ssh host <<END\nls {{v}}\nEND",
+        "echo ls {{v}} | ssh host /bin/bash",
+        "echo ls {{v}} | ssh host 'sudo bash'",
+        "echo ls {{v}} | ssh host 'cd /tmp;sh'",
         "sudo su - app -c 'ls {{v}}'",
         ["bash", "-lc", "ls {{v}}"],
         ["pwsh", "-Command", "ls", "{{v}}"],

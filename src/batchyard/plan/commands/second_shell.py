@@ -46,7 +46,7 @@ def command_of(words: Iterable[str], first_hole: int = 0) -> Command:
 
 def _parsers(command: Command) -> Iterator[tuple[str, list[int]]]:
     """Yields each program in the command that may parse text as code, with the holes in that text."""
-    names = [_program_name(word) for word in command.words]
+    names = [_program_name(word.text) for word in command.words]
     program_position = _program_position(command.words, names)
     for position, name in enumerate(names):
         arguments = command.words[position + 1 :]
@@ -63,8 +63,8 @@ def _parsers(command: Command) -> Iterator[tuple[str, list[int]]]:
             yield name, _parsed_by(name, arguments, command)
 
 
-def _program_name(word: Word) -> str:
-    return re.split(r"[/\\]", word.text)[-1].lower().removesuffix(".exe")
+def _program_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1].lower().removesuffix(".exe")
 
 
 def _program_position(words: Sequence[Word], names: Sequence[str]) -> int | None:
@@ -113,7 +113,9 @@ def _parsed_by_ssh(arguments: Sequence[Word], command: Command) -> list[int]:
     """
     remote_words = _operands(arguments, _SSH_OPTION_WITH_VALUE)[1:]
     holes = _holes(remote_words)
-    starts_a_shell = not remote_words or any(word.text.partition(" ")[0] in _SHELLS for word in remote_words)
+    # One quoted word may hold a whole command, as "cd /data; sudo bash" does.
+    names = [_program_name(part) for word in remote_words for part in re.split(r"[\s;&|()]", word.text)]
+    starts_a_shell = not remote_words or any(name in _SHELLS for name in names)
     if starts_a_shell:
         holes += _input_holes(command)
     return holes

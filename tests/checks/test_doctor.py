@@ -284,3 +284,16 @@ def test_slurms_vms_need_their_size_in_their_zones_and_cores_of_the_subscription
     assert "need 4 more cores of standardDDSv5Family" in only(judged(3)).message
     controller, login = judged(4, restrictions=[{"type": "Zone", "restrictionInfo": {"zones": ["1"]}}])
     assert controller.status == login.status == "error"
+
+
+def test_the_size_scale_and_image_that_overrides_give_are_the_ones_judged():
+    no_spot = [{"name": "Standard_D2ds_v4", "capabilities": [{"name": "LowPriorityCapable", "value": "False"}]}]
+    survey = Survey({}, account=recorded_account(), batch_sizes=no_spot, batch_images=[])
+
+    def judged(judge, **overrides):
+        return only(judge(target(deployed=DEPLOYED, overrides=overrides), survey)).message
+
+    assert "does not offer Standard_D4ds_v4" in judged(offerings.judge_sizes, vmSize="Standard_D4ds_v4")
+    assert "no Spot nodes" in judged(offerings.judge_sizes, scaleSettings={"fixedScale": {"targetLowPriorityNodes": 1}})
+    machine = {"virtualMachineConfiguration": {"imageReference": {"sku": "other"}}}
+    assert ":other here" in judged(offerings.judge_images, deploymentConfiguration=machine)

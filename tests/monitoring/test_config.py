@@ -182,3 +182,9 @@ def test_the_check_says_that_an_address_must_be_verified(notify, is_told, tmp_pa
     config = {"azure-native:location": "westeurope", "batchyard:monitoring": {"notify": notify}}
     file.write_text(yaml.safe_dump({"config": config}))
     assert any("passcode" in note for note in review_stack_files([file]).notes) == is_told
+
+
+@pytest.mark.parametrize("section", ["account", "storage"])
+def test_diagnostics_need_an_action_on_their_workspace(section):
+    spec = spec_of(**{section: {"diagnostics": {"workspaceId": WORKSPACE}}})
+    assert outside_actions(spec) == {WORKSPACE: {"Microsoft.OperationalInsights/workspaces/sharedKeys/action"}}

@@ -18,6 +18,7 @@ from batchyard.plan.monitoring.alerts import LogRule, alert_rules
 from batchyard.plan.monitoring.budget import other_group
 from batchyard.plan.monitoring.workspace import makes_workspace, needs_setting
 from batchyard.plan.pool.client_grants import client_storage_grants, submitters_storage_grants
+from batchyard.plan.pool.deployed import as_deployed
 from batchyard.plan.pool.grants import Grant, pool_grants
 from batchyard.plan.stack_context import StackContext
 from batchyard.spec import QuotasSpec, StackSpec
@@ -89,7 +90,7 @@ def marketplace_images(spec: StackSpec) -> dict[str, MarketplaceImage]:
     """Returns each pool's image. A pool with a gallery image is left out."""
     images = {}
     for name, pool in spec.pools.items():
-        image = pool.chosen_image
+        image = as_deployed(pool).chosen_image
         if image.publisher and image.offer and image.sku:
             images[name] = (image.publisher, image.offer, image.sku)
     return images
@@ -278,6 +279,9 @@ def _scopes_and_actions(spec: StackSpec) -> Iterator[tuple[str, str]]:
         yield identity, f"{_IDENTITIES}/read"
         yield identity, f"{_IDENTITIES}/assign/action"
     yield from _outside_monitoring_actions(spec)
+    for section in (account, spec.storage):
+        if section and section.diagnostics:
+            yield section.diagnostics.workspace_id, _SEND_TO_WORKSPACE
     if spec.network.existing:
         for subnet in spec.network.existing.subnets.values():
             yield subnet, _JOIN_SUBNET

@@ -32,6 +32,7 @@ HISTORY = History(
         ("$ActiveTasks.GetSamplePercent(20 * TimeInterval_Minute)", 50),
         ("avg($ActiveTasks.GetSample(2), 3)", 14),
         ("percentile($ActiveTasks.GetSample(20), 50) + range(1, 4) + norm(3, 4) + lg(8) + log(100) + ceil(0.1)", 24),
+        (f"percentile(vec({', '.join(map(str, range(1, 26)))}), 28)", 7),
         ("time().weekday * 100 + (time() + -2 * TimeInterval_Hour).hour", 507),
         ('time() - time("2026-12-25T09:00:00Z") == 30 * TimeInterval_Minute', 1),
         ('time("Fri, 25 Dec 2026 09:30:00 GMT") == time("") && time("2026-12-25T10:30+01:00") == time()', 1),

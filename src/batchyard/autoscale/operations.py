@@ -207,5 +207,6 @@ def _percentile(values: Vector, percent: float) -> float:
         raise FormulaError("percentile() was given no samples.")
     if not 0 <= percent <= 100:
         raise FormulaError(f"percentile() takes 0 to 100, not {percent:g}.")
-    rank = max(1, math.ceil(percent / 100 * len(values)))
+    # The division comes last, since 28 / 100 * 25 is slightly more than 7 in floating point.
+    rank = max(1, math.ceil(percent * len(values) / 100))
     return sorted(values)[rank - 1]

@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from batchyard.checks.offline import check_file
+from batchyard.checks.raw_config import RawConfig
 from batchyard.cli import app
 from tests.harness import ROOT, SIZE
 
@@ -170,3 +171,19 @@ def test_a_character_that_cannot_be_seen_is_named(folder, typed, cause):
 def test_a_markdown_fence_is_named(folder):
     (finding,) = check(f"```yaml\n{CLEAN}\n```\n")
     assert "backticks" in finding["fix"]
+
+
+def merged_pool(default, own):
+    values = {"batchyard:defaults": {"pools": {"cpu": default}}, "batchyard:pools": {"cpu": own}}
+    return RawConfig(values, encrypted=(), project="", source=None).sections["pools"]["cpu"]
+
+
+@pytest.mark.parametrize("value", [1, 0, False, ""])
+def test_an_empty_key_removes_a_default_of_any_value(value):
+    assert merged_pool({"metadata": {"a": value}}, {"metadata": {"a": None}}) == {"metadata": {}}
+
+
+def test_an_empty_key_that_has_a_meaning_of_its_own_keeps_it():
+    assert merged_pool({"containers": {}}, {"containers": None}) == {"containers": None}
+    own = {"overrides": {"networkConfiguration": {"enableAcceleratedNetworking": None}}}
+    assert merged_pool({"overrides": {"networkConfiguration": {"enableAcceleratedNetworking": False}}}, own) == own

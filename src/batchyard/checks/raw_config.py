@@ -27,6 +27,10 @@ _TEXT_KEYS = {"env", "sweep", "command", "commands", "metadata", "labels", "opti
 
 Elsewhere the key may take a number, for which 0.50 and 0.5 are the same.
 """
+_MAPS_OF_VALUES = ("env", "tags", "metadata", "labels", "options", "extraConfig", "families", "product", "zip")
+"""An entry of these maps must have a value, so leaving it empty can only mean its removal."""
+_FREE_FORM_KEYS = frozenset({"overrides", "settings", "protectedSettings"})
+"""Under these keys, at any depth, null is a value like any other."""
 _DATE_KEYS = ("expires", "start", "end")
 _ID_SETTINGS = ("azure-native:subscriptionId", "azure-native:tenantId", "azure-native:clientId")
 _SET_EACH = "Set each with `pulumi config set --secret --path batchyard:secrets.NAME`."
@@ -213,17 +217,26 @@ def _unquoted(shown: str) -> str:
     return value if isinstance(value, str) else shown
 
 
-def _merged(defaults: Any, own: Any) -> Any:
-    """Merges the stack's own maps over the defaults, and sorts them by key, as Pulumi does with any map.
-
-    A key that the stack leaves empty is removed if its default is truthy. Otherwise it stays, with the value None.
-    """
+def _merged(defaults: Any, own: Any, path: tuple[str, ...] = ()) -> Any:
+    """Merges the stack's own maps over the defaults, and sorts them by key, as Pulumi does with any map."""
     if not isinstance(defaults, dict) or not isinstance(own, dict):
         return own
     merged = dict(defaults)
     for key, value in own.items():
-        if value is None and defaults.get(key):
+        if value is None and key in defaults and _is_removable(defaults[key], path):
             del merged[key]
         else:
-            merged[key] = _merged(defaults.get(key), value)
+            merged[key] = _merged(defaults.get(key), value, (*path, key))
     return dict(sorted(merged.items()))
+
+
+def _is_removable(default: Any, path: tuple[str, ...]) -> bool:
+    """Tells whether a stack removes this default, of the map at `path`, by leaving its key empty.
+
+    Over a default such as `{}` or false, the empty key stays wherever it has a meaning of its own, since deployed
+    stacks rely on that. `data:` declares a blob container, for one, and removing it would delete the container.
+    """
+    if default:
+        return True
+    is_in_map_of_values = bool(path) and path[-1] in _MAPS_OF_VALUES and _FREE_FORM_KEYS.isdisjoint(path)
+    return is_in_map_of_values and isinstance(default, str | int | float)

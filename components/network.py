@@ -86,8 +86,7 @@ class Network(pulumi.ComponentResource):
             return []
         name = f"{name}.{endpoint}"
         group = self._group
-        # If the spec chooses none of several subnets, and none is called `nodes`, the endpoints go in the first.
-        subnet = self.subnet_ids[self.spec.subnet_for(self.spec.endpoint_subnet) or self.spec.subnet_names[0]]
+        subnet = self.subnet_ids[self.spec.subnet_of_endpoints]
         connection = network.PrivateLinkServiceConnectionArgs(
             name=endpoint, private_link_service_id=target, group_ids=[endpoint]
         )

@@ -31,8 +31,7 @@ class Layout:
 def layout_of(network: NetworkSpec, pools: Mapping[str, PoolSpec], slurm: SlurmSpec | None) -> Layout:
     subnet_by_user = {f"the pool {name}": network.subnet_for(pool.subnet) for name, pool in sorted(pools.items())}
     if network.private_endpoints:
-        # As in the `Network` component, the endpoints go into the first subnet if no other is chosen.
-        subnet_by_user["the private endpoints"] = network.subnet_for(network.endpoint_subnet) or network.subnet_names[0]
+        subnet_by_user["the private endpoints"] = network.subnet_of_endpoints
     if slurm:
         subnet_by_user["Slurm's machines"] = network.subnet_for(slurm.subnet)
     users = {name: [user for user, subnet in subnet_by_user.items() if subnet == name] for name in network.ranges}

@@ -74,7 +74,8 @@ class NetworkSpec(Model):
     """Each of these services of the stack's own gets a private endpoint, which is an address inside the network, and a
     private DNS zone. `registry` gives one to each entry of `registries` that has a `resourceId`."""
     endpoint_subnet: Annotated[Text, declared_in("network.subnets")] | None = None
-    """The private endpoints go in this subnet. By default that is the only subnet, or the one called `nodes`."""
+    """The private endpoints go in this subnet. By default that is the only subnet, or the one called `nodes`, or else
+    the first by name."""
     dns_zones: dict[Endpoint, DnsZoneId] = {}
     """For each endpoint named here, the stack uses the private DNS zone with this resource id, and does not create
     one."""
@@ -104,6 +105,11 @@ class NetworkSpec(Model):
     @property
     def subnet_names(self) -> list[str]:
         return sorted(self.existing.subnets if self.existing else self.ranges)
+
+    @property
+    def subnet_of_endpoints(self) -> str:
+        """Returns the private endpoints' subnet. If `subnet_for` finds none, that is the first by name."""
+        return self.subnet_for(self.endpoint_subnet) or self.subnet_names[0]
 
     def subnet_for(self, named: str | None) -> str | None:
         """Returns the subnet for a `subnet` key, or None if the network has no such subnet.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Network
 
 from batchyard.checks.rules.rule import Problem, Rule, case_clashes, each_pool, repeats
+from batchyard.findings import Severity
 from batchyard.plan import auto_storage
 from batchyard.plan.clouds import PUBLIC
 from batchyard.plan.egress import private_registry_servers, registry_servers
@@ -80,7 +81,8 @@ def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
         nodes = sum(pool.max_nodes or 0 for pool in pools)
         # In a roll, the old pool and the new one have addresses at once. There must be room for the largest to roll.
         extra_in_roll = max(map(extra_nodes, pools), default=0)
-        others = _addresses_besides_nodes(spec, name)
+        endpoints = _addresses_of_endpoints(spec, name)
+        others = endpoints + _addresses_of_slurm(spec, name)
         usable = IPv4Network(cidr).num_addresses - _RESERVED_ADDRESSES
         # A subnet with no usable address is smaller than Azure allows, which another rule reports.
         if usable <= 0 or nodes + extra_in_roll + others <= usable:
@@ -93,24 +95,42 @@ def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
         fix = "Widen it."
         if nodes + others <= usable:
             fix = "Widen it, or roll by rollout.strategy: drainFirst."
-        yield Problem(path_of_range(spec.network, name), cidr, f"{message}.", fix)
+        # Release 1 did not count endpoints that are in the first subnet only for want of a choice. A stack that they
+        # alone overfill may therefore be deployed, so it is refused only if its pools could not get ready.
+        are_endpoints_unplaced = spec.network.subnet_for(spec.network.endpoint_subnet) is None
+        fits_without_endpoints = nodes + extra_in_roll + others - endpoints <= usable
+        can_get_ready = sum(map(_fewest_ready_nodes, pools)) + others <= usable
+        severity: Severity | None = None
+        if are_endpoints_unplaced and fits_without_endpoints and can_get_ready:
+            severity = "warning"
+        yield Problem(path_of_range(spec.network, name), cidr, f"{message}.", fix, severity)
 
 
-def _addresses_besides_nodes(spec: StackSpec, subnet_name: str) -> int:
-    """Counts the private endpoints and Slurm's VMs in a subnet."""
-    network = spec.network
-    count = 0
-    if network.subnet_for(network.endpoint_subnet) == subnet_name:
-        count += len(set(network.private_endpoints) - {"registry"})
-        # A registry takes one address for its API, and one for its data in each of its regions. The config does not
-        # show those regions, so one is assumed.
-        count += 2 * len(private_registry_servers(spec))
-        # Auto-storage that is closed to the public has a private endpoint of its own.
-        if auto_storage.is_closed(spec):
-            count += 1
-    if spec.slurm and network.subnet_for(spec.slurm.subnet) == subnet_name:
-        count += spec.slurm.controller.count + spec.slurm.login.count
+def _fewest_ready_nodes(pool: PoolSpec) -> int:
+    """Counts the nodes without which a deploy is sure to fail. A formula or an override may ask for none."""
+    if pool.nodes is None or pool.overrides:
+        return 0
+    return pool.nodes.dedicated * pool.readiness.min_ready_percent // 100
+
+
+def _addresses_of_endpoints(spec: StackSpec, subnet_name: str) -> int:
+    if spec.network.subnet_of_endpoints != subnet_name:
+        return 0
+    kinds = set(spec.network.private_endpoints) - {"registry"}
+    count = len([kind for kind in kinds if _creates_service(spec, kind)])
+    # A registry takes one address for its API, and one for its data in each of its regions. The config does not show
+    # those regions, so one is assumed.
+    count += 2 * len(private_registry_servers(spec))
+    # Auto-storage that is closed to the public has a private endpoint of its own.
+    if auto_storage.is_closed(spec):
+        count += 1
     return count
+
+
+def _addresses_of_slurm(spec: StackSpec, subnet_name: str) -> int:
+    if spec.slurm and spec.network.subnet_for(spec.slurm.subnet) == subnet_name:
+        return spec.slurm.controller.count + spec.slurm.login.count
+    return 0
 
 
 def _ways_out(spec: StackSpec) -> Iterator[Problem]:

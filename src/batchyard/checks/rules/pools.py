@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from batchyard.checks.rules.overridden import each_deployed_pool
-from batchyard.checks.rules.rule import Problem, Rule, case_clashes, each_pool, repeats
+from batchyard.checks.rules.rendered import Rendered, Setting, rendered_rule
+from batchyard.checks.rules.rule import Problem, Rule, case_clashes, repeats
 from batchyard.spec import PoolSpec, StackSpec
 
+_INTER_NODE = Setting("interNode", "interNodeCommunication")
 _MAX_INTER_NODE = 100
 _MAX_SLOTS_PER_CORE = 4
 
@@ -22,11 +24,11 @@ def _slots(pool: PoolSpec) -> Iterator[Problem]:
         yield Problem("autoscale.slotsPerTask", pool.autoscale.slots_per_task, message, "Raise taskSlots.")
 
 
-def _inter_node_size(pool: PoolSpec) -> Iterator[Problem]:
+def _inter_node_size(rendered: Rendered) -> Iterator[Problem]:
     # With a formula of the user's own, `max_nodes` is None, and the size cannot be checked.
-    if pool.inter_node and (pool.max_nodes or 0) > _MAX_INTER_NODE:
+    if rendered.word(_INTER_NODE) == "enabled" and (rendered.max_nodes or 0) > _MAX_INTER_NODE:
         message = f"Batch's documented limit for an inter-node pool is {_MAX_INTER_NODE} nodes."
-        yield Problem("interNode", True, message, "Split the pool, unless your account's limit is higher.")
+        yield rendered.problem(_INTER_NODE, message, "Split the pool, unless your account's limit is higher.")
 
 
 def _name_and_id_clashes(spec: StackSpec) -> Iterator[Problem]:
@@ -53,5 +55,5 @@ RULES = (
     Rule("name-clash", _previous_names),
     # An override can replace `vmSize` or `taskSlots`, so the slots are checked with the overrides applied.
     Rule("too-many-slots", each_deployed_pool(_slots)),
-    Rule("inter-node-size", each_pool(_inter_node_size)),
+    rendered_rule("inter-node-size", _inter_node_size),
 )

@@ -39,6 +39,8 @@ class Rendered:
     body: Body
     most: Nodes | None
     """The most nodes that the pool can have. None if the user's own formula or a senseless override hides that."""
+    max_nodes: int | None
+    """The most nodes of both kinds that it can have at once, or None as for `most`."""
 
     def value(self, setting: Setting) -> Any:
         return value_at(self.body, setting.input)
@@ -79,7 +81,9 @@ def rendered_pools(spec: StackSpec) -> Iterator[tuple[str, Rendered]]:
         if spec.slurm and name in spec.slurm.pools:
             sized = as_scaled(pool, spec.slurm.pools[name])
         body = plan_pool(name, pool, stack_context).inputs
-        yield name, Rendered(as_deployed(pool), body, most_nodes(sized) if sized else None)
+        most = most_nodes(sized) if sized else None
+        max_nodes = sized.max_nodes if sized else None
+        yield name, Rendered(as_deployed(pool), body, most, max_nodes)
 
 
 def rendered_rule(rule_id: str, find: Callable[[Rendered], Iterable[Problem]]) -> Rule:

@@ -68,7 +68,6 @@ _MODULES = (
     fallback,
     tags,
     container_pools,
-    formulas,
     node_setup,
     overrides,
     *_JOB_MODULES,
@@ -110,8 +109,9 @@ def check_config(
     ignored = parsed.spec.checks.ignore
     broken_sections = set(parsed.broken_sections)
     findings = [*parsed.findings, *_bad_ignores(ignored)]
-    rules_of_place_and_day = (*nextflow.rules(location), *dates.rules(today or dates.today()))
-    for rule in (*_RULES, *rules_of_place_and_day, *cost.rules(root, location)):
+    day = today or dates.today()
+    rules_of_place_and_day = (*nextflow.rules(location), *dates.rules(day))
+    for rule in (*_RULES, *formulas.rules(day), *rules_of_place_and_day, *cost.rules(root, location)):
         # A rule is skipped if a section that it needs did not parse, since it would judge that section's defaults.
         if set(rule.needs) & broken_sections:
             continue

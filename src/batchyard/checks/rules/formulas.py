@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from batchyard.checks.rules.dates import today
 from batchyard.checks.rules.rule import Problem, Rule, each_pool
 from batchyard.spec import PoolSpec
 
@@ -35,22 +34,24 @@ def _problems(formula: str, task_slots: int, interval: timedelta, day: date) -> 
     return tuple(problems)
 
 
-def _rule(rule_id: str) -> Rule:
+def _rule(rule_id: str, day: date) -> Rule:
     """Returns the rule that reports, for each pool, those of its formula's problems that have this id."""
 
     def find(pool: PoolSpec) -> Iterator[Problem]:
         if pool.autoscale is None or pool.autoscale.formula is None:
             return
-        for found_by, problem in _problems(pool.autoscale.formula, pool.slots, pool.autoscale.interval, today()):
+        for found_by, problem in _problems(pool.autoscale.formula, pool.slots, pool.autoscale.interval, day):
             if found_by == rule_id:
                 yield problem
 
     return Rule(rule_id, each_pool(find))
 
 
-RULES = (
-    _rule("autoscale-formula"),
-    _rule("formula-requeues"),
-    _rule("formula-retired"),
-    _rule("formula-samples"),
-)
+def rules(day: date) -> tuple[Rule, ...]:
+    """Returns these rules as they stand on that day, since a formula may read the date."""
+    return (
+        _rule("autoscale-formula", day),
+        _rule("formula-requeues", day),
+        _rule("formula-retired", day),
+        _rule("formula-samples", day),
+    )

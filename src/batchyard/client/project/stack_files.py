@@ -78,7 +78,7 @@ def review_stack_files(files: Sequence[Path], today: date | None = None, ignored
 
     Stacks may share a file, such as a job's. A problem in it is reported once.
 
-    :param today: The rules of `checks.rules.dates` take this day for the real date. None of them is about a job file.
+    :param today: The rules that depend on the date take this day for the real one. None of them is about a job file.
     """
     for rule in ignored_rules:
         if rule not in CATALOGUE or not CATALOGUE[rule].can_be_ignored:

@@ -140,7 +140,9 @@ class ControllerSpec(MachinesSpec):
     def _can_fail_over(self) -> Self:
         if self.count == 2:
             self.require("state_share")
-        if self.addresses and len(set(self.addresses)) != self.count:
+        # The controllers take the first addresses of the list. A repeat after those is accepted, as in release 1.
+        taken = set(self.addresses[: self.count])
+        if self.addresses and (len(taken) != self.count or taken != set(self.addresses)):
             raise Invalid(f"There are {self.count} controller(s).", "Give each its own address.", at=("addresses",))
         return self
 

@@ -10,6 +10,8 @@ PASS_THROUGH_ENTRYPOINT = "--entrypoint=/usr/bin/env"
 _TAKE_A_VALUE = ("--gpus", "--runtime", "--entrypoint", "--detach-keys")
 """Of the options that may be unsuitable, these take a value, which may be the next word. Others are not parsed."""
 _ONLY_FOR_DOCKER_RUN = ("-d", "--detach", "--detach-keys", "--sig-proxy")
+_BUNDLED_DETACH = re.compile(r"-[itPq]*d[itPq]*[acehlmpuvw]?")
+"""This matches `-d` among other short switches, as in `-dit`. The last letter may be an option that takes a value."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class UnsuitableOption:
     fix: str
     is_refused: bool = False
     """This is true if Batch is known to fail a task that has the option."""
+    remainder: str = ""
+    """If the option shares its word with others, this is the word without it, such as `-it` for `-dit`."""
 
 
 def unsuitable_options(words: Sequence[str]) -> Iterator[UnsuitableOption]:
@@ -42,6 +46,14 @@ def unsuitable_options(words: Sequence[str]) -> Iterator[UnsuitableOption]:
         option = _unsuitable_option(name, value.strip("\"' "), range(position, end))
         if option:
             yield option
+        elif _BUNDLED_DETACH.fullmatch(name):
+            why = _why_only_for_docker_run("-d")
+            remainder = plain_word.replace("d", "", 1)
+            yield UnsuitableOption("-d", "", range(position, end), why, f"Write `{remainder}`.", remainder=remainder)
+
+
+def _why_only_for_docker_run(name: str) -> str:
+    return f"Batch gives these options to `docker create`, which has no {name}."
 
 
 def _unsuitable_option(name: str, value: str, positions: range) -> UnsuitableOption | None:
@@ -52,8 +64,7 @@ def _unsuitable_option(name: str, value: str, positions: range) -> UnsuitableOpt
     if name == "--runtime":
         return UnsuitableOption(name, value, positions, "Batch chooses the container's runtime itself.", "Remove it.")
     if name in _ONLY_FOR_DOCKER_RUN:
-        why = f"Batch gives these options to `docker create`, which has no {name}."
-        return UnsuitableOption(name, value, positions, why, "Remove it.")
+        return UnsuitableOption(name, value, positions, _why_only_for_docker_run(name), "Remove it.")
     if name == "--entrypoint" and not value:
         why = "Batch is known to take --entrypoint only with a program after it."
         fix = f"Write `{PASS_THROUGH_ENTRYPOINT}`, which runs the command as it is."

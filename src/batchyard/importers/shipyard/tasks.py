@@ -178,7 +178,9 @@ def _additional_docker_options(source: Node, is_windows: bool) -> list[str]:
     unsuitable = list(unsuitable_options(words))
     # The last is removed first, so that the positions of the others stay right.
     for option in reversed(unsuitable):
-        replacement = [PASS_THROUGH_ENTRYPOINT] if _is_linux_entrypoint(option, is_windows) else []
+        replacement = [option.remainder] if option.remainder else []
+        if _is_linux_entrypoint(option, is_windows):
+            replacement = [PASS_THROUGH_ENTRYPOINT]
         words[option.positions.start : option.positions.stop] = replacement
     if unsuitable:
         # `partly_kept` replaces the verdict, so a note that `option_words` has left is repeated.

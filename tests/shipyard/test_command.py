@@ -128,7 +128,31 @@ def test_a_missing_or_doubled_pool_file(tmp_path):
         ("curl https://u:passw0rd@host/x|tar xz", "curl X|tar xz"),
         ("username=u,password=S3cretPassw0rd,dir_mode=0777", "username=u,password=X,dir_mode=0777"),
         ("t --password 'hunter42' --api-key=aB3dE5fG7hJ9;next", "t --password X --api-key=X;next"),
+        ("t --env=API_TOKEN=a8f3k29dk3ls02 --env=A=b", "t --env=API_TOKEN=X --env=A=b"),
+        ("t --env=DB_PASSWORD=correcthorse", "t --env=DB_PASSWORD=X"),
+        ("t --env=DB_PASSWORD='correcthorse' next", "t --env=DB_PASSWORD=X next"),
+        ('CONN="Server=x;Password=correcthorse" t', 'CONN="Server=x;Password=X" t'),
+        ("ARGS='-v --password correcthorse' t", "ARGS='-v --password X' t"),
+        ("PASSWORD=correct=horse t", "PASSWORD=X t"),
+        ('t --env=DB_PASSWORD=$SECRET CONN="Server=x;Password=${P}"', None),
     ],
 )
 def test_only_the_credential_is_taken_out_of_a_command(text, left):
     assert without_credentials(text, "X") == (left or text)
+
+
+def test_a_file_that_cannot_be_read_gets_advice_that_fits_a_folder(tmp_path):
+    folder = write_folder(tmp_path / "in")
+    (folder / "jobs.yaml").mkdir()
+    with pytest.raises(BatchyardError, match=r"jobs\.yaml:1: Cannot read this file: .* move it out of the folder\.$"):
+        import_folder(folder, tmp_path, TODAY)
+
+
+@pytest.mark.parametrize("name", ["credentials.yaml", "pool.yaml"])
+def test_the_case_of_a_files_name_makes_no_difference(tmp_path, name):
+    url = "https://lab.westus2.batch.azure.com/"
+    batch = {"account_service_url": url, "resource_group": "contosolab-rg", "account_key": "contosolab"}
+    folder = write_folder(tmp_path / "in", credentials={"batch": batch})
+    (folder / "config").mkdir()
+    (folder / name).rename(folder / name.capitalize())
+    assert "/resourceGroups/contosolab-rg/" in import_and_check(folder, tmp_path / "out.yaml").spec.account.existing

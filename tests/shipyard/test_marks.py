@@ -152,6 +152,7 @@ def options_of(result):
         (["--gpus all", "--ipc=host"], ["--ipc=host"]),
         (["--cap-add SYS_PTRACE --gpus='\"device=0,1\"' -d"], ["--cap-add", "SYS_PTRACE"]),
         (["--runtime", "nvidia"], []),
+        (["-dit", "-dp 80:80"], ["-it", "-p", "80:80"]),
         (["--entrypoint ''"], ["--entrypoint=/usr/bin/env"]),
     ],
 )
@@ -181,3 +182,75 @@ def test_a_pool_gets_an_image_that_suits_its_size_or_is_marked(imported, size, i
     result = imported(pool={**POOL, "vm_size": size}, resources={"docker_images": ["tools:1"]} if in_docker else None)
     assert (result.pool.chosen_image.sku, result.pool.gpu_driver) == (sku, driver)
     assert comments_above(result.text, "image").startswith(mark)
+
+
+def with_volumes(imported, path):
+    blobs = {"volume_driver": "azureblob", **LINK}
+    volumes = {
+        "data": {**blobs, "azure_blob_container_name": "data", "container_path": path},
+        "refs": {**blobs, "azure_blob_container_name": "refs", "container_path": "$AZ_BATCH_NODE_MOUNTS_DIR/refs"},
+    }
+    return imported(resources={"volumes": {"shared_data_volumes": volumes}})
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "$AZ_BATCH_NODE_SHARED_DIR",
+        "${AZ_BATCH_NODE_ROOT_DIR}/",
+        "$AZ_BATCH_NODE_ROOT_DIR/shared",
+        "$AZ_BATCH_NODE_MOUNTS_DIR/data/inner",
+        "$AZ_BATCH_NODE_MOUNTS_DIR/refs",
+    ],
+)
+def test_a_volume_whose_path_cannot_be_a_link_is_marked(imported, path):
+    result = with_volumes(imported, path)
+    assert result.pool.start_task.commands == ()
+    assert result.outcome("data.container_path")[0] == "unsupported"
+    assert "Use $AZ_BATCH_NODE_MOUNTS_DIR/data in commands" in all_comments(result.text)
+
+
+@pytest.mark.parametrize("path", ["${AZ_BATCH_NODE_MOUNTS_DIR}/data", "$AZ_BATCH_NODE_ROOT_DIR//fsmounts/data/"])
+def test_a_volume_that_is_mounted_at_its_path_gets_no_link(imported, path):
+    result = with_volumes(imported, path)
+    assert result.pool.start_task.commands == ()
+    assert result.outcome("data.container_path")[0] == "mapped"
+
+
+def test_shipyards_own_folder_of_mounts_is_not_batchs_and_gets_a_link(imported):
+    (command,) = with_volumes(imported, "$AZ_BATCH_NODE_ROOT_DIR/mounts/data").pool.start_task.commands
+    assert command.endswith('ln -sfn "$AZ_BATCH_NODE_MOUNTS_DIR/data" "$AZ_BATCH_NODE_ROOT_DIR/mounts/data"')
+
+
+def test_a_variable_in_a_launcher_that_no_shell_expands_is_marked(imported):
+    spread = {"num_instances": 2, "mpi": {"runtime": "openmpi", "executable_path": "$MPI/mpirun"}}
+    result = imported(tasks=[{"id": "t", "command": "solve", "multi_instance": spread}])
+    assert result.outcome("executable_path")[0] == "changed"
+    assert "a $VARIABLE in it stays as it is" in comments_above(result.text, "t")
+
+
+@pytest.mark.parametrize("owner", ["j", "t"])
+@pytest.mark.parametrize(("days", "is_cut"), [(180, False), (365, True)])
+def test_a_retention_time_that_is_cut_is_marked(imported, owner, days, is_cut):
+    keys = {"j": {}, "t": {}, owner: {"retention_time": f"{days}.00:00:00"}}
+    result = imported(job=keys["j"], tasks=[docker(id="t", **keys["t"])])
+    assert result.spec.jobs["j"].retention.days == 180
+    assert ("It is cut to 180d" in comments_above(result.text, owner)) == is_cut
+
+
+@pytest.mark.parametrize(("include", "is_marked"), [(["a/*.txt", "b/*.txt"], True), (["*.txt", "log"], False)])
+def test_folders_that_an_upload_to_the_default_path_loses_are_marked(imported, include, is_marked):
+    upload = {**LINK, "remote_path": "out/$AZ_BATCH_JOB_ID/$AZ_BATCH_TASK_ID", "local_path": ".", "include": include}
+    result = imported(tasks=[docker(id="t", output_data={"azure_storage": [upload]})])
+    comment = comments_above(result.text, "t")
+    assert "overwrite each other" in comment if is_marked else comment == ""
+
+
+@pytest.mark.parametrize("is_sweep", [False, True])
+def test_the_default_path_of_uploads_is_a_gap_in_a_download(imported, is_sweep):
+    storage = {**LINK, "remote_path": "reads/$AZ_BATCH_JOB_ID/$AZ_BATCH_TASK_ID"}
+    task = docker(id="t", input_data={"azure_storage": [storage]})
+    if is_sweep:
+        task = docker(task_factory={"file": {"azure_storage": storage, "task_filepath": "file_name"}})
+    (gap,) = (gap for gap in imported(tasks=[task]).report.gaps if gap.path.endswith("remote_path"))
+    assert "without variables" in gap.note and "JOB/TASK" not in gap.note

@@ -1,5 +1,6 @@
 """Converts Shipyard's shared volumes into a pool's mounts, and all its volumes into containers' bind options."""
 
+import posixpath
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -18,7 +19,9 @@ _LONGEST_SHARE_NAME = 50
 # Batch's own directories move with the image, and a bind mount's source cannot be a variable. So the start task links
 # each shared volume into this fixed folder.
 _LINK_FOLDER = "/opt/volumes"
-_BATCH_DIRECTORY = re.compile(r"\$\{?AZ_BATCH_NODE_(SHARED|ROOT|MOUNTS)_DIR\b")
+_BATCH_DIRECTORY = re.compile(r"\$\{?AZ_BATCH_NODE_(SHARED|ROOT|MOUNTS)_DIR\b\}?")
+# This says where each of those directories is, from the node's root directory.
+_BATCH_FOLDERS = {"ROOT": ".", "SHARED": "shared", "MOUNTS": "fsmounts"}
 _FREE_DRIVES = "ZYXWVUTSRQ"
 """A drive letter for each of the ten mounts that Batch allows. They repeat on a pool with more, which is invalid."""
 
@@ -86,39 +89,67 @@ def mount_volumes(draft: Draft, setup: NodeSetup, *, for_slurm: bool) -> None:
     """
     for volume in draft.resources["volumes"]["shared_data_volumes"]:
         driver = volume["volume_driver"].text
+        name = _folder_name(draft, volume)
         if for_slurm and driver == "storage_cluster" and draft.slurm["shared_data_volumes"][volume.name]:
             volume.changed("The Slurm cluster mounts it on every machine, at its `host_mount_path`.")
         elif setup.is_windows and driver != "azurefile":
             volume.unsupported("Windows nodes mount only SMB shares. Use an Azure Files share.")
         elif setup.is_windows:
-            drive = setup.mount(volume.name, _mount(draft, volume))
+            drive = setup.mount(name, _mount(draft, volume))
             volume["container_path"].unsupported(f"The share is the drive {drive} of the node. Use that in commands.")
         elif driver == "custom_linux_mount" and not _is_nfs(volume["fstab_entry"]):
-            _link_volume(volume, _mount_in_start_task(volume, setup), setup)
+            _link_volume(draft, volume, _mount_in_start_task(volume, name, setup), setup)
         else:
-            _link_volume(volume, setup.mount(volume.name, _mount(draft, volume)), setup)
+            _link_volume(draft, volume, setup.mount(name, _mount(draft, volume)), setup)
 
 
-def _link_volume(volume: Node, mount_path: str, setup: NodeSetup) -> None:
+def _link_volume(draft: Draft, volume: Node, mount_path: str, setup: NodeSetup) -> None:
     """Has the start task link to a mounted volume from the path at which containers will look for it."""
     link = text_with_fill_ins(volume["container_path"]).rstrip("/")
     # A container sees Batch's directories by itself, so a link at a path in one of those needs no bind mount.
     # Any other volume is linked into `_LINK_FOLDER`, from where `_binding` binds it.
     if not _BATCH_DIRECTORY.match(link):
-        link = _link_path(volume)
-    if link == mount_path:
+        link = _link_path(draft, volume)
+    if _from_node_root(link) == _from_node_root(mount_path):
+        return
+    if not _can_be_link(draft, link):
+        note = f"No link can replace Batch's own directory, or lie in a mount. Use {mount_path} in commands."
+        volume["container_path"].unsupported(note)
         return
     command = f"ln -sfn {double_quoted(mount_path)} {double_quoted(link)}"
     parent = link.rpartition("/")[0]
-    # Batch's own directories exist already. The pattern stops before the closing brace of `${NAME}`.
-    parent_exists = _BATCH_DIRECTORY.fullmatch(parent.rstrip("}"))
+    # Batch's own directories exist already.
+    parent_exists = _BATCH_DIRECTORY.fullmatch(parent)
     if not parent_exists:
         command = f"mkdir -p {double_quoted(parent)} && {command}"
     setup.commands.append(command)
 
 
-def _link_path(volume: Node) -> str:
-    return f"{_LINK_FOLDER}/{slug(volume.name)}"
+def _from_node_root(path: str) -> str:
+    """Returns one spelling for all the ways to write a path in Batch's directories."""
+    return posixpath.normpath(_BATCH_DIRECTORY.sub(lambda match: _BATCH_FOLDERS[match[1]], path))
+
+
+def _can_be_link(draft: Draft, link: str) -> bool:
+    """Tells whether the path is free. Given a folder that exists, `ln` would write the link into that folder."""
+    path = _from_node_root(link)
+    if path in _BATCH_FOLDERS.values():
+        return False
+    volumes = draft.resources["volumes"]["shared_data_volumes"]
+    mount_folders = tuple(f"{_BATCH_FOLDERS['MOUNTS']}/{_folder_name(draft, volume)}/" for volume in volumes)
+    return not f"{path}/".startswith(mount_folders)
+
+
+def _link_path(draft: Draft, volume: Node) -> str:
+    return f"{_LINK_FOLDER}/{_folder_name(draft, volume)}"
+
+
+def _folder_name(draft: Draft, volume: Node) -> str:
+    """Returns a valid name for a shared volume's mount and link, which no other shared volume has."""
+    names: dict[str, str] = {}
+    for other in draft.resources["volumes"]["shared_data_volumes"]:
+        names[other.name] = unique(slug(other.name), names.values())
+    return names[volume.name]
 
 
 def _is_nfs(entry: Node) -> bool:
@@ -169,7 +200,7 @@ def _is_read_only(volume: Node) -> bool:
     return volume["bind_options"].text == "ro"
 
 
-def _mount_in_start_task(volume: Node, setup: NodeSetup) -> str:
+def _mount_in_start_task(volume: Node, name: str, setup: NodeSetup) -> str:
     """Mounts a file system that Batch cannot, such as Lustre, and returns its path."""
     entry = volume["fstab_entry"]
     if not entry:
@@ -185,7 +216,7 @@ def _mount_in_start_task(volume: Node, setup: NodeSetup) -> str:
     words.append(entry["fs_spec"].text)
     entry.partly_kept("The start task mounts it. Install the file system's client there first.")
 
-    path = f"$AZ_BATCH_NODE_MOUNTS_DIR/{slug(volume.name)}"
+    path = f"$AZ_BATCH_NODE_MOUNTS_DIR/{name}"
     folder = double_quoted(path)
     setup.commands.append(f"mkdir -p {folder} && {{ mountpoint -q {folder} || {shlex.join(words)} {folder}; }}")
     return path
@@ -197,7 +228,7 @@ def bind_options(draft: Draft, owners: list[Node], flag: str, *, is_windows: boo
     for kind in ("data_volumes", "shared_data_volumes"):
         for owner in owners:
             for volume in _listed_volumes(draft, owner[kind], kind):
-                binding = _binding(volume, kind, in_docker=flag == "--volume", is_windows=is_windows)
+                binding = _binding(draft, volume, kind, in_docker=flag == "--volume", is_windows=is_windows)
                 if binding is not None:
                     options.append(f"{flag}={binding}")
     return list(dict.fromkeys(options))
@@ -211,7 +242,7 @@ def _listed_volumes(draft: Draft, names: Node, kind: str) -> list[Node]:
     return [volume for volume in volumes if volume]
 
 
-def _binding(volume: Node, kind: str, *, in_docker: bool, is_windows: bool) -> str | None:
+def _binding(draft: Draft, volume: Node, kind: str, *, in_docker: bool, is_windows: bool) -> str | None:
     """Returns `HOST_PATH:CONTAINER_PATH`, or None if the volume needs no bind mount or can have none.
 
     A data volume without a host path gives only `CONTAINER_PATH`, for which Docker makes an empty volume.
@@ -224,7 +255,7 @@ def _binding(volume: Node, kind: str, *, in_docker: bool, is_windows: bool) -> s
     elif is_windows or _BATCH_DIRECTORY.match(container_path):
         return None
     else:
-        host_path = _link_path(volume)
+        host_path = _link_path(draft, volume)
 
     if "$" in container_path + host_path:
         volume.unsupported("A bind mount takes no variable. Containers see Batch's directories without one.")

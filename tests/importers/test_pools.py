@@ -289,3 +289,12 @@ def test_the_users_maps_are_not_taken_for_a_secret_or_another_stacks_output(impo
     assert result.pool["startTask"] == {"commands": ["a"]}
     assert result.pool["extensions"]["a"]["settings"] == {"d": {}, "e": 1}
     assert result.comments.count("a map of just these keys") == 3
+
+
+def test_an_extension_waits_for_the_same_one_after_both_are_renamed(imported):
+    common = {"publisher": "b", "type": "c", "typeHandlerVersion": "1.0"}
+    app = {"name": "app", "provisionAfterExtensions": ["gpu.driver"], **common}
+    drivers = [{"name": name, **common} for name in ("gpu-driver", "gpu.driver")]
+    extensions = imported(plain_pool({"extensions": [app, *drivers]})).pool["extensions"]
+    assert list(extensions) == ["app", "gpu-driver", "gpu-driver-2"]
+    assert extensions["app"]["after"] == ["gpu-driver-2"]

@@ -76,6 +76,18 @@ def test_hidden_defaults_and_container_settings(imported):
     assert result.pool.start_task.commands[0].endswith('"$AZ_BATCH_NODE_MOUNTS_DIR/refs" "/opt/volumes/refs"')
 
 
+def test_volumes_whose_names_come_out_alike_stay_apart(imported):
+    blob = {"volume_driver": "azureblob", **LINK, "azure_blob_container_name": "refs", "container_path": "/refs"}
+    entry = {"fs_spec": "host@tcp:/fs", "fs_vfstype": "lustre"}
+    lustre = {"volume_driver": "custom_linux_mount", "fstab_entry": entry, "container_path": "/fast"}
+    volumes = {"shared_data_volumes": {"my data": lustre, "my-data": blob}}
+    result = imported(tasks=[docker("t", shared_data_volumes=["my data", "my-data"])], resources={"volumes": volumes})
+    options = result.tasks()["task-00000"]["containerSettings"]["containerRunOptions"]
+    assert "--volume=/opt/volumes/my-data:/fast --volume=/opt/volumes/my-data-2:/refs" in options
+    assert list(result.pool.mounts) == ["my-data-2"]
+    assert result.pool.start_task.commands[-1].endswith('_DIR/my-data-2" "/opt/volumes/my-data-2"')
+
+
 def seeded(method, *arguments):
     generator = random.Random(7)
     return [(getattr(generator, method)(*arguments),) for _ in range(6)]
@@ -326,3 +338,17 @@ def test_jobs_go_to_the_pool_whose_file_is_named_alike(imported):
         "j": "work",
         "train": "gpu",
     }
+
+
+def test_the_schedule_of_a_task_takes_no_jobs_id(imported):
+    every_hour = {"schedule": {"recurrence_interval": "01:00:00"}}
+    recurring = {"id": "a", "recurrence": every_hour, "tasks": [docker(id="x"), docker(id="y")]}
+    spec = imported(jobs={"job_specifications": [{"id": "a-x", "tasks": [docker()]}, recurring]}).spec
+    assert (list(spec.jobs), list(spec.schedules)) == (["a-x"], ["a-x-2", "a-y"])
+
+
+@pytest.mark.parametrize("path", ["$AZ_BATCH_TASK_WORKING_DIR/../res/", "${AZ_BATCH_TASK_DIR}/res/", "../res/"])
+def test_an_upload_from_beside_the_working_directory(imported, path):
+    data = [{**LINK, "remote_path": "out", "local_path": path}]
+    (task,) = imported(tasks=[docker(output_data={"azure_storage": data})]).tasks().values()
+    assert [each["filePattern"] for each in task["outputFiles"]] == ["../res/**/*"]

@@ -61,16 +61,25 @@ def add_registry(twin: Twin, source: Node) -> None:
 
 
 def add_extensions(twin: Twin) -> None:
+    sources = twin.machine["extensions"].items
+    # An extension may wait for one that is listed after it, so all are named first.
+    names: list[str] = []
+    new_names: dict[str, str] = {}
+    for source in sources:
+        old_name = source["name"].to_text("extensions")
+        name = unique(slug(old_name), names)
+        names.append(name)
+        new_names[old_name.lower()] = name
     extensions: Config = {}
-    for source in twin.machine["extensions"].items:
-        name = unique(slug(source["name"].to_text("extensions")), extensions)
+    for source, name in zip(sources, names, strict=True):
         if name != source["name"].text:
             source["name"].changed(f"It is called {name}, which is a valid name.")
-        extensions[name] = _extension(twin, source, name)
+        extensions[name] = _extension(twin, source, name, new_names)
     twin.config.update(present(extensions=extensions))
 
 
-def _extension(twin: Twin, source: Node, name: str) -> Config:
+def _extension(twin: Twin, source: Node, name: str, new_names: dict[str, str]) -> Config:
+    """Converts one extension. `new_names` has each extension's name in the twin, by its old name in lower case."""
     version = source["typeHandlerVersion"].to_text("extensions")
     if not version:
         twin.ask(source["typeHandlerVersion"], f"Fill in the version of the extension {name}.")
@@ -84,7 +93,8 @@ def _extension(twin: Twin, source: Node, name: str) -> Config:
         twin.ask(source["protectedSettings"], note)
     after = []
     for other in source["provisionAfterExtensions"].items:
-        other_name = slug(other.to_text("extensions"))
+        old_name = other.to_text("extensions")
+        other_name = new_names.get(old_name.lower(), slug(old_name))
         after.append(other_name)
         if other_name != other.text:
             other.changed(f"It is called {other_name}, which is a valid name.")

@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from batchyard.errors import BatchyardError
 from batchyard.importers.pools.documents import read_files
+from batchyard.importers.writer import stack_file_text
 from tests.importers.definitions import (
     FULL_POOL,
     FULL_POOL_IN_TERRAFORM,
@@ -140,6 +141,13 @@ def test_terraforms_other_arguments_are_mapped(imported):
     assert {key: config[key] for key in expected} == expected
 
 
+def test_a_variable_keeps_its_name_when_terraform_has_an_argument_of_that_name(imported):
+    variables = {"container": "x", "mount": "/m"}
+    pool = copy.deepcopy(FULL_POOL_IN_TERRAFORM)
+    pool["start_task"] = [{"command_line": "a", "environment": variables}]
+    assert imported(terraform_state(pool)).pool["startTask"]["env"] == variables
+
+
 def test_what_terraform_calls_sensitive_is_a_secret_whatever_it_looks_like(imported):
     pool = copy.deepcopy(FULL_POOL_IN_TERRAFORM)
     pool["start_task"][0]["common_environment_properties"] = {"PHRASE": "open sesame"}
@@ -184,6 +192,14 @@ def template(**properties):
         ("[variables('label')]", "it's-3", ""),
         ("[parameters('name')] and [parameters('count')]", "it's and 3", ""),
         ("[format('{1}''{0}', 'a', 2)]", "2'a", ""),
+        ("[format('echo ${{HOME}} {0}', 'a')]", "echo ${HOME} a", ""),
+        ("[format('awk {{0}} {{{0}}}', 'a')]", "awk {0} {a}", ""),
+        ("[format('{0:D3} {1:d2} {0:D}', 7, -7)]", "007 -07 7", ""),
+        ("[format('of {0:N0}', 7)]", "of to-fill-in", "does not evaluate {0:N0}"),
+        ("[format('of {0,5}', 7)]", "of to-fill-in", "does not evaluate {0,5}"),
+        ("[format('of {0:D3}', parameters('open'))]", "of to-fill-in", "parameter open has no default"),
+        ("[format(parameters('open'), 'a')]", "to-fill-in", "parameter open has no default"),
+        ("[format(parameters('phrase'), 'a')]", "to-fill-in", "A secure parameter is part of it"),
         ("[ -d x ]", "[ -d x ]", ""),
         ("[[a()]", "[a()]", ""),
         ("of [parameters('open')]", "of to-fill-in", "parameter open has no default"),
@@ -220,3 +236,11 @@ def test_a_template_of_resource_manager_gives_its_pools(imported):
         imported({"resources": [*others, pool]}).config["batchyard:pools"]
         == imported(FULL_POOL).config["batchyard:pools"]
     )
+
+
+@pytest.mark.parametrize("formula", ["a;\nb;", "a;\nb;\n", "a;\nb;\n\n", "\n"])
+@pytest.mark.parametrize("marks", [{}, {("jobs",): ["One.", "Two."]}])
+def test_the_text_that_ends_a_section_reads_back_as_it_was(formula, marks):
+    pools = {"a": {"autoscale": {"formula": formula}}}
+    text = stack_file_text("here", {}, {"pools": pools, "jobs": {"j": {"pool": "a"}}}, marks)
+    assert yaml.safe_load(text)["config"]["batchyard:pools"] == pools

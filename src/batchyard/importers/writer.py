@@ -17,7 +17,8 @@ _SHORT_ITEM_LENGTH = 25
 _NEVER_WRAP = 2**20
 # Pulumi takes more texts for numbers and dates than PyYAML does, such as 1e3 and 08. So these are quoted.
 _NUMBER_OR_DATE = re.compile(r"[-+]?(\.?[0-9][0-9_]*\.?[0-9_]*([eE][-+]?[0-9]+)?|0[xXoObB]\w+)|\d{4}-\d.*")
-_SECTION_WITH_ITS_COMMENTS = re.compile(r"(?m)^(?:  #.*\n)*  batchyard:")
+_SECTION_WITH_ITS_COMMENTS = re.compile(r"(?m)^\n?((?:  #.*\n)*  batchyard:)")
+"""This matches the start of a section, and any empty line above it. The group leaves that line out."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -80,8 +81,8 @@ def stack_file_text(origin: str, azure: Config, sections: Config, marks: Mapping
     text = yaml.dump({"config": config}, Dumper=_Dumper, width=_NEVER_WRAP, allow_unicode=False)
     text = _with_comments(text, config, marks)
     heading = f"# Imported from {origin}. Look for CHANGED and FILL IN, then run `batchyard check`.\n"
-    # An empty line goes before each section.
-    return heading + _SECTION_WITH_ITS_COMMENTS.sub(r"\n\g<0>", text)
+    # An empty line goes before each section that has none. A text that ends in one would take in a second too.
+    return heading + _SECTION_WITH_ITS_COMMENTS.sub(r"\n\1", text)
 
 
 def _namespaced_config(azure: Config, sections: Config) -> Config:

@@ -14,7 +14,12 @@ _CALL_IN_TEXT = re.compile(r"\[((?:parameters|variables|concat)\((?:'[^']*'|[^'\
 """A Batch template may also have a call in brackets within a longer text, as in `run [parameters('file')]`."""
 _TOKEN = re.compile(r"'(?:[^']|'')*'|-?\w+|\S")
 """A token is a quoted text, in which `''` stands for a quote, or a name or number, or any other single character."""
-_PLACE_IN_FORMAT = re.compile(r"\{(\d{1,3})\}")
+_PLACE_IN_FORMAT = re.compile(r"\{(\d{1,3})([ ,:][^{}]*)?\}")
+"""This matches a place for a value, such as `{0}` or `{0:D3}`. Its groups are the number and the style."""
+_PIECE_OF_FORMAT = re.compile(r"\{\{|\}\}|" + _PLACE_IN_FORMAT.pattern + r"|[^{}]+|[{}]")
+"""A piece of `format`'s pattern is a doubled brace, which stands for one, or a place, or plain text."""
+_LEAST_DIGITS = re.compile(r":[Dd](\d{0,2})")
+"""This matches the style that pads a whole number with zeros."""
 # Variables that each repeat another can make a small template expand beyond any time or memory.
 _MOST_STEPS = 100_000
 _LONGEST_TEXT = 1_000_000
@@ -116,13 +121,14 @@ class _Evaluator:
         if function == "concat":
             return self._joined(arguments)
         if function == "format":
-            return self._format(str(arguments[0]), arguments[1:])
+            return self._format(self._joined([arguments[0]]), arguments[1:])
         raise _Unknown(f"The import does not evaluate the template's function {function}.")
 
     def _format(self, pattern: str, values: list[Any]) -> str:
-        # Splitting gives plain texts and the numbers of `{0}`, `{1}` and so on in turn.
-        pieces = _PLACE_IN_FORMAT.split(pattern)
-        return self._joined([values[int(piece)] if index % 2 else piece for index, piece in enumerate(pieces)])
+        text = self._joined([_formatted(piece[0], values) for piece in _PIECE_OF_FORMAT.finditer(pattern)])
+        if isinstance(pattern, Unresolved):
+            return Unresolved(text, pattern.reason)
+        return text
 
     def _parameter(self, name: str) -> Any:
         declaration = _by_lower_case(self._declared["parameters"].get(name.lower()))
@@ -144,6 +150,24 @@ class _Evaluator:
             if isinstance(part, Unresolved):
                 return Unresolved(text, part.reason)
         return text
+
+
+def _formatted(piece: str, values: list[Any]) -> Any:
+    """Returns what one piece of `format`'s pattern stands for."""
+    if piece in ("{{", "}}"):
+        return piece[0]
+    place = _PLACE_IN_FORMAT.fullmatch(piece)
+    if not place:
+        return piece
+    value = values[int(place[1])]
+    style = place[2]
+    if not style or isinstance(value, Unresolved | Sensitive):
+        return value
+    least_digits = _LEAST_DIGITS.fullmatch(style)
+    if least_digits and type(value) is int:
+        sign = "-" if value < 0 else ""
+        return sign + str(abs(value)).zfill(int(least_digits[1] or 0))
+    return Unresolved(FILL_IN, f"The import does not evaluate {piece} in the template's function format.")
 
 
 def _by_lower_case(value: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from batchyard.spec.values import FILL_IN
 _MACHINE = "virtualMachineConfiguration"
 _NAMED_BY_POOLS = ("azurerm_storage_account", "azurerm_container_registry")
 """A pool gives only the name of such a resource, so the import collects their ids."""
-_MAPS_OF_THE_USER = ("metadata", "common_environment_properties")
+_MAPS_OF_THE_USER = ("metadata", "common_environment_properties", "environment")
 """The user chose the keys of these maps, so none of them is renamed."""
 _JSON_TEXTS = ("settings_json", "protected_settings")
 """Terraform holds these arguments of an extension as text that is JSON."""

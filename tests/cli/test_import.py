@@ -94,3 +94,18 @@ def test_the_config_of_the_stack_that_made_the_original_is_never_written(run, do
     assert f"the stack that made {made}" in " ".join(refusal.split())
     assert Path("Pulumi.dev.yaml").read_text() == config
     run("import", "pool", "pools.json", "-o", "Pulumi.twin.yaml")
+
+
+def test_an_account_that_the_stack_names_with_a_pattern_is_its_own_too(run):
+    Path("Pulumi.yaml").write_text("name: film\nruntime: python\n")
+    Path("Pulumi.dev.yaml").write_text("config:\n  batchyard:names: {account: 'lab{name}'}\n")
+    Path("pools.json").write_text(json.dumps([plain_pool(), account()]))
+    refusal = run("import", "pool", "pools.json", "-o", "Pulumi.dev.yaml", "--force", status=1).err
+    assert "the stack that made the account labbatch" in " ".join(refusal.split())
+
+
+def test_a_file_in_place_of_the_outputs_folder_is_named(run):
+    Path("pool.json").write_text(json.dumps(plain_pool()))
+    Path("notes").touch()
+    refusal = run("import", "pool", "pool.json", "-o", "notes/Pulumi.dev.yaml", "--force", status=1).err
+    assert "notes is not a folder" in " ".join(refusal.split())

@@ -18,6 +18,7 @@ from batchyard.importers.pools.inventory import REGISTRIES, STORAGE_ACCOUNTS, In
 from batchyard.importers.pools.source import Node
 from batchyard.importers.report import Report
 from batchyard.importers.shipyard import import_folder
+from batchyard.plan.chosen_names import chosen_name
 from batchyard.plan.names import is_account_name_of
 from batchyard.spec.resource_ids import BatchAccountId, name_of, subscription_of
 from batchyard.stackfile.pulumi_yaml import YamlProblem
@@ -102,7 +103,8 @@ def _makes_account(stack_file: Path, account: str) -> bool:
     if not stack_file.is_file():
         return False
     spec = check_stack_file(stack_file).spec
-    return not spec.account.existing and spec.names.account == account
+    choice = chosen_name(spec.names, "account", logical_name="batch")
+    return not spec.account.existing and choice is not None and choice.name == account
 
 
 def _root_of(output: Path) -> Path:
@@ -127,7 +129,10 @@ def _write(output: Path, text: str, *, overwrite: bool) -> None:
         output.absolute().parent.mkdir(parents=True, exist_ok=True)
         with output.open("w" if overwrite else "x", encoding="utf-8") as file:
             file.write(text)
-    except FileExistsError:
+    except FileExistsError as error:
+        # `mkdir` raises this too, when a file has the name of the folder.
+        if not output.parent.is_dir():
+            raise BatchyardError(f"Cannot write {output}: {error.filename} is not a folder. Choose another.") from None
         raise OutputExists(output) from None
     except OSError as error:
         raise BatchyardError(f"Cannot write {output}: {error.strerror}.") from None

@@ -52,8 +52,10 @@ _HARMLESS = re.compile(
 
 def looks_secret(name: str, text: str) -> bool:
     """Tells whether text is likely to be a credential. `name` is the key or variable that holds it."""
-    if _KNOWN_FORMS.search(text):
-        return True
+    return bool(_KNOWN_FORMS.search(text)) or _is_secret_by_name(name, text)
+
+
+def _is_secret_by_name(name: str, text: str) -> bool:
     is_password = _PASSWORD_NAME.search(name)
     is_random_token = _AMBIGUOUS_NAME.search(name) and _LOOKS_RANDOM.match(text[:_RANDOMNESS_SAMPLE])
     if is_password or is_random_token:
@@ -64,7 +66,7 @@ def looks_secret(name: str, text: str) -> bool:
 def without_credentials(text: str, stand_in: str) -> str:
     """Puts the stand-in in place of each value that has a credential's name or form."""
     text = _PRIVATE_KEY_BLOCK.sub(stand_in, text)
-    text = _ASSIGNMENT.sub(lambda assignment: _masked_by_name(assignment, stand_in), text)
+    text = _masked_by_name(text, stand_in)
     while credential := _KNOWN_FORMS.search(text):
         # A pattern matches only enough to be sure, so the rest of the word on both sides goes too.
         before = text[: credential.start()].rstrip(_WORD_CHARACTERS)
@@ -73,16 +75,31 @@ def without_credentials(text: str, stand_in: str) -> str:
     return text
 
 
-def _masked_by_name(assignment: re.Match[str], stand_in: str) -> str:
-    """Returns an assignment with its value masked, if its name suggests a secret.
+def _masked_by_name(text: str, stand_in: str) -> str:
+    """Puts the stand-in in place of each assignment's value whose name suggests a secret."""
+    pieces = []
+    position = 0
+    while assignment := _ASSIGNMENT.search(text, position):
+        value_start = assignment.start(2)
+        pieces.append(text[position:value_start])
+        if _assigns_secret(assignment):
+            pieces.append(stand_in)
+            position = assignment.end()
+        else:
+            # The value may hold an assignment of its own, as in `--env=PASSWORD=value`, so the search goes on in it.
+            position = value_start
+    pieces.append(text[position:])
+    return "".join(pieces)
 
-    A value in a known form is left as it is here, because the search for those forms follows.
+
+def _assigns_secret(assignment: re.Match[str]) -> bool:
+    """Tells whether an assignment's name suggests that its value is a secret.
+
+    A value in a known form does not count here, because the search for those forms follows.
     """
     name = assignment[1].strip("-= ").replace("-", "_")
     # A connection string calls its password `Pwd`, and `_PASSWORD_NAME` does not match that alone.
     if name.lower() == "pwd":
         name = "password"
     value = assignment[2].strip("'\"")
-    if looks_secret(name, value) and not _KNOWN_FORMS.search(value):
-        return assignment[1] + stand_in
-    return assignment[0]
+    return _is_secret_by_name(name, value) and not _KNOWN_FORMS.search(value)

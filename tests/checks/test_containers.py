@@ -33,6 +33,10 @@ def job(**keys):
         (["--gpus"], "error"),
         (["--runtime=nvidia"], "warning"),
         (["-d"], "warning"),
+        (["-dit"], "warning"),
+        (["-itd"], "warning"),
+        (["-dp", "80:80"], "warning"),
+        (["-it", "-udev", "-wdata"], None),
         (["--entrypoint="], "warning"),
         (["--entrypoint", ""], "warning"),
         (["--entrypoint=/usr/bin/env"], None),
@@ -122,3 +126,14 @@ def test_an_entrypoint_is_switched_off_only_in_a_linux_docker_image():
     assert errors({"image": "tools:1"}) == ["jobs.j.tasks.a.command"]
     probed = {**WINDOWS, "readiness": {"probe": {"command": "ver", "imageEntrypoint": False}}}
     assert findings_of(probed) == [("container-option", "pools.p.readiness.probe.imageEntrypoint", "error")]
+
+
+def test_a_probes_image_from_a_registry_without_a_sign_in_is_warned_of():
+    probe = {"image": "myreg.azurecr.io/x:1"}
+    pool = {**POOL, "readiness": {"probe": probe}}
+    registries = {"own": {"server": "myreg.azurecr.io", "username": "me", "password": {"secret": "s"}}}
+    warning = ("registry-not-on-pool", "pools.p.readiness.probe.image", "warning")
+    assert findings_of(pool) == [warning]
+    assert findings_of(pool, registries=registries) == [warning]
+    assert findings_of({**pool, "containers": {"registries": ["own"]}}, registries=registries) == []
+    assert findings_of({**POOL, "readiness": {"probe": {**probe, "enabled": False}}}) == []

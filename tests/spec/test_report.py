@@ -170,3 +170,8 @@ def test_no_combination_of_mistakes_gives_a_traceback():
         pool = {"vmSize": SIZE, "nodes": {"spot": dice.choice([1, -1])}}
         findings = findings_of(pools={"cpu": pool}, jobs=jobs)
         assert any(path.startswith("jobs") for path in findings), jobs
+
+
+@pytest.mark.parametrize(("value", "rule"), [("lots", "wrong-type"), ([1], "wrong-type"), (-1, "out-of-range")])
+def test_only_a_number_can_be_out_of_range(value, rule):
+    assert findings_of(cost={"maxMonthly": value})["cost.maxMonthly"].rule == rule

@@ -78,7 +78,7 @@ def storage(cloud):
 def workspace(storage, monkeypatch):
     """The commands get it too."""
     made = workspace_of(storage, WRITER)
-    monkeypatch.setattr("batchyard.cli.commands.data.open_workspace", lambda *_: made)
+    monkeypatch.setattr("batchyard.cli.commands.data.open_workspace", lambda *_, **__: made)
     return made
 
 

@@ -14,7 +14,7 @@ from batchyard.dataplane.view_types import NodeView, PoolView
 from batchyard.errors import BatchyardError
 
 _MOST_NODES = 100_000
-"""`batchyard pool resize` has the same bound."""
+"""The command line has the same bound."""
 
 
 class Pool:

@@ -183,7 +183,8 @@ class Project(Driver):
         assert "Traceback" not in log, log
 
     def environment(self, principal=None):
-        return self.sandbox.environment(principal)
+        # Pulumi starts this Python for a project that names no virtualenv, as those of `another` do not.
+        return {**self.sandbox.environment(principal), "PULUMI_PYTHON_CMD": self.python}
 
     def configure(self, **sections):
         config = {"azure-native:location": "westeurope", **{f"batchyard:{k}": v for k, v in sections.items()}}

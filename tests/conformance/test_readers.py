@@ -56,6 +56,9 @@ class Answering:
         self.calls += 1
         return self
 
+    def masked(self, error):
+        return error
+
     def json(self):
         return self.body
 

@@ -14,6 +14,7 @@ from batchyard.plan.pool.capacity import Nodes, cores, quota_name
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.pace import extra_cores
 from batchyard.plan.pool.sizes import family_cores, family_has_room
+from batchyard.plan.pool.stored_config import with_overrides
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ def require_room_beside_other_rolls(
     # Only a surge has the nodes of both pools at once. Unknown free cores are None or Pulumi's placeholder.
     if new.strategy != "surge" or not isinstance(free, dict):
         return
+    old = with_overrides(old)
+    new = with_overrides(new)
     extra = extra_cores(old_size or old.vm_size, old.least, new.vm_size, new.pace)
     with _lock:
         rolls = _rolls.setdefault(account_id.lower(), {})

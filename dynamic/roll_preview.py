@@ -7,6 +7,7 @@ from batchyard.plan.pool.capacity import quota_name
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.pace import extra_cores
 from batchyard.plan.pool.sizes import can_avoid
+from batchyard.plan.pool.stored_config import with_overrides
 
 _MOST_CAUSES_SHOWN = 5
 _LONGEST_VALUE_SHOWN = 60
@@ -56,6 +57,8 @@ def require_room(
     if not isinstance(free, dict):
         # The quotas are not known. In a preview, Pulumi may then pass a placeholder in spite of the type.
         return
+    old = with_overrides(old)
+    new = with_overrides(new)
     # Each pool is counted at its smallest number of nodes, `least`.
     extra_by_quota = extra_cores(old_size or old.vm_size, old.least, new.vm_size, new.pace)
     for quota, count in sorted(extra_by_quota.items()):

@@ -42,6 +42,14 @@ def test_a_family_must_have_room_beside_the_other_pools():
     assert "Standard_D2ds_v4" not in fixes({DDSV5: 0, DDSV4: 7}, others=other)[0]
 
 
+def test_the_size_and_node_count_of_an_override_are_the_ones_that_count():
+    other_size = {"vmSize": "Standard_D2ds_v4"}
+    assert fixes({DDSV5: 0, DDSV4: 4}, overrides=other_size) == []
+    assert "whose family has quota: Standard_D2ds_v5" in fixes({DDSV5: 4}, overrides=other_size)[0]
+    more_nodes = {"scaleSettings": {"fixedScale": {"targetDedicatedNodes": 3}}}
+    assert fixes({DDSV5: 4}, overrides=more_nodes)[0].endswith("or use fewer nodes.")
+
+
 def test_without_such_a_size_it_advises_only_what_would_help():
     assert fixes({DDSV5: 0})[0].endswith("in the Azure portal.")
     assert fixes({DDSV5: 2})[0].endswith("or use fewer nodes.")

@@ -7,7 +7,7 @@ import pytest
 
 from batchyard.checks import check_quotas
 from batchyard.dynamic.joint_rolls import require_pool_quota, require_room_beside_other_rolls
-from batchyard.dynamic.roll_preview import roll_causes
+from batchyard.dynamic.roll_preview import require_room, roll_causes
 from batchyard.errors import BatchyardError
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.inputs import plan_pool
@@ -72,6 +72,18 @@ def test_rolls_in_one_account_share_its_free_cores(request):
     require_room_beside_other_rolls(f"{account}-other", "c", old, new, free)
     with pytest.raises(BatchyardError, match=r"pools a, b, c roll at once.* 6 more dedicated cores, and it leaves 5"):
         require_room_beside_other_rolls(account, "c", old, new, free)
+
+
+@pytest.mark.parametrize(
+    "overrides", [{"vmSize": "Standard_D8s_v5"}, {"scaleSettings": {"fixedScale": {"targetDedicatedNodes": 4}}}]
+)
+def test_a_roll_takes_the_cores_of_the_size_and_nodes_that_overrides_give(request, overrides):
+    pool = {**POOL, "overrides": overrides}
+    old, new = described(pool), described(pool, revision=1)
+    with pytest.raises(BatchyardError, match="8 more dedicated cores"):
+        require_room("cpu", old, new, {"dedicated": 7})
+    with pytest.raises(BatchyardError, match="8 more dedicated cores"):
+        require_room_beside_other_rolls(request.node.nodeid, "cpu", old, new, {"dedicated": 7})
 
 
 def test_each_roll_takes_one_of_the_accounts_pools_unless_its_id_stays_fixed(request):

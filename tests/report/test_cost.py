@@ -12,10 +12,10 @@ from batchyard.cost.estimate import estimate
 from batchyard.cost.pools import pool_items
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.inputs import plan_pool
+from batchyard.plan.pool.stored_config import billed_fields, pool_from
 from batchyard.plan.stack_context import StackContext
 from batchyard.report.cost_change import cost_change
 from batchyard.report.environments import environment_type
-from batchyard.report.pool_config import billed_fields, pool_from
 from batchyard.report.preview import Preview
 from batchyard.sandbox.arm.types import TYPES as SANDBOX_TYPES
 from batchyard.spec.base import config_key

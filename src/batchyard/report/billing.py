@@ -17,7 +17,7 @@ from batchyard.plan.pool.capacity import Nodes
 from batchyard.plan.pool.deployed import with_deployed_scale
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.sizes import on_each_size
-from batchyard.report.pool_config import billed_fields, pool_from
+from batchyard.plan.pool.stored_config import billed_fields, pool_from
 from batchyard.report.preview import Change, Inputs
 from batchyard.report.slurm import vm_size
 from batchyard.spec.pool import NodesSpec, PoolSpec

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from batchyard.plan.pool.capacity import DEDICATED, SPOT, Nodes, cores, quota_name
 from batchyard.plan.pool.description import PoolDescription
+from batchyard.plan.pool.stored_config import vm_sizes
 from batchyard.report.markdown import bullet, code
 from batchyard.report.pool_changes import PoolChange, pool_changes
-from batchyard.report.pool_config import vm_sizes
 from batchyard.report.preview import Preview
 
 _ONE_DEDICATED_NODE = Nodes(1, 0)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from batchyard.plan.pool.capacity import Nodes
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.pace import trimmed
+from batchyard.plan.pool.stored_config import with_overridden_nodes
 from batchyard.plan.wire import POOL_KEY
 from batchyard.report.kinds import POOL_COMPONENT
-from batchyard.report.pool_config import with_overridden_nodes
 from batchyard.report.preview import Change, Inputs, Preview
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from batchyard.plan.pool.capacity import Nodes
 from batchyard.plan.pool.description import Difference, PoolDescription
+from batchyard.plan.pool.stored_config import vm_sizes
 from batchyard.report.cores import roll_cores
 from batchyard.report.markdown import bullet, code, old_and_new
 from batchyard.report.pool_changes import PoolChange, pool_changes, pools_made_in_place
-from batchyard.report.pool_config import vm_sizes
 from batchyard.report.preview import UNKNOWN, Change, Inputs, Preview
 from batchyard.report.tags import stack_tag_changes, tag_changes
 from batchyard.report.verdict import Concern, Item

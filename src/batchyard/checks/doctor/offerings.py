@@ -9,10 +9,9 @@ from batchyard.checks.rules.quota import account_quotas, sizes_like
 from batchyard.plan import needs
 from batchyard.plan.compute_quotas import with_compute_cores
 from batchyard.plan.pool.capacity import Nodes, least_nodes, most_nodes
-from batchyard.plan.pool.deployed import as_deployed, with_deployed_scale
 from batchyard.plan.pool.probe import probes_on_spot
 from batchyard.plan.pool.sizes import on_each_size
-from batchyard.plan.slurm.cluster import sized_pools
+from batchyard.plan.slurm.cluster import deployed_pools
 from batchyard.plan.survey import Survey, Target, Unread, is_user_subscription
 from batchyard.plan.wire import Body
 from batchyard.spec import PoolSpec, StackSpec
@@ -135,16 +134,6 @@ def capability(size: Body, name: str) -> str | None:
     return None
 
 
-def _deployed_pools(spec: StackSpec) -> list[tuple[str, PoolSpec]]:
-    """Returns each pool's name, and the pool as Slurm and its overrides shape it, in the order of the names."""
-    pools = []
-    for name, pool in sorted(sized_pools(spec).items()):
-        is_sized_by_slurm = spec.slurm is not None and name in spec.slurm.pools
-        sized = pool if is_sized_by_slurm else with_deployed_scale(pool)
-        pools.append((name, as_deployed(sized or pool)))
-    return pools
-
-
 def judge_sizes(target: Target, survey: Survey) -> Iterator[Diagnosis]:
     if not target.spec.pools:
         return
@@ -153,7 +142,7 @@ def judge_sizes(target: Target, survey: Survey) -> Iterator[Diagnosis]:
         return
     offered = {size["name"].lower(): size for size in survey.batch_sizes}
     usable_sizes = set()
-    pools = [(name, each) for name, pool in _deployed_pools(target.spec) for each in on_each_size(pool)]
+    pools = [(name, each) for name, pool in sorted(deployed_pools(target.spec).items()) for each in on_each_size(pool)]
     for name, pool in pools:
         size = offered.get(pool.vm_size.lower())
         # If a formula of the user's own decides, no Spot nodes are assumed.
@@ -183,7 +172,7 @@ def judge_images(target: Target, survey: Survey) -> Iterator[Diagnosis]:
     """
     images = needs.marketplace_images(target.spec)
     diagnoses = []
-    for name, pool in _deployed_pools(target.spec):
+    for name, pool in sorted(deployed_pools(target.spec).items()):
         if name not in images:
             diagnoses.append(Diagnosis("images", "unknown", f"pools.{name}: A gallery image is not checked."))
         elif _usable_account(target, survey) and not isinstance(survey.batch_images, Unread):
@@ -237,7 +226,7 @@ def judge_cores(target: Target, survey: Survey) -> Iterator[Diagnosis]:
             "`pulumi up` makes the account and checks them before it makes anything that bills by the hour."
         )
         yield Diagnosis("cores", "unknown", message)
-        for name, pool in _deployed_pools(spec):
+        for name, pool in sorted(deployed_pools(spec).items()):
             yield from _judge_family(name, pool)
         return
     yield from _judge_core_quotas(spec, account)

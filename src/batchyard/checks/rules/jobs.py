@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from batchyard.checks.rules.rule import Problem, Rule, case_clashes
 from batchyard.plan.job.sweep import members, shared_id
 from batchyard.plan.job.tasks import MAX_TASKS, dependency_order
-from batchyard.plan.slurm.cluster import sized_pools
+from batchyard.plan.slurm.cluster import deployed_pools
 from batchyard.spec import JobSpec, StackSpec, TaskSpec
 from batchyard.spec.base import suggest
 from batchyard.spec.job import WorkSpec
@@ -188,7 +188,7 @@ def _too_many_slots(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _on_no_nodes(spec: StackSpec) -> Iterator[Problem]:
-    pools = sized_pools(spec)
+    pools = deployed_pools(spec)
     for path, work in spec.work.items():
         pool = pools.get(work.pool)
         if pool and pool.max_nodes == 0:

@@ -12,7 +12,7 @@ from batchyard.plan.egress import private_registry_servers, registry_servers
 from batchyard.plan.job.settings import container_users
 from batchyard.plan.pool.deployed import as_deployed
 from batchyard.plan.pool.pace import extra_nodes
-from batchyard.plan.slurm.cluster import sized_pools
+from batchyard.plan.slurm.cluster import deployed_pools
 from batchyard.spec import NetworkSpec, PoolSpec, StackSpec
 from batchyard.spec.job import WorkSpec
 
@@ -77,7 +77,7 @@ def _unplaced_pools(spec: StackSpec) -> Iterator[Problem]:
 
 def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
     for name, cidr in spec.network.ranges.items():
-        pools = [pool for pool in sized_pools(spec).values() if spec.network.subnet_for(pool.subnet) == name]
+        pools = [pool for pool in deployed_pools(spec).values() if spec.network.subnet_for(pool.subnet) == name]
         nodes = sum(pool.max_nodes or 0 for pool in pools)
         # In a roll, the old pool and the new one have addresses at once. There must be room for the largest to roll.
         extra_in_roll = max(map(extra_nodes, pools), default=0)

@@ -4,6 +4,7 @@ A quota of cores goes by the name `DEDICATED`, `SPOT` or that of a VM family. A 
 them: the total and its family's.
 """
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -24,7 +25,7 @@ from batchyard.plan.pool.capacity import (
 from batchyard.plan.pool.pace import Pace, extra_cores
 from batchyard.plan.pool.probe import probes_on_spot
 from batchyard.plan.pool.sizes import can_avoid, family_cores, family_has_room, on_each_size
-from batchyard.plan.slurm.cluster import sized_pools
+from batchyard.plan.slurm.cluster import deployed_pools
 from batchyard.plan.wire import Body
 from batchyard.spec import PoolSpec, StackSpec, catalogue
 from batchyard.spec.base import suggest
@@ -56,7 +57,7 @@ def account_quotas(spec: StackSpec, properties: Body) -> QuotasSpec:
     if families:
         # An account lists every family that Batch offers it, even those with no cores. So any other has none.
         listed = {name.lower() for name in families}
-        sizes = [each.size for pool in spec.pools.values() for each in on_each_size(pool)]
+        sizes = [each.size for pool in deployed_pools(spec).values() for each in on_each_size(pool)]
         for size in sizes:
             if size and size.quota_family and size.quota_family.lower() not in listed:
                 families[size.quota_family] = 0
@@ -73,11 +74,16 @@ def _ask_for_cores(spec: StackSpec) -> str:
     return _ASK_COMPUTE if spec.account.is_user_subscription else _ASK_BATCH
 
 
+@functools.cache
+def _family_spellings() -> dict[str, str]:
+    """Maps the name of each VM family in lower case to the catalogue's spelling."""
+    return {size.quota_family.lower(): size.quota_family for size in catalogue.vm_sizes().values()}
+
+
 def _limits(spec: StackSpec) -> dict[str, int]:
     """Returns each known quota of cores, with the families spelt as the catalogue spells them."""
     quotas = spec.checks.quotas
-    spellings = {size.quota_family.lower(): size.quota_family for size in catalogue.vm_sizes().values()}
-    limits = {spellings.get(name.lower(), name): limit for name, limit in quotas.families.items()}
+    limits = {_family_spellings().get(name.lower(), name): limit for name, limit in quotas.families.items()}
     if quotas.dedicated_cores is not None:
         limits[DEDICATED] = quotas.dedicated_cores
     if quotas.spot_cores is not None:
@@ -90,7 +96,7 @@ def _pools_as_they_fit(spec: StackSpec) -> dict[str, PoolSpec]:
 
     The pools that have no choice take their cores first.
     """
-    pools = sized_pools(spec)
+    pools = deployed_pools(spec)
     free = _limits(spec)
     for name in sorted(pools, key=lambda name: (bool(pools[name].fallback_sizes), name)):
         pool = pools[name]
@@ -174,7 +180,7 @@ def _fix(spec: StackSpec, pool_name: str, quota: str, needed: int, otherwise: st
     left = headroom(spec)
     alternatives = []
     if quota not in (DEDICATED, SPOT):
-        similar_sizes = sizes_like(spec.pools[pool_name])
+        similar_sizes = sizes_like(deployed_pools(spec)[pool_name])
         alternatives = [size.name for size in similar_sizes if left.get(size.quota_family, 0) >= needed]
     if alternatives:
         listed = ", ".join(alternatives[:_MOST_ALTERNATIVES])
@@ -261,7 +267,7 @@ def _certain_fallbacks(spec: StackSpec) -> Iterator[Problem]:
     """Finds a pool that is sure to use one of its `fallbackSizes`, because its `vmSize` lacks the quota."""
     for name, pool in _pools_as_they_fit(spec).items():
         first_size = spec.pools[name].vm_size
-        if pool.vm_size != first_size:
+        if spec.pools[name].fallback_sizes and pool.vm_size != first_size:
             message = f"This size's family has too little quota, so the pool will fall back to {pool.vm_size}."
             yield Problem(
                 f"pools.{name}.vmSize", first_size, message, f"{_ask_for_cores(spec)}, if you want this size."
@@ -279,7 +285,7 @@ def _rolls(spec: StackSpec) -> Iterator[Problem]:
         taken = extra_cores(pool.vm_size, least_nodes(pool), pool.vm_size, Pace.of(pool))
         too_small = [quota for quota in sorted(left) if 0 <= left[quota] < taken[quota]]
         # A quota does not stop the roll if the new pool can fall back to a size that takes none of it.
-        sizes = spec.pools[name].sizes
+        sizes = deployed_pools(spec)[name].sizes
         too_small = [quota for quota in too_small if not can_avoid(quota, sizes, least_nodes(pool), left)]
         if too_small:
             quota = too_small[0]

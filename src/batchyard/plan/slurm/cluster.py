@@ -3,6 +3,7 @@
 from ipaddress import IPv4Network, collapse_addresses
 
 from batchyard.plan.names import digest
+from batchyard.plan.pool.deployed import as_deployed, with_deployed_scale
 from batchyard.plan.wire import Body
 from batchyard.spec import NetworkSpec, PoolSpec, StackSpec, UserSpec
 from batchyard.spec.autoscale import AutoscaleSpec
@@ -77,6 +78,16 @@ def sized_pools(spec: StackSpec) -> dict[str, PoolSpec]:
     for name, pool in spec.pools.items():
         if spec.slurm and name in spec.slurm.pools:
             pools[name] = as_scaled(pool, spec.slurm.pools[name])
+    return pools
+
+
+def deployed_pools(spec: StackSpec) -> dict[str, PoolSpec]:
+    """Works like `sized_pools`, and also gives each pool the VM size and the node counts of its overrides."""
+    pools = {}
+    for name, pool in sized_pools(spec).items():
+        is_sized_by_slurm = spec.slurm is not None and name in spec.slurm.pools
+        sized = pool if is_sized_by_slurm else with_deployed_scale(pool)
+        pools[name] = as_deployed(sized or pool)
     return pools
 
 

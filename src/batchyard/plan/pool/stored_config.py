@@ -1,4 +1,4 @@
-"""Rebuilds as much of a pool's config as its cost depends on, from the flat text of its stored description."""
+"""Rebuilds as much of a pool's config as its cost and its cores depend on, from its stored description."""
 
 import json
 import re
@@ -46,6 +46,12 @@ def with_overridden_nodes(pool: PoolDescription) -> PoolDescription:
     if sized is None:
         return replace(pool, most=None)
     return replace(pool, least=least_nodes(sized), most=most_nodes(sized))
+
+
+def with_overrides(pool: PoolDescription) -> PoolDescription:
+    """Returns the description with both the VM size and the numbers of nodes that Azure gets."""
+    vm_size = pool.fields.get("overrides.vmSize") or pool.vm_size
+    return replace(with_overridden_nodes(pool), fields={**pool.fields, "vmSize": vm_size})
 
 
 def pool_from(fields: Mapping[str, str]) -> PoolSpec | None:

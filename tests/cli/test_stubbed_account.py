@@ -1,5 +1,6 @@
 """What the client makes of replies that the sandbox does not readily give."""
 
+import time
 from datetime import timedelta
 from unittest import mock
 
@@ -7,6 +8,7 @@ import pytest
 
 from batchyard.client import node_metrics
 from batchyard.client.health.settings import Settings
+from batchyard.client.jobs import tasks
 from batchyard.client.workspace import Workspace
 from batchyard.dataplane.jobs.tasks import TaskCounts, is_accepted
 from batchyard.dataplane.transport.service import Refused, ServiceError
@@ -51,6 +53,29 @@ def test_only_a_generated_id_of_a_deleted_pool_leads_to_its_successor():
     assert workspace.serving_pool_id("cpu-0000ffff") == "cpu-1234abcd"
     with pytest.raises(BatchyardError, match="cpu-highmem no longer exists"):
         workspace.serving_pool_id("cpu-highmem")
+
+
+def test_a_pool_of_the_same_name_that_the_stack_does_not_declare_is_no_successor():
+    pool = {"id": "cpu-1234abcd", "metadata": [{"name": "batchyard.pool", "value": "cpu"}]}
+    workspace = Workspace(mock.Mock(**{"list.return_value": [pool]}), mock.Mock(), outputs=mock.Mock(pools={}))
+    with pytest.raises(BatchyardError, match="cpu-0000ffff no longer exists"):
+        workspace.serving_pool_id("cpu-0000ffff")
+
+
+def test_a_running_task_is_ended_only_after_a_slow_request_has_ended_a_queued_one(monkeypatch):
+    ended = []
+
+    def end_task(_batch, _job_id, task, *, delete):
+        if task["state"] == "active":
+            time.sleep(0.1)
+        ended.append(task["id"])
+
+    listed = [("job", {"id": "busy", "state": "running"}), ("job", {"id": "queued", "state": "active"})]
+    monkeypatch.setattr(tasks, "list_whole", lambda *_: listed)
+    monkeypatch.setattr(tasks, "end_task", end_task)
+    monkeypatch.setattr(tasks, "Deletion", mock.Mock())
+    tasks.TaskEnding(mock.Mock(), mock.Mock(), [], tasks.TaskFilter(), delete=False).run(lambda: None)
+    assert ended == ["queued", "busy"]
 
 
 def test_the_callers_threshold_for_a_rule_beats_the_configs_for_one_pool():

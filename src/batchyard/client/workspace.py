@@ -85,6 +85,8 @@ class Workspace:
             state = stack.read_state()
             config = pending_config.result()
         outputs = current_outputs(state)
+        # Resource Manager gave the deploy this URL. Unlike one that is typed or read from a file, it needs no check of
+        # its host.
         url = outputs.account.url
         _require_same_account(url, expected_url)
         sign_in = sign_in_for(config)
@@ -124,13 +126,19 @@ class Workspace:
         if live_id is None:
             # The pool's metadata has gone with it, so only a generated id can still tell the pool's name.
             generated = _GENERATED_POOL_ID.fullmatch(pool_id)
-            if generated and (generated["name"] in self._declared_pools or self.pools_named(generated["name"])):
+            if generated and self._knows_pool_name(generated["name"]):
                 return self.pool_id(generated["name"])
             raise BatchyardError(f"The job's pool {pool_id} no longer exists. Submit its file to another pool.")
         name = self._pool_metadata[live_id].get(POOL_KEY, "")
         if name in self._declared_pools and self.owns_pool(live_id):
             return self.pool_id(name)
         return live_id
+
+    def _knows_pool_name(self, name: str) -> bool:
+        """With a stack, only its own names count, since another stack's pool may carry the same one."""
+        if self.outputs is None:
+            return bool(self.pools_named(name))
+        return name in self._declared_pools
 
     def pool_id(self, name: str) -> str:
         """Returns the id of the pool that has this name in the config, or that has this id in any letter case."""
@@ -229,7 +237,8 @@ class Workspace:
 
 def _require_same_account(url: str, expected_url: str | None) -> None:
     if expected_url and _normalised_url(expected_url).lower() != url.lower():
-        raise InvalidArgument(f"The stack's account is {url}. Give one of the two.", "account_url")
+        message = f"The stack's account is {url}, not {expected_url}. Give either the stack or the account's URL."
+        raise InvalidArgument(message, "account_url")
 
 
 def _require_trusted_host(url: str, sign_in: SignIn) -> None:

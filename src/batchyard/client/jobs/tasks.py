@@ -85,9 +85,7 @@ class TaskEnding:
             chosen = [FoundTask(*found) for found in listed]
         if not delete:
             chosen = [task for task in chosen if task.body["state"].lower() != "completed"]
-        # Queued tasks must end first, or they would start on the nodes that come free. Their state is `active`, which
-        # sorts before every other.
-        self._tasks = sorted(chosen, key=lambda task: task.body["state"].lower())
+        self._tasks = chosen
         # A deploy knows only the first attempt, whose id is the job's name, so only that one's tasks are noted.
         self._first_attempt_id = job.name
         noted = [task.body for task in self._tasks if delete and task.attempt_id == self._first_attempt_id]
@@ -117,5 +115,11 @@ class TaskEnding:
             on_ended()
 
         self._deletion.begin()
-        concurrently(end, self._tasks)
+        # Queued tasks must have ended first, or they would start on the nodes that the others set free.
+        concurrently(end, [task for task in self._tasks if _is_queued(task)])
+        concurrently(end, [task for task in self._tasks if not _is_queued(task)])
         return self._deletion.finish(ended_in_first_attempt)
+
+
+def _is_queued(task: FoundTask) -> bool:
+    return bool(task.body["state"].lower() == "active")

@@ -2,8 +2,11 @@
 
 import pytest
 
+from batchyard.plan.late import Late
 from batchyard.plan.needed_role import NeededRole
 from batchyard.recovery.plan import UPDATE_FAILED
+from batchyard.recovery.role_places import Place, RolePlaces
+from tests.harness import spec_of
 from tests.recovery.states import entry_of, interrupted, killed_making, plan_for
 
 
@@ -33,3 +36,10 @@ def test_a_role_that_was_being_assigned_is_taken_in_so_that_a_revert_removes_it(
     adopted = [(each.id, each.outputs["drift"]) for each in plan_for(state).state.entries if each.type == kind]
     own_id = NeededRole.read(inputs).assignment_id("org/project/dev")
     assert adopted == ([(own_id, UPDATE_FAILED)] if duty == "assign" else [])
+
+
+def test_the_id_of_a_named_resource_that_is_yet_to_be_made_has_the_subscription_of_the_state():
+    group = entry_of("ResourceGroup").changed(id="/subscriptions/ours/resourceGroups/rg")
+    spec = spec_of(resourceGroup={"name": "rg"}, names={"storage": "stdata"}, storage={"containers": {"data": {}}})
+    place = RolePlaces(spec, [group], None).scope(Late("storage"))
+    assert place == Place(f"{group.id}/providers/Microsoft.Storage/storageAccounts/stdata", exists=False)

@@ -120,7 +120,8 @@ class RolePlaces:
                 return Place(entry.id)
         choice = chosen_name(self.spec.names, kind, logical_name) if kind else None
         group = self.spec.resource_group.existing or self.spec.resource_group.name
-        if kind and choice and group and self.subscription_id:
-            group_id = f"/subscriptions/{self.subscription_id}/resourceGroups/{group}"
+        subscription = self._subscription()
+        if kind and choice and group and subscription.exists:
+            group_id = f"{subscription.id}/resourceGroups/{group}"
             return Place(f"{group_id}/providers/{_RESOURCE_TYPES[kind]}/{choice.name}", exists=False)
         return Place(f"<{type_name} {logical_name}>", exists=False)

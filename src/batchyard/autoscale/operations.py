@@ -16,7 +16,7 @@ TIME_MEMBERS = ("year", "month", "day", "weekday", "hour", "minute", "second")
 def _divide(left: float, right: float) -> float:
     """Divides as doubles do, so that dividing by zero gives infinity or NaN."""
     if right == 0:
-        return left * math.inf
+        return left * math.copysign(math.inf, right)
     return left / right
 
 

@@ -46,6 +46,14 @@ def test_a_real_stack_is_refused_before_the_server_starts(sandbox, command):
         CliRunner().invoke(app, command, catch_exceptions=False)
 
 
+@pytest.mark.parametrize(("program", "status"), [("./missing", 127), ("./Pulumi.yaml", 126)])
+def test_a_command_that_cannot_run_ends_with_the_status_that_a_shell_gives(sandbox, monkeypatch, program, status):
+    running = mock.Mock(**{"environment.return_value": {}, "edited_source.return_value": None})
+    monkeypatch.setattr("batchyard.cli.commands.sandbox._open_sandbox", lambda: running)
+    result = CliRunner().invoke(app, ["run", "--host-network", program], catch_exceptions=False)
+    assert result.exit_code == status
+
+
 def test_down_runs_no_pulumi_command_on_a_real_stacks_file(sandbox, monkeypatch):
     sandbox.stack_file.write_text(CONFIG)
     monkeypatch.setattr(Sandbox, "is_running", True)

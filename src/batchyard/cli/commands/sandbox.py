@@ -23,8 +23,9 @@ app = typer.Typer(help="Try a stack on a local stand-in for Azure.", no_args_is_
 
 _DEFAULT_STACK_FILE = "Pulumi.dev.yaml"
 _POLL_SECONDS = 0.5
+# A shell ends with these statuses too.
+_COMMAND_NOT_EXECUTABLE = 126
 _COMMAND_NOT_FOUND = 127
-"""A shell ends with this status too, if it cannot find a program."""
 
 NoIsolation = Annotated[
     bool, typer.Option("--no-isolation", help="Run tasks directly on this machine, as you, without bubblewrap.")
@@ -123,7 +124,8 @@ def run(
         os.execvpe(command[0], command, sandbox.environment(principal))
     except OSError as error:
         _notify(f"error: Cannot run {command[0]}: {error.strerror}.")
-        raise typer.Exit(_COMMAND_NOT_FOUND) from None
+        status = _COMMAND_NOT_FOUND if isinstance(error, FileNotFoundError) else _COMMAND_NOT_EXECUTABLE
+        raise typer.Exit(status) from None
 
 
 @app.command()

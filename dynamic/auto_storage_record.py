@@ -17,6 +17,9 @@ class AutoStorageRecordProps(TypedDict):
 class AutoStorageRecord(dynamic.Resource, module="batchyard", name="AutoStorageRecord"):
     """Remembers the storage account's first name, as its `id`, and whether the stack has ever closed the account.
 
+    A renamed stack plans another name, but its storage account keeps the first. A deploy needs that name before it
+    declares the account, to ask Azure whether the account is open.
+
     An account is closed when its firewall does not admit every address. Azure keeps a firewall that a later request
     leaves out. So an account that the stack has closed must be told to open, while one that it never closed must keep
     whatever firewall someone else has given it.
@@ -37,7 +40,10 @@ class AutoStorageRecord(dynamic.Resource, module="batchyard", name="AutoStorageR
 
 class _RecordProvider(Provider, kind="autoStorageRecord"):
     def diff(self, _id: str, olds: AutoStorageRecordProps, news: AutoStorageRecordProps) -> dynamic.DiffResult:
-        """Reports only the first closing as a change, so that neither a reopening nor a new name is recorded."""
+        """Reports only the first closing as a change, so that a reopening does not erase it.
+
+        That update may store a later `accountName`, which nothing reads. The first name is the id, and that stays.
+        """
         return dynamic.DiffResult(changes=news["hasBeenClosed"] and not olds["hasBeenClosed"])
 
     def create(self, props: AutoStorageRecordProps) -> dynamic.CreateResult:

@@ -21,7 +21,7 @@ _pools_with_users: set[_Key] = set()
 
 
 def announce_handover(props: InAccountProps, pool_id: str, make: Callable[[], Handover]) -> None:
-    """Notes how to make a pool's handover. That signs in, so it is put off until a job asks."""
+    """Notes how to make a pool's handover. `make` signs in to Azure, so it is called only when a job asks."""
     key = _key(props, pool_id)
     if key:
         _makers[key] = make

@@ -1,6 +1,7 @@
 """Everything that leans on the internals of Pulumi's provider host, the process that runs the dynamic resources.
 
-If a later Pulumi changes those, the function concerned does nothing, and warns once of what is then lost.
+If a later Pulumi changes those, the function concerned does nothing, and warns once of what is then lost. On Windows
+`end_with_engine` never works, whatever Pulumi's version, so it gives no such warning there.
 """
 
 import functools
@@ -84,7 +85,8 @@ def _host_call() -> FrameType:
 def _add_failure_detail(call: FrameType, resource_id: str, outputs: Mapping[str, Any], reason: str) -> None:
     request = call.f_locals["request"]
     inputs = request.properties if call.f_code.co_name == "Create" else request.news
-    # The engine keeps the reasons in the state, as the resource's `initErrors`.
+    # The engine keeps the reasons in the state, as the resource's `initErrors`, so a long one is cut. The
+    # status below is not stored, and has the whole message.
     detail = proto.ErrorResourceInitFailed(id=resource_id, reasons=[reason[:_LONGEST_REASON]], inputs=inputs)
     # `__provider` is the pickled provider, which the host adds to the outputs only of a call that succeeds.
     detail.properties.update({**outputs, "__provider": inputs["__provider"]})

@@ -17,7 +17,7 @@ from batchyard.plan.subnet_changes import Layout, refusals
 from batchyard.plan.wire import Body
 
 _UNNAMED_USERS = "nodes or private endpoints"
-"""A subnet's "users" are what has addresses in it. A refusal says this if Azure shows some that no config names."""
+"""A refusal names what uses a subnet, such as "the pool cpu". It uses these words if only Azure knows of a user."""
 
 
 class NetworkGuardProps(TypedDict):
@@ -26,6 +26,7 @@ class NetworkGuardProps(TypedDict):
     groupId: str
     networkName: str
     location: str
+    """The region in lower case and without spaces, as `ResourceGroup.location` has it."""
 
 
 class NetworkGuard(dynamic.Resource, module="batchyard", name="NetworkGuard"):
@@ -125,6 +126,7 @@ def layout_in_azure(network: Body, last: Layout | None, new: Layout) -> Layout:
             continue
         ranges[name] = cidr
         # The users come from the config: a pool without nodes shows no addresses in Azure, but may hold its subnet.
+        # Without a record, nothing tells which of today's pools are new, so all are taken to be there already.
         users[name] = list((last or new).users.get(name, []))
         is_in_use = subnet.get("ipConfigurations") or subnet.get("privateEndpoints")
         if is_in_use and not users[name] and _may_be_ours(name, last, new, adds_a_subnet=adds_a_subnet):

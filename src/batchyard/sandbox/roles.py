@@ -42,8 +42,8 @@ def is_in_effect(world: World, assignment: Resource, resource_id: str) -> bool:
 
     An assignment works for all that lies within its scope, but only after the delay that the fault script sets.
     """
-    has_spread = assignment.created <= time.time() - world.faults.role_delay_seconds
-    return has_spread and is_within(resource_id, assignment.inputs["scope"])
+    has_delay_passed = assignment.created <= time.time() - world.faults.role_delay_seconds
+    return has_delay_passed and is_within(resource_id, assignment.inputs["scope"])
 
 
 def is_allowed(world: World, principal: str, permission: str, resource_id: str) -> bool:
@@ -56,7 +56,9 @@ def is_allowed(world: World, principal: str, permission: str, resource_id: str) 
 def identity_may(world: World, identity_reference: Json, permission: str, resource_id: str) -> bool:
     """Tells whether a managed identity has a permission on a resource.
 
-    An identity that the sandbox has never been asked about is taken to have the roles that it needs.
+    There is one exception to the rule that a principal has only its assigned roles. An identity from outside the
+    sandbox enters the world only when a program reads it, or `sandbox grant` gives it a role. Until then it has no
+    principal id to which a role could be assigned, so its owner is taken to have given it the roles that it needs.
     """
     identity = world.find(identity_reference["resourceId"])
     return identity is None or is_allowed(world, identity.outputs["principalId"], permission, resource_id)

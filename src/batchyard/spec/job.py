@@ -34,7 +34,9 @@ def _with_ids(tasks: Any) -> Any:
     """Turns a list of tasks into a map by id.
 
     A task without an `id` gets one from its own text and not from its place in the list, so that inserting a task
-    renames no other. These ids are in users' accounts, and a task whose id changes runs again.
+    renames no other.
+
+    Never change how that id is worked out. Users' tasks already have these ids, and would all run again under new ones.
     """
     if not isinstance(tasks, list):
         return tasks
@@ -207,3 +209,4 @@ def _from_file(job: Any, info: ValidationInfo) -> Any:
 
 
 Job = Annotated[JobSpec, BeforeValidator(_from_file)]
+"""The type of an entry under a stack's `jobs`, which may also be `{file: PATH}`. Everywhere else, use `JobSpec`."""

@@ -1,4 +1,7 @@
-"""Rules for who is given roles on the Batch account, and for what a roll does to the submitters' work."""
+"""Rules for those who use the Batch account.
+
+They cover who is given roles on it, what a roll does to the submitters' work, and whether head tasks can reach it.
+"""
 
 from collections.abc import Iterator
 

@@ -16,7 +16,7 @@ Source = Annotated[str, typer.Argument(metavar=_PLACE, help="A container, a fold
 
 @app.command()
 def upload(
-    path: Annotated[Path, typer.Argument(metavar="PATH", exists=True, help="A file, or a folder whose content goes.")],
+    path: Annotated[Path, typer.Argument(metavar="PATH", exists=True, help="A file, or a folder of files.")],
     destination: Annotated[str, typer.Argument(metavar=_PLACE, help="A container, or a folder in it.")],
     stack: Stack = None,
 ) -> None:

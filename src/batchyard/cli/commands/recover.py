@@ -26,6 +26,8 @@ def recover(yes: Yes = False, timeout: Timeout = after("30m"), stack: Stack = No
         for step in steps:
             marker = "!" if step.needs_a_person else " "
             terminal.write_verbatim(f"{marker} {step.entry.label}: {step.text}\n")
+        if any(step.needs_a_person for step in steps):
+            terminal.write_verbatim("A line that starts with ! names a resource that is left for you to look at.\n")
         terminal.confirm("Put the state right in this way?", yes=yes)
 
     outcome = recovering.recover(
@@ -38,6 +40,6 @@ def recover(yes: Yes = False, timeout: Timeout = after("30m"), stack: Stack = No
     if outcome is recovering.Outcome.RECOVERED:
         typer.echo(f"Recovered. {_WHAT_NEXT}")
     elif outcome is recovering.Outcome.UNLOCKED:
-        typer.echo(f"No step was left unfinished. {_WHAT_NEXT}")
+        typer.echo(f"Unlocked the stack. No step was left unfinished. {_WHAT_NEXT}")
     else:
         typer.echo("Nothing was interrupted.")

@@ -101,8 +101,9 @@ def _span_text(span: View | None) -> str:
 def _wait_seconds(outcome: Outcome, percentile: int) -> float | None:
     """Returns a percentile of the tasks' waits in whole seconds, or None if no task has finished."""
     seconds = outcome.wait(percentile)
-    # None and zero are returned as they are.
-    return round(seconds) if seconds else seconds
+    if seconds is None:
+        return None
+    return round(seconds)
 
 
 def _report_problems(outcome: Outcome) -> None:

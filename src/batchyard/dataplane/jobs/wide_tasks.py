@@ -13,7 +13,7 @@ from batchyard.plan.wire import Body
 
 # Batch cannot filter tasks by their slots, so they must be read. These two limits keep the requests few.
 MOST_JOBS_SEARCHED = 100
-"""A caller that has many jobs passes at most this many of them to `find_wide_tasks`."""
+"""`find_wide_tasks` searches one job. A status or a roll's warning calls it for at most this many jobs."""
 MOST_TASKS_READ = 2000
 """`find_wide_tasks` reads at most this many queued tasks of a job."""
 

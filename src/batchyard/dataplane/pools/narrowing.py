@@ -54,7 +54,7 @@ class NarrowingRoll:
     def unchecked(self, reason: str) -> str:
         """Returns the warning for a search that could not be finished."""
         return (
-            f"{self._change}, and {reason}. A task that takes more than {self.new_slots} would never start. "
+            f"{self._change}, and {reason}. A task that takes more than {self.new_slots} slot(s) would never start. "
             "Run `batchyard status` after the deploy."
         )
 

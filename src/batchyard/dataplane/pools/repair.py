@@ -1,4 +1,4 @@
-"""Repairs a pool between deploys: it does what a deploy's wait does, and keeps the size that it finds."""
+"""Repairs a pool between deploys: it does what a deploy's wait does, and keeps the node count that it finds."""
 
 import contextlib
 from collections import Counter
@@ -70,12 +70,12 @@ class PoolRepair:
     name: str
     pool_id: str
     goal: Goal
-    """This has no scale, since the pool keeps its own."""
+    """Its `scale` is an empty `Scale()`, which asks for no other node count or formula than the pool has."""
     timeout: timedelta
-    owner: str = ""
-    """The mark of the stack that made the pool."""
+    owner: str
+    """The stack's mark in the pool's metadata, from which the ids of Slurm's jobs follow. It is empty without one."""
     fallback: Fallback | None = None
-    """This moves the pool to another VM size if Azure has too few of its own. With None, the pool keeps its size."""
+    """This moves the pool to another VM size if Azure has too few of its own. With None, it keeps its VM size."""
     secrets: Sequence[str] = field(default=(), repr=False)
     again: bool = False
     """The nodes are repaired even if earlier repairs have given up on them."""
@@ -163,7 +163,11 @@ class PoolRepair:
                 lease.release(has_succeeded=has_succeeded)
 
     def _await_nodes(self, lease: Lease) -> None:
-        """Waits for the nodes, and starts again on another VM size whenever Azure has too few of the present one."""
+        """Waits for the nodes, and starts again on another VM size whenever Azure has too few of the present one.
+
+        The loop ends, since the fallback tries each VM size once. If the pool could not move, the fallback's search is
+        over, so the next wait is the last and does not raise `SizeUnavailable`.
+        """
         probe = None
         while True:
             try:
@@ -176,7 +180,10 @@ class PoolRepair:
                     probe = self.fallback.probe
 
     def _wait_and_probe(self, lease: Lease, probe: Body | None) -> None:
-        """Repairs nodes until they work. If there is a probe task, as after a change of size, it must then succeed."""
+        """Repairs nodes until they work.
+
+        After a change of VM size there may be a probe task. It must succeed too, unless no node is there to run it.
+        """
         wait = RepairWait(
             self.batch,
             self.name,
@@ -215,9 +222,9 @@ class PoolRepair:
             raise _AwaitsCapacity
 
     def _needs_another_size(self, pool: PoolState) -> bool:
-        """Tells whether the pool has other sizes to try, and is empty while work waits.
+        """Tells whether the pool has other VM sizes to try, and is empty while work waits.
 
-        A change of size would cost a pool the nodes that it has, and only a deploy gives those up.
+        A change of VM size would cost a pool the nodes that it has, and only a deploy gives those up.
         """
         return self.fallback is not None and not pool.size and has_work(self.batch, pool.id)
 

@@ -41,10 +41,10 @@ ARM_WHEEL = Wheel(
 )
 
 
-def activating(task: TaskSpec, job: WorkSpec, directory: str) -> Wrap:
+def activating(task: TaskSpec, job: WorkSpec, directory_variable: str) -> Wrap:
     """Returns a wrapper that builds the job's Python environment if need be, and runs a command in it.
 
-    `directory` is the name of the environment variable that says where Batch has put the archive of the job's
+    `directory_variable` names the environment variable that says where Batch has put the archive of the job's
     requirements.
     """
     assert job.python
@@ -54,7 +54,7 @@ def activating(task: TaskSpec, job: WorkSpec, directory: str) -> Wrap:
     script = load_script(
         "task/python.sh",
         name=_environment_name(task, job),
-        archive=f'"${directory}"/{archive_path(requirements)}',
+        archive=f'"${directory_variable}"/{archive_path(requirements)}',
         get_uv=_get_uv(),
         folder=shlex.quote(folder or "."),
         file=shlex.quote(f"./{file}"),

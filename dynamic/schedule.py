@@ -13,6 +13,7 @@ from batchyard.dynamic.entrypoints import try_entrypoints
 from batchyard.dynamic.foresight import check_work, is_still_declared, try_reading
 from batchyard.dynamic.handovers import handover_to
 from batchyard.dynamic.policy import todays_policy
+from batchyard.dynamic.properties import is_known
 from batchyard.dynamic.provider import UPDATE_FAILED, Provider, drifted, saved_on_failure
 from batchyard.dynamic.work import (
     Work,
@@ -53,6 +54,8 @@ class _ScheduleProvider(Provider, kind="schedule"):
         A deploy updates an unchanged schedule if that needs a repair. A preview fails if Batch would refuse a change.
         """
         result = diff_work(olds, news)
+        if not result.changes and has_other_places(olds, news):
+            return dynamic.DiffResult(changes=True)
         if not result.changes and is_deploy():
             paused = stored_spec(news).get("paused", False)
             needed_repairs = self._schedule(news).faults(paused, news["poolId"], olds.get("stamp"))
@@ -111,3 +114,15 @@ class _ScheduleProvider(Provider, kind="schedule"):
                 # The handover may have shrunk the new pool while the schedule's job waited to move there.
                 handover.await_nodes()
         return {**news, "stamp": stamp}
+
+
+def has_other_places(olds: ScheduleProps, news: ScheduleProps) -> bool:
+    """Tells whether a place that the schedule uses has moved, as a container does when `storage.existing` changes.
+
+    The update gives the new place to the schedule's later jobs. A declared job needs no such update, since its tasks
+    keep their containers. A place that is only added, or that a preview does not know yet, is no sign of a move.
+    """
+    before = olds.get("places") or {}
+    after = news.get("places") or {}
+    shared = before.keys() & after.keys()
+    return any(is_known(after[key]) and after[key].lower() != before[key].lower() for key in shared)

@@ -15,7 +15,7 @@ from batchyard.dataplane.pools.live_pool import LivePool
 from batchyard.dynamic.account import AccountAccess, with_provider
 from batchyard.dynamic.deployment import run_inputs
 from batchyard.dynamic.policy import is_made_again, policy_input, todays_policy
-from batchyard.dynamic.properties import access_timeout, changed, is_another_account, is_known
+from batchyard.dynamic.properties import access_timeout, changed, is_another_account
 from batchyard.dynamic.provider import IN_ANOTHER_ACCOUNT, Provider
 from batchyard.dynamic.work_properties import HostProps, WorkProps
 from batchyard.errors import BatchyardError
@@ -159,19 +159,7 @@ def diff_work(olds: WorkProps, news: WorkProps) -> dynamic.DiffResult:
     if is_another_account(olds, news):
         return IN_ANOTHER_ACCOUNT
     differs = changed(olds, news, ("account", "poolId", "owner", "drain", "host", "spec", "files", "secrets"))
-    return dynamic.DiffResult(changes=bool(differs or _has_other_places(olds, news) or olds.get("drift")))
-
-
-def _has_other_places(olds: WorkProps, news: WorkProps) -> bool:
-    """Tells whether a place that the work uses has moved, as a container does when `storage.existing` changes.
-
-    The update gives the new place to a schedule's later jobs. Tasks that a job already has keep their containers.
-    A place that is only added, or that a preview does not know yet, is no sign of a move.
-    """
-    before = olds.get("places") or {}
-    after = news.get("places") or {}
-    shared = before.keys() & after.keys()
-    return any(is_known(after[key]) and after[key].lower() != before[key].lower() for key in shared)
+    return dynamic.DiffResult(changes=bool(differs or olds.get("drift")))
 
 
 def may_have_moved(olds: WorkProps, news: WorkProps) -> bool:

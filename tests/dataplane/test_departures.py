@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from batchyard.dataplane.departures import Departures, ServingPool
+from batchyard.dataplane.jobs.job_marks import PAUSED_KEY
 from batchyard.dataplane.jobs.slurm_jobs import NodeJob
 from batchyard.errors import BatchyardError
 from batchyard.plan.inventory import Item
@@ -43,6 +44,23 @@ def test_slurms_nodes_do_not_hold_their_pool_before_they_are_told_to_go(cloud):
     cloud.batch.send("POST", "/jobs/theirs/tasks", {"id": "t", "commandLine": "true"})
     with pytest.raises(BatchyardError, match=r"unfinished job\(s\) theirs"):
         clear(cloud, [POOL])
+
+
+def test_a_retained_job_that_is_still_being_paused_refuses_before_any_job_ends(cloud):
+    cloud.pool()
+    cloud.outside_job("kept", "cpu", t=f"sh -c '{HOLD}'")
+    eventually(lambda: cloud.task("kept", "t")["state"] == "running")
+    cloud.batch.send("PATCH", "/jobs/kept", {"metadata": pairs({OWNER_KEY: "me", PAUSED_KEY: "true"})})
+    cloud.batch.send("POST", "/jobs/kept/disable", {"disableTasks": "wait"})
+    retained = Item("job", "kept", "cpu", on_delete="retain")
+    serving = [ServingPool("cpu", "cpu", IDENTITY)]
+
+    with pytest.raises(BatchyardError, match="An earlier deploy has paused the job kept"):
+        clear(cloud, [retained], [POOL], serving)
+    cloud.release_tasks()
+    eventually(lambda: cloud.batch.get("/jobs/kept")["state"] == "disabled")
+    clear(cloud, [retained], [POOL], serving)
+    assert cloud.batch.get("/jobs/kept")["state"] == "active"
 
 
 def test_no_job_ends_while_a_pool_that_only_changes_its_id_is_busy(cloud):

@@ -1,3 +1,4 @@
+import dataclasses
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -147,11 +148,14 @@ def test_retained_work_is_not_left_paused_by_a_move_that_timed_out(cloud, what):
     schedule = declare(cloud, HOLD)
     until_task(cloud, 1, "running")
     job = schedule.recent_job()
+    (task_id,) = [task["id"] for task in cloud.batch.list("/jobs/s:job-1/tasks")]
     with pytest.raises(BatchyardError, match="still has running tasks"):
         job.hold(HASTY, "to move")
     retained = job if what == "job" else schedule
     with pytest.raises(BatchyardError, match="Run the command again"):
         retained.remove("retain", HASTY)
+    retained.remove("retain", dataclasses.replace(HASTY, requeue=True))
+    assert job.is_held() and cloud.task("s:job-1", task_id)["state"] == "running"
     cloud.release_tasks()
     retained.remove("retain", PATIENT)
     assert not job.is_held() and state(cloud, "/jobs/s:job-1") not in ("disabling", "disabled")

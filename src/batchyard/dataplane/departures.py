@@ -46,8 +46,9 @@ class Departures:
     def await_clearance(self) -> None:
         """Waits until no running task needs what leaves, and raises at the deadline.
 
-        Only the last step changes anything: it pauses jobs, and resumes them if it fails.
+        No step ends any work. The last one pauses jobs, and resumes them if it fails.
         """
+        self._resume_retained_work()
         self._await_pools()
         for pool in self.serving:
             self._await_supplies(pool)
@@ -63,10 +64,11 @@ class Departures:
         name = job_id.partition(":")[0].lower()
         return any(item.name.lower() == name and item.on_delete != "retain" for item in self._leaving_work)
 
-    def _managed(self, item: Item) -> ManagedJob | ManagedSchedule:
+    def _job_of(self, item: Item) -> ManagedJob | None:
+        """Returns the job that the item stands for, or the latest job of its schedule."""
         if item.kind == "job":
             return ManagedJob(self.batch, item.name, self.owner)
-        return ManagedSchedule(self.batch, item.name, self.owner)
+        return ManagedSchedule(self.batch, item.name, self.owner).recent_job()
 
     def _policy(self, pool_name: str) -> DrainPolicy:
         """Returns the pool's drain policy of today, or the last that it had if it has left the config.
@@ -79,6 +81,17 @@ class Departures:
         if not pools:
             return DrainPolicy(timedelta(0), requeue=False)
         return DrainPolicy(timedelta(seconds=pools[0].drain_seconds), pools[0].requeue)
+
+    def _resume_retained_work(self) -> None:
+        """Enables the retained jobs that an earlier deploy left paused. A paused job would hold its pool for ever."""
+        for item in self._leaving_work:
+            policy = self._policy(item.pool)
+            # With `requeue`, the job's own removal does the waiting, and never refuses.
+            if item.on_delete != "retain" or policy.requeue:
+                continue
+            job = self._job_of(item)
+            if job:
+                job.end_hold_for_good(policy)
 
     def _await_pools(self) -> None:
         """Waits for the jobs on the pools that leave, apart from the jobs that leave too."""
@@ -153,8 +166,7 @@ class Departures:
         """Lets the running tasks of every job that is to be drained finish, before the first job is terminated."""
         jobs: dict[str, tuple[ManagedJob, DrainPolicy]] = {}
         for item in self._leaving_work:
-            managed = self._managed(item)
-            job = managed if isinstance(managed, ManagedJob) else managed.recent_job()
+            job = self._job_of(item)
             policy = self._policy(item.pool)
             # With `requeue`, the job's own removal does the waiting, and never refuses.
             if job and item.on_delete == "drain" and not policy.requeue:

@@ -262,8 +262,7 @@ class ManagedJob(PausableJob):
             delete_attempts(self.batch, self.id)
             return
         if how == "retain" and job["state"] not in ENDED:
-            # No later deploy knows of the job, so this waits even for one that is still being disabled.
-            self.resume(job, policy)
+            self.end_hold_for_good(policy)
             job = self._require()
         if how == "drain" and job["state"] not in ENDED:
             job = self.pause(policy, "to be terminated")
@@ -290,6 +289,22 @@ class ManagedJob(PausableJob):
         if job and self._is_ours(job) and job["state"] == "disabled":
             # The policy is needed only for a job that is still being disabled, so this one allows no wait.
             self.resume(job, DrainPolicy(timedelta(0), requeue=False))
+
+    def end_hold_for_good(self, policy: DrainPolicy) -> None:
+        """Works like `end_hold` for a job that no later deploy will know of, so it waits for the pause to take effect.
+
+        With `requeue` in the policy it goes on at the deadline, but requeues nothing, as the job stays on its pool.
+        """
+        job = self._read()
+        if job is None or not self._is_ours(job) or job["state"] in (*ENDED, "deleting"):
+            return
+        is_being_paused = job["state"] == "disabling" and PAUSED_KEY in metadata_of(job)
+        if is_being_paused and policy.requeue:
+            paused = self._await_state(lambda state: state != "disabling", policy.timeout)
+            if paused is None:
+                self.batch.progress(f"job {self.id}: left paused. Enable it when its running tasks have finished")
+                return
+        self.resume(job, policy)
 
     def _is_ours(self, job: Body) -> bool:
         return metadata_of(job).get(OWNER_KEY) in (self.owner, *self.former_owners)

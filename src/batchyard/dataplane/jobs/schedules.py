@@ -146,8 +146,8 @@ class ManagedSchedule:
         if how == "retain":
             # A job that an earlier deploy left paused would never end, and so would keep all later ones from starting.
             job = self._recent_job_of(schedule)
-            if job and job.is_held():
-                job.resume(self.batch.get(path("jobs", job.id), "metadata"), policy)
+            if job:
+                job.end_hold_for_good(policy)
             return
         self._switch("disable")
         if how == "drain":

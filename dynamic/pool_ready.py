@@ -39,6 +39,7 @@ from batchyard.dynamic.properties import (
     roles_settle_at,
 )
 from batchyard.dynamic.provider import UPDATE_FAILED, Provider, drifted, saved_on_failure
+from batchyard.plan.pool.deployed import with_deployed_scale
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.pace import Pace
 from batchyard.plan.pool.probe import probe_task, probes_on_spot
@@ -114,7 +115,7 @@ class PoolReady(dynamic.Resource, module="batchyard", name="PoolReady"):
             "token": token,
             "owner": owner,
             "scale": scale,
-            "probe": {"task": probe_task(pool), "spot": probes_on_spot(pool)},
+            "probe": {"task": probe_task(pool), "spot": probes_on_spot(with_deployed_scale(pool) or pool)},
             "strategy": pool.rollout.strategy,
             "pace": Pace.of(pool).stored(),
             "drain": policy_input(pool.rollout),
@@ -148,6 +149,8 @@ class _ReadyProvider(Provider, kind="poolReady"):
         foresee_change(self, olds, news)
         if changed(olds, news, ("poolId", "token")):
             announce_roll(news)
+        # The other inputs say how a roll is done, so they matter only when there is one. `repair_settings` gives the
+        # inputs `readiness` and `fallback`.
         differs = changed(olds, news, ("poolId", "token", "scale", "account", "readiness", "fallback"))
         if differs or olds.get("drift"):
             return dynamic.DiffResult(changes=True)
@@ -174,7 +177,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
 
     def create(self, props: PoolReadyProps) -> dynamic.CreateResult:
         rollout = self._rollout(props)
-        empty_failed_attempts(rollout.wait, props["owner"], None, todays_policy(props))
+        empty_failed_attempts(rollout.wait, props["owner"], todays_policy(props))
         startup = rollout.run()
         return dynamic.CreateResult(props["pool"], self._outputs(props, startup, []))
 
@@ -194,7 +197,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
                 return dynamic.UpdateResult(self._outputs(news, self._roll(olds, news), proven_tokens(olds)))
             if olds.get("drift"):
                 # This may be the revert of a roll that was killed, whose new pool still has part of the quota.
-                empty_failed_attempts(self._readiness_wait(news), news["owner"], None, todays_policy(news))
+                empty_failed_attempts(self._readiness_wait(news), news["owner"], todays_policy(news))
             self._await_same_pool(olds, news, sets_size=sets_size)
             return dynamic.UpdateResult(self._outputs(news, olds.get("startupSeconds"), proven_tokens(olds)))
 
@@ -229,7 +232,7 @@ class _ReadyProvider(Provider, kind="poolReady"):
         if news["token"] in proven_tokens(olds) or self._is_same_pool(olds, news):
             # After a revert the pool may be full of long tasks, and a probe would queue behind them.
             rollout = replace(rollout, probe=None, has_served=True)
-        empty_failed_attempts(wait, news["owner"], olds["poolId"], todays_policy(news))
+        empty_failed_attempts(wait, news["owner"], todays_policy(news), replaced_id=olds["poolId"])
         if olds["poolId"] == news["poolId"] or is_another_account(olds, news):
             # This account has no old pool beside the new one.
             return rollout.run()

@@ -863,6 +863,7 @@ def test_a_dependency_on_a_part_of_a_sweep_is_told_to_name_its_key(entries, depe
         ({"nodes": {"dedicated": 3}, "readiness": {"minReadyPercent": 30}}, ["warning"]),
         ({"nodes": None, "autoscale": {"maxNodes": 3}}, ["warning"]),
         ({"nodes": None, "autoscale": {"maxNodes": 4}}, ["error"]),
+        ({"overrides": {"scaleSettings": {"fixedScale": {"targetDedicatedNodes": 4}}}}, ["warning"]),
     ],
 )
 def test_endpoints_that_no_key_places_are_counted_in_the_first_subnet(keys, severities):

@@ -61,5 +61,5 @@ RULES = (
     # This one lists no `needs`. If `account` does not parse, its default has auto-storage, and so nothing is found.
     Rule("no-auto-storage", _uploads_without_storage),
     Rule("public-storage", _storage_left_open, needs=("account", "network")),
-    Rule("private-uploads", _uploads_from_outside, needs=("account", "network")),
+    Rule("private-uploads", _uploads_from_outside, needs=("account", "network"), needs_all_of=("applications",)),
 )

@@ -1,7 +1,7 @@
 """Rules for the network: its ranges, what can reach what, and the ports that are open."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Network
 
 from batchyard.checks.rules.rule import Problem, Rule, case_clashes, each_pool, repeats
@@ -12,7 +12,7 @@ from batchyard.plan.egress import private_registry_servers, registry_servers
 from batchyard.plan.job.settings import container_users
 from batchyard.plan.pool.deployed import as_deployed
 from batchyard.plan.pool.pace import extra_nodes
-from batchyard.plan.slurm.cluster import deployed_pools
+from batchyard.plan.slurm.cluster import deployed_pools, sized_pools
 from batchyard.spec import NetworkSpec, PoolSpec, StackSpec
 from batchyard.spec.job import WorkSpec
 
@@ -77,7 +77,7 @@ def _unplaced_pools(spec: StackSpec) -> Iterator[Problem]:
 
 def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
     for name, cidr in spec.network.ranges.items():
-        pools = [pool for pool in deployed_pools(spec).values() if spec.network.subnet_for(pool.subnet) == name]
+        pools = _pools_in(spec, name, deployed_pools(spec))
         nodes = sum(pool.max_nodes or 0 for pool in pools)
         # In a roll, the old pool and the new one have addresses at once. There must be room for the largest to roll.
         extra_in_roll = max(map(extra_nodes, pools), default=0)
@@ -103,7 +103,20 @@ def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
         severity: Severity | None = None
         if are_endpoints_unplaced and fits_without_endpoints and can_get_ready:
             severity = "warning"
+        # Azure may accept the size that an override gives, and an override that Azure accepts must still deploy.
+        configured = _pools_in(spec, name, sized_pools(spec))
+        if _most_addresses(configured) + others <= usable:
+            severity = "warning"
         yield Problem(path_of_range(spec.network, name), cidr, f"{message}.", fix, severity)
+
+
+def _pools_in(spec: StackSpec, subnet: str, pools: Mapping[str, PoolSpec]) -> list[PoolSpec]:
+    return [pool for pool in pools.values() if spec.network.subnet_for(pool.subnet) == subnet]
+
+
+def _most_addresses(pools: Sequence[PoolSpec]) -> int:
+    """Counts the pools' nodes at their maximum, and the extra nodes of the largest roll."""
+    return sum(pool.max_nodes or 0 for pool in pools) + max(map(extra_nodes, pools), default=0)
 
 
 def _fewest_ready_nodes(pool: PoolSpec) -> int:

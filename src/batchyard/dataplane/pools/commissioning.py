@@ -148,19 +148,21 @@ def give_back(batch: Batch, pool_id: str, declared: Scale) -> None:
     set_scale(batch, pool_id, declared, interrupt=not through_zero)
 
 
-def empty_failed_attempts(wait: ReadinessWait, owner: str, serving: str | None, policy: DrainPolicy) -> None:
+def empty_failed_attempts(
+    wait: ReadinessWait, owner: str, policy: DrainPolicy, *, replaced_id: str | None = None
+) -> None:
     """Takes the nodes from this pool's earlier versions that never came into service.
 
     Pulumi deletes the pool of a failed deploy only after the next one is ready, and that one may need its quota.
 
-    :param serving: The id of the version that is in service, if there is one.
+    :param replaced_id: In a roll, the id of the version that is still in service. It is spared, like the wait's own.
     """
     batch = wait.batch
     for pool in list(batch.list("/pools", select="id,metadata,currentDedicatedNodes,currentLowPriorityNodes")):
         marks = metadata_of(pool)
         has_nodes = pool.get("currentDedicatedNodes") or pool.get("currentLowPriorityNodes")
         is_same_pool = marks.get(OWNER_KEY) == owner and marks.get(POOL_KEY) == wait.name
-        if is_same_pool and has_nodes and pool["id"] not in (wait.pool_id, serving):
+        if is_same_pool and has_nodes and pool["id"] not in (wait.pool_id, replaced_id):
             # A probe that a killed deploy has left must not count as work.
             delete_job(batch, probe_job_id(pool["id"]))
             drain = Drain(batch, wait.name, pool["id"], policy)

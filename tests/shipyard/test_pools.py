@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from batchyard.dataplane.jobs.task_secrets import new_ssh_key
-from batchyard.errors import BatchyardError
 from tests.harness import ELSEWHERE
 from tests.shipyard.conftest import POOL, SUBSCRIPTION, docker
 
@@ -246,10 +245,11 @@ def test_a_windows_command_is_split_as_windows_splits_it(imported, command, word
     assert result.tasks()["task-00000"]["commandLine"] == command
 
 
-def test_a_windows_quote_that_a_backslash_escapes_is_not_closed(imported):
+def test_a_windows_command_with_a_backslash_before_its_last_quote_stays_text(imported):
     pool = image("MicrosoftWindowsServer", "WindowsServer", "2019-Datacenter-with-Containers")
-    with pytest.raises(BatchyardError, match="double any backslash"):
-        imported(pool=pool, tasks=[docker(r'list "C:\a b\"')])
+    command = r'dir "C:\a b\"'
+    (task,) = imported(pool=pool, tasks=[docker(command)]).spec.jobs["j"].tasks.values()
+    assert task.command == command
 
 
 @pytest.mark.parametrize("kind", ["dedicated", "low_priority"])

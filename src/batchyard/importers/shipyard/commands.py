@@ -34,8 +34,17 @@ def literal(value: T) -> T:
 
 def needs_shell(text: str, *, is_windows: bool = False) -> bool:
     if is_windows:
-        return bool(re.search(r"[%&|<>^\n]", text))
+        return bool(re.search(r"[%&|<>^\n]", text)) or _leaves_a_quote_open(text)
     return any(match["special"] for match in _SHELL_SYNTAX.finditer(text.strip()))
+
+
+def _leaves_a_quote_open(text: str) -> bool:
+    """Tells whether a Windows program would find a quote open. cmd itself may not, as in `dir "C:\\data\\"`."""
+    try:
+        _windows_words(text)
+    except ValueError:
+        return True
+    return False
 
 
 def split(source: Node, text: str, *, is_windows: bool = False) -> list[str]:

@@ -63,6 +63,7 @@ class NameGuard(dynamic.Resource, module="batchyard", name="NameGuard"):
         deployer: str | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """Declares the guard. `deployer` is the object id of the stack's first deployer, if that is known."""
         pools = {key: NamedPool(pool.previous_name, pool.pool_id) for key, pool in spec.pools.items()}
         # Neither an application's name nor its version may change by letter case alone, since both are in the name of
         # its package in Azure. So the versions go through the same comparison, worded as a refusal is to show them.

@@ -25,7 +25,7 @@ class Stateful:
         self.state_since = timestamp()
 
     def touch(self) -> None:
-        """Records that a client has changed the settings. Batch's ETag is the time of that change, in .NET's ticks."""
+        """Records that a client has changed the settings. Like Batch's, the ETag is a count of 100 ns ticks."""
         self.modified = timestamp()
         self.etag = f"0x{time.time_ns() // _NANOSECONDS_PER_TICK:X}"
 

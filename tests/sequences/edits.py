@@ -1,7 +1,5 @@
 """The config that a sequence starts from, and the edits that it may make. Each edit suits any config."""
 
-import copy
-
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL, SUBSCRIPTION_ID
 from tests.harness import ELSEWHERE, SIZE
 
@@ -48,12 +46,6 @@ def first_config():
             "quick": {"pool": "fixed", "tasks": quick},
         },
     }
-
-
-def edited(config, name, choice):
-    config = copy.deepcopy(config)
-    EDITS[name](config, choice)
-    return config
 
 
 def edit(function):

@@ -69,6 +69,11 @@ def _is_meant_to_fail(entry):
     return entry["task"] == "leak" or (entry["task"] == FAILS_AT_FIRST and "-retry-" not in entry["job"])
 
 
+def _as_made(pool):
+    """A pool's ETag changes with its settings, though not with a resize. A replaced node has another id."""
+    return pool["eTag"], pool["targetDedicatedNodes"], pool["targetLowPriorityNodes"], sorted(pool["nodes"])
+
+
 class Checker:
     def __init__(self, project):
         self._project = project
@@ -81,6 +86,9 @@ class Checker:
         self._retained = set()
         self._before = self.batch()
         self._snapshot = None
+        self._outside = {}
+        """The resources that someone else made before the first deploy, by id."""
+        self._outside_pools = {}
         self.disabled_by_hand = set()
         self.deleted_by_hand = set()
         """Of tasks that had succeeded."""
@@ -89,6 +97,24 @@ class Checker:
 
     def batch(self):
         return self._project.sandbox.server.call("batch")
+
+    def note_what_is_outside(self):
+        """Whatever exists now is someone else's, and must outlast the stack as it is."""
+        self._outside = {resource["id"]: resource for resource in self._project.resources()}
+        self._outside_pools = {name: _as_made(pool) for name, pool in self.batch()["pools"].items()}
+
+    def _stacks_resources(self):
+        return [resource for resource in self._project.resources() if resource["id"] not in self._outside]
+
+    def _outside_is_untouched(self):
+        present = {resource["id"]: resource for resource in self._project.resources()}
+        for resource_id, resource in self._outside.items():
+            if resource_id not in present or present[resource_id]["inputs"] != resource["inputs"]:
+                raise Violation(2, f"{resource_id} is not the stack's, and was changed or deleted")
+        pools = self.batch()["pools"]
+        for name, as_made in self._outside_pools.items():
+            if _as_made(pools[name]) != as_made:
+                raise Violation(2, f"the pool {name} is not the stack's, and was changed")
 
     def before_deploy(self, config):
         """Whatever a deploy is asked to change may run again, however far that deploy gets."""
@@ -170,6 +196,8 @@ class Checker:
             if outcome.status == "green":
                 self._deleted_as.pop(key, None)
         now = self.batch()
+        if self._outside:
+            self._outside_is_untouched()
         if outcome.status == "failed":
             self._refusal_was_unknowable(outcome)
             self._refusal_ended_no_work(now)
@@ -246,10 +274,11 @@ class Checker:
 
     def _nothing_is_outside_the_state(self, config, now):
         recorded = {resource.get("id", "").lower() for resource in self._project.state()}
-        for resource in self._project.resources():
+        for resource in self._stacks_resources():
             if resource["id"].lower() not in recorded:
                 raise Violation(5, f"{resource['id']} is not in the state")
-        if len(now["pools"]) != len(config["pools"]):
+        own_pools = [pool for pool in config["pools"].values() if "existing" not in pool]
+        if len(now["pools"]) != len(own_pools) + len(self._outside_pools):
             raise Violation(5, f"the account has the pools {list(now['pools'])}")
         declared = {name.lower() for name in (*config["jobs"], *config.get("schedules", {}))} | self._retained
         for name, work in {**now["jobs"], **now["schedules"]}.items():
@@ -265,5 +294,6 @@ class Checker:
             raise Violation(6, "\n".join(["the report was not true:", *lines, outcome.report]))
 
     def after_destroy(self):
-        if left := [resource["id"] for resource in self._project.resources()]:
+        self._outside_is_untouched()
+        if left := [resource["id"] for resource in self._stacks_resources()]:
             raise Violation(5, f"the destroy left {left[0]}")

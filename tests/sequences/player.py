@@ -15,11 +15,13 @@ from batchyard.dataplane.transport.waiting import wait_until
 from batchyard.report import report
 from batchyard.report.preview import Preview
 from tests.e2e.killing import kill
-from tests.harness import BATCHYARD, UP, eventually, release_tasks
+from tests.harness import BATCHYARD, UP, Cloud, eventually, release_tasks
 from tests.images import map_image, script, tiny_image
-from tests.sequences.edits import EDITS, HELD, IMAGE, PREVIEWED, SCARCE, edited, first_config, pick
+from tests.sequences import borrowing
+from tests.sequences.edits import EDITS, HELD, IMAGE, PREVIEWED, SCARCE, first_config, pick
 from tests.sequences.invariants import FAILS_AT_FIRST, SECRET, Checker, Outcome, Violation
 
+_ALL_EDITS = EDITS | borrowing.EDITS
 _DESTROY = ("destroy", "--yes", "--skip-preview")
 _LONGEST_DEPLOY_SECONDS = 300
 _AWAITS_RERUN = b"is added after its rerun"
@@ -56,8 +58,9 @@ class Player:
         self._project.faults(**self._faults, pools=by_pattern)
 
     def play(self, step):
-        if step.action in EDITS:
-            self._config = edited(self._config, *step)
+        if step.action in _ALL_EDITS:
+            self._config = copy.deepcopy(self._config)
+            _ALL_EDITS[step.action](self._config, step.choice)
             self._wants_preview = self._wants_preview or step.action in PREVIEWED
             if "roleAssignments" in self._config:
                 # A deployed stack refuses to lose this key, so a revert keeps it.
@@ -112,6 +115,14 @@ class Player:
     def _drop_failing_parts(self):
         self._config = json.loads(json.dumps(self._config).replace('"exit 3"', '"true"'))
         self._config["jobs"].pop("leak", None)
+
+    def borrow_pools(self, _):
+        """It must be a script's first step."""
+        self._config = borrowing.lend(Cloud(self._project).__enter__())
+        self._deployable = [self._config]
+        self._checker.note_what_is_outside()
+        # Making the account has cleared them.
+        self._set_faults()
 
     # Deploys
 

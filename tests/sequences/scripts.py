@@ -3,10 +3,12 @@
 import random
 from typing import NamedTuple
 
+from tests.sequences import borrowing
 from tests.sequences.edits import EDITS
 
 SOAK_SEEDS = (*range(25), 27, 41, 42, 45, 46, 61, 73)
 """The last few have steps that a mutant needs. A new edit changes every script, and so may need others here."""
+BORROWING_SEEDS = range(6)
 SOAK_STEPS = 32
 HAND_CHANGES = (
     "submit_job",
@@ -40,7 +42,12 @@ def parse(text):
     return [Step(action, *map(int, choice)) for action, *choice in words]
 
 
-def script(seed, length):
+def borrowing_script(seed, length):
+    edits = (*borrowing.SHARED_EDITS, *borrowing.EDITS, *borrowing.EDITS)
+    return [Step("borrow_pools"), *script(seed, length, edits, borrowing.HAND_CHANGES)]
+
+
+def script(seed, length, edits=(*EDITS, *_COMMON_EDITS), hand_changes=HAND_CHANGES):
     dice = random.Random(seed)
 
     def step(*actions):
@@ -51,12 +58,12 @@ def script(seed, length):
         steps.append(step("up"))
     while len(steps) < length:
         for _ in range(dice.choice((0, 1, 1, 2))):
-            steps.append(step(*HAND_CHANGES))
-        if dice.random() < 0.08:
+            steps.append(step(*hand_changes))
+        if dice.random() < 0.08 and "submit_job" in hand_changes:
             steps += [step("submit_job"), step("destroy_refused"), step("up")]
             continue
         for _ in range(dice.choice((0, 1, 1, 2, 2, 3))):
-            steps.append(step(*EDITS, *_COMMON_EDITS))
+            steps.append(step(*edits))
         if dice.random() < 0.3:
             steps.append(step("add_held_task"))
         deploy = step("up", "up_beside_repairs", "up_while_tasks_finish", "up_killed", "up_killed")

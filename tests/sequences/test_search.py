@@ -6,11 +6,21 @@ import shutil
 
 import pytest
 
-from tests.harness import ROOT, Project, trust
-from tests.sequences.invariants import Violation
+from tests.harness import ROOT, Cloud, Project, trust
+from tests.sequences.borrowing import lend
+from tests.sequences.invariants import Checker, Violation
 from tests.sequences.mutants import MUTANTS, scripts_for
 from tests.sequences.player import Player
-from tests.sequences.scripts import SOAK_SEEDS, SOAK_STEPS, Step, parse, script, shrink
+from tests.sequences.scripts import (
+    BORROWING_SEEDS,
+    SOAK_SEEDS,
+    SOAK_STEPS,
+    Step,
+    borrowing_script,
+    parse,
+    script,
+    shrink,
+)
 
 SHRINK_ATTEMPTS = int(os.environ.get("BATCHYARD_SHRINK_ATTEMPTS", "0"))
 
@@ -59,10 +69,32 @@ def test_a_short_sequence(search, seed):
     search(script(seed, 12))
 
 
+def test_a_short_sequence_on_borrowed_pools(search):
+    search(borrowing_script(1001, 5))
+
+
+def test_a_change_to_a_borrowed_pool_is_a_violation(project, monkeypatch):
+    trust(project, monkeypatch)
+    cloud = Cloud(project).__enter__()
+    lend(cloud)
+    checker = Checker(project)
+    checker.note_what_is_outside()
+    checker.after_destroy()
+    cloud.batch.send("POST", "/pools/spare/resize", {"targetDedicatedNodes": 2})
+    with pytest.raises(Violation, match="spare is not the stack's"):
+        checker.after_destroy()
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("seed", SOAK_SEEDS, ids="seed{:03}".format)
 def test_a_long_sequence(search, seed):
     search(script(seed, SOAK_STEPS))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", BORROWING_SEEDS, ids="seed{:03}".format)
+def test_a_long_sequence_on_borrowed_pools(search, seed):
+    search(borrowing_script(seed, SOAK_STEPS))
 
 
 @pytest.mark.replay

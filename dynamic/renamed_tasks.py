@@ -14,6 +14,7 @@ import pulumi
 
 from batchyard.dynamic.work_properties import JobProps
 from batchyard.report.job_facts import stored_spec
+from batchyard.report.markdown import shortened
 
 _GENERATED_ID = re.compile(r"task-[0-9a-f]{10}(_\d+)?")
 """`spec/job.py` makes these ids from the hash. The second task with the same hash ends in _2, the third in _3."""
@@ -59,4 +60,4 @@ def _brief_command(task: Mapping[str, Any]) -> str:
 
     A task that runs its image's own command is known by that image.
     """
-    return json.dumps(task.get("command") or task.get("image"), ensure_ascii=False)[:_LONGEST_COMMAND_SHOWN]
+    return shortened(json.dumps(task.get("command") or task.get("image"), ensure_ascii=False), _LONGEST_COMMAND_SHOWN)

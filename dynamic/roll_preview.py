@@ -8,6 +8,7 @@ from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.pace import extra_cores
 from batchyard.plan.pool.sizes import can_avoid
 from batchyard.plan.pool.stored_config import with_overrides
+from batchyard.report.markdown import shortened
 
 _MOST_CAUSES_SHOWN = 5
 _LONGEST_VALUE_SHOWN = 60
@@ -32,7 +33,7 @@ def roll_causes(old: PoolDescription, new: PoolDescription) -> str:
 def _brief(value: str | None) -> str:
     if value is None:
         return "its default"
-    return " ".join(value.split())[:_LONGEST_VALUE_SHOWN]
+    return shortened(" ".join(value.split()), _LONGEST_VALUE_SHOWN)
 
 
 def require_room(

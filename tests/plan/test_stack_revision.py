@@ -42,6 +42,10 @@ def test_a_password_that_an_older_state_shows_is_not_named_as_a_cause():
     assert roll_causes(before, after) == "batchyard:revision changes from its default to 1"
 
 
+def test_a_long_value_is_marked_where_it_is_cut():
+    assert roll_causes(described({}), described({"startTask": {"commands": ["echo " * 20]}})).endswith("…")
+
+
 def test_it_rolls_a_slurm_pool_and_leaves_no_former_hash_to_take_over():
     def slurm_plan(revision):
         spec = stack({"metadata": {"team": "a"}}, revision=revision)

@@ -28,7 +28,7 @@ class Section(NamedTuple):
 
 def code(text: object) -> str:
     """Returns the text as a code span of one line."""
-    line = _shortened(" ".join(_printable(str(text)).split()), _LONGEST_CODE) or '""'
+    line = shortened(" ".join(_printable(str(text)).split()), _LONGEST_CODE) or '""'
     if "`" not in line:
         return f"`{line}`"
     fence = _fence(line, shortest=1)
@@ -37,7 +37,7 @@ def code(text: object) -> str:
 
 def quoted(text: str) -> str:
     """Returns the text as a fenced block."""
-    text = _printable(_shortened(text, _LONGEST_QUOTE))
+    text = _printable(shortened(text, _LONGEST_QUOTE))
     fence = _fence(text, shortest=3)
     return f"{fence}text\n{text}\n{fence}"
 
@@ -120,7 +120,7 @@ def _bytes_as_line(text: str) -> int:
     return _bytes(f"{text}\n")
 
 
-def _shortened(text: str, longest: int) -> str:
+def shortened(text: str, longest: int) -> str:
     return f"{text[:longest]}…" if len(text) > longest else text
 
 

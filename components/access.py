@@ -8,7 +8,7 @@ import pulumi
 from batchyard.components.identity import assign_role
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.dynamic import FirstName
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.spec import AccountSpec
 from batchyard.spec.account import PrincipalSpec
 

@@ -21,7 +21,7 @@ from batchyard.components.quota import QuotaCheck
 from batchyard.components.resource_group import ResourceGroup, keeping_name
 from batchyard.components.role_ledger import Assignment
 from batchyard.dynamic import AccountAccess, AccountGuard
-from batchyard.plan import stack_grants
+from batchyard.plan.access import stack_grants
 from batchyard.plan.auto_storage import EVERY_ADDRESS
 from batchyard.plan.wire import Body
 from batchyard.spec import AccountSpec, ChecksSpec

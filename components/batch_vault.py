@@ -6,7 +6,7 @@ from batchyard import dynamic
 from batchyard.components.identity import assign_role
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.vault_resource import create_vault
-from batchyard.plan import stack_grants
+from batchyard.plan.access import stack_grants
 from batchyard.plan.pool.grants import Grant
 from batchyard.plan.wire import Body
 from batchyard.spec import AccountSpec

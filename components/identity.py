@@ -10,8 +10,8 @@ from batchyard import dynamic
 from batchyard.components.resource_group import ResourceGroup, keeping_name
 from batchyard.components.role_ledger import Assignment
 from batchyard.dynamic.role_assignment import Duty
+from batchyard.plan.access.roles import Role
 from batchyard.plan.names import identity_mark
-from batchyard.plan.roles import Role
 
 
 def create_identity(
@@ -50,7 +50,7 @@ def assign_role(
     *,
     is_needed_to_create: bool = False,
 ) -> Assignment:
-    """Gives a principal a role, or requires that someone else has. `plan.assignments` must list it too.
+    """Gives a principal a role, or requires that someone else has. `plan.access.assignments` must list it too.
 
     :param is_needed_to_create: Azure refuses to make something without this role, so its check cannot wait until all
         the scopes of the stack's other roles exist.

@@ -8,9 +8,9 @@ from pulumi_azure_native import network, privatedns
 
 from batchyard.components.resource_group import ResourceGroup, keeping_name
 from batchyard.dynamic import NetworkGuard
+from batchyard.plan.network.subnet_changes import layout_of
 from batchyard.plan.pool.inbound_nat import subnet_rules
 from batchyard.plan.slurm.cluster import subnet_ssh_rules
-from batchyard.plan.subnet_changes import layout_of
 from batchyard.spec import NetworkSpec, PoolSpec, RegistrySpec
 from batchyard.spec.resource_ids import name_of, subscription_of
 from batchyard.spec.slurm import SlurmSpec

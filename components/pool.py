@@ -21,12 +21,12 @@ from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.role_ledger import Assignment
 from batchyard.components.storage import Storage
 from batchyard.dynamic import Job, NodeUser, PoolLabels, PoolReady, Schedule
+from batchyard.plan.access.roles import Role
 from batchyard.plan.late import Late, fill, stand_ins, with_parts
 from batchyard.plan.pool.client_grants import submitter_grants
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.grants import Grant, job_access_grants
 from batchyard.plan.pool.inputs import PoolPlan, earlier_identities, plan_pool
-from batchyard.plan.roles import Role
 from batchyard.plan.slurm.cluster import as_scaled, for_slurm
 from batchyard.plan.stack_context import StackContext
 from batchyard.plan.wire import Body

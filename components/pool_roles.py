@@ -9,10 +9,10 @@ from batchyard.components.identity import assign_role
 from batchyard.components.pool_inventory import PoolInventory
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.role_ledger import Assignment
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job.settings import grants_relied_on
 from batchyard.plan.late import Late
 from batchyard.plan.pool.grants import Grant, blob_url_of
-from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
 from batchyard.spec.job import WorkSpec
 

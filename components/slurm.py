@@ -14,9 +14,9 @@ from batchyard.components.slurm_machines import Machines
 from batchyard.components.storage import Storage
 from batchyard.components.vault import Vault
 from batchyard.dynamic import FirstName, FixedValues, GeneratedSecret, SlurmJob
+from batchyard.plan.access.stack_grants import MUNGE_READERS, machine_grants
 from batchyard.plan.slurm.bootstrap import Bootstrap, DeployedValues
 from batchyard.plan.slurm.cluster import controller_addresses, fixed_values, job_prefix
-from batchyard.plan.stack_grants import MUNGE_READERS, machine_grants
 from batchyard.spec import UserSpec
 from batchyard.spec.slurm import SlurmSpec
 

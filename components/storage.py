@@ -14,10 +14,10 @@ from batchyard.components.identity import assign_role, identity_for
 from batchyard.components.network import Network
 from batchyard.components.overrides import arguments, require_valid
 from batchyard.components.resource_group import ResourceGroup, keeping_name
-from batchyard.plan.container_access import ContainerGrant, listed_grants
+from batchyard.plan.access.container_access import ContainerGrant, listed_grants
+from batchyard.plan.access.stack_grants import deployers_on_container
 from batchyard.plan.lifecycle import lifecycle_rules
 from batchyard.plan.names import digest
-from batchyard.plan.stack_grants import deployers_on_container
 from batchyard.plan.wire import Body
 from batchyard.spec import StorageSpec
 from batchyard.spec.resource_ids import group_of, name_of

@@ -7,7 +7,7 @@ from batchyard.components.account import Account
 from batchyard.components.network import Network
 from batchyard.components.resource_group import ResourceGroup
 from batchyard.components.vault_resource import create_vault, unused_name
-from batchyard.plan.stack_grants import deployers_on_vault
+from batchyard.plan.access.stack_grants import deployers_on_vault
 from batchyard.spec.resource_ids import name_of
 
 

@@ -16,6 +16,7 @@ from batchyard.dynamic.lookup import look_up
 from batchyard.dynamic.provider import Provider
 from batchyard.dynamic.taken_ids import PlaceProps, held_outside, holder_of
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.twice_held_roles import RoleHolders, twice_held_refusals
 from batchyard.plan.pool.renames import (
     NamedPool,
     Pools,
@@ -25,7 +26,6 @@ from batchyard.plan.pool.renames import (
     predecessor,
     with_earlier_names,
 )
-from batchyard.plan.twice_held_roles import RoleHolders, twice_held_refusals
 from batchyard.spec import StackSpec
 
 _KEEP_ROLE_ASSIGNMENTS = (

@@ -13,7 +13,7 @@ from batchyard.dynamic.lookup import look_up, name_in_azure
 from batchyard.dynamic.properties import changed, is_known
 from batchyard.dynamic.provider import Provider
 from batchyard.errors import BatchyardError
-from batchyard.plan.subnet_changes import Layout, refusals
+from batchyard.plan.network.subnet_changes import Layout, refusals
 from batchyard.plan.wire import Body
 
 _UNNAMED_USERS = "nodes or private endpoints"

@@ -25,7 +25,7 @@ from batchyard.dynamic.role_check import (
     role_assignments,
     warn_of_missing_roles,
 )
-from batchyard.plan.needed_role import NeededRole
+from batchyard.plan.access.needed_role import NeededRole
 
 Duty = Literal["assign", "verify", "record"]
 """What the resource does about its role.

@@ -12,8 +12,8 @@ from batchyard.dynamic.account import with_provider
 from batchyard.dynamic.deployment import is_deploy, run_inputs, without_run_inputs
 from batchyard.dynamic.properties import changed, is_known
 from batchyard.dynamic.provider import Provider, logged_progress
+from batchyard.plan.access.needed_role import NeededRole
 from batchyard.plan.clouds import cloud_of
-from batchyard.plan.needed_role import NeededRole
 
 
 class RoleProps(TypedDict):
@@ -84,7 +84,8 @@ def role_assignments(provider: Provider, location: str) -> RoleAssignments:
 
 def require_roles(assignments: RoleAssignments, roles: Sequence[RoleProps], access_seconds: float) -> None:
     """Raises if a role is still missing after `access_seconds`. Warns of those that Azure does not tell about."""
-    unverified = assignments.require([NeededRole.read(role) for role in roles], timedelta(seconds=access_seconds))
+    fix = "Give the output of `batchyard roles --az` to someone who may assign them, and then run `pulumi up` again."
+    unverified = assignments.require([NeededRole.read(role) for role in roles], timedelta(seconds=access_seconds), fix)
     if unverified:
         pulumi.log.warn(
             f"Azure does not say whether these roles are assigned, so the deploy goes on:\n{as_list(unverified)}"

@@ -16,6 +16,7 @@ from batchyard.api_versions import VAULT_MANAGEMENT, retirement_of
 from batchyard.dynamic.account import with_provider
 from batchyard.dynamic.properties import DriftProps, changed
 from batchyard.dynamic.provider import Provider, drifted, logged_progress
+from batchyard.errors import BatchyardError
 from batchyard.plan.clouds import cloud_of
 
 if TYPE_CHECKING:
@@ -165,12 +166,19 @@ class _VaultProvider(Provider, kind="vault"):
         return dynamic.DiffResult(changes=bool(changed(olds, news, ["tags"]) or olds.get("drift")))
 
     def create(self, props: VaultProps) -> dynamic.CreateResult:
+        # This import loads Azure's SDKs, which a preview does not need.
+        from batchyard.dataplane.vaults import VaultNameTaken
+
         vaults = _vaults(self, props["location"])
         create = vaults.create_named_vault if props.get("isNameChosen") else vaults.create_vault
         settings: dict[str, object] = {"tenantId": props["tenantId"]}
         if props.get("isForNodes"):
             settings |= dict.fromkeys(_SWITCHES_FOR_NODES, True)
-        vault_id = create(_vault_id(props), props["location"], settings, props["tags"])
+        try:
+            vault_id = create(_vault_id(props), props["location"], settings, props["tags"])
+        except VaultNameTaken as error:
+            advice = "If a deploy of this stack was interrupted, run `batchyard recover`."
+            raise BatchyardError(f"{error} {advice}") from None
         return dynamic.CreateResult(vault_id, dict(props))
 
     def update(self, id_: str, _olds: VaultProps, news: VaultProps) -> dynamic.UpdateResult:

@@ -28,8 +28,8 @@ from batchyard.dataplane.jobs.task_secrets import new_ssh_key
 from batchyard.dataplane.transport.client import Batch
 from batchyard.dataplane.transport.management import resource_manager
 from batchyard.dataplane.transport.sign_in import SignIn, connect, signed_pipeline
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.roles import Role
 from batchyard.sandbox import tools
 from batchyard.sandbox.faults import Faults
 from batchyard.sandbox.interpreter import lend_interpreter

@@ -2,7 +2,7 @@
 
 from batchyard.client.project.stack_files import check_stack_file
 from batchyard.components.chosen_names import _NETWORK_GUARD, _TYPES
-from batchyard.plan.assignments import stack_assignments
+from batchyard.plan.access.assignments import stack_assignments
 from batchyard.plan.chosen_names import nameable_resources
 from batchyard.recovery.role_places import RolePlaces
 from batchyard.recovery.state import Entry

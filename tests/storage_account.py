@@ -7,8 +7,8 @@ from azure.core.exceptions import HttpResponseError
 from azure.storage.blob import BlobServiceClient, ContainerClient, generate_container_sas
 
 from batchyard.dataplane.transport.sign_in import SignIn
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.roles import Role
 
 WRITER = "b10b0000-0000-4000-8000-00000000000a"
 OTHER = "b10b0000-0000-4000-8000-00000000000b"

@@ -5,8 +5,8 @@ import pytest
 from batchyard.checks import check_config
 from batchyard.checks.existing_pool import FoundPool, check_found_pool, check_work_on
 from batchyard.dataplane.pools.live_pool import LivePool
-from batchyard.plan.assignments import stack_assignments
-from batchyard.plan.roles import Role
+from batchyard.plan.access.assignments import stack_assignments
+from batchyard.plan.access.roles import Role
 from batchyard.spec import ExistingPoolSpec, StackSpec
 from tests.harness import ELSEWHERE, ROOT, SIZE, spec_of
 

@@ -1,7 +1,7 @@
 import pytest
 
 from batchyard.checks import check_config
-from batchyard.plan.assignments import unplaced_keys
+from batchyard.plan.access.assignments import unplaced_keys
 from batchyard.plan.clouds import PUBLIC, cloud_of
 from batchyard.plan.encryption import batch_encryption, key_grants
 from batchyard.plan.needs import ASSIGN_ROLES, group_actions, outside_actions

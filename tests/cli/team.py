@@ -2,7 +2,7 @@
 
 import json
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.plan.wire import OWNER_KEY, POOL_KEY, pairs
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
 from tests.harness import eventually

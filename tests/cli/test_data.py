@@ -16,7 +16,7 @@ from batchyard.dataplane.storage import blob_store
 from batchyard.dataplane.transport.sign_in import SignIn
 from batchyard.errors import BatchyardError
 from batchyard.outputs import StackOutputs
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.storage_account import OTHER, WRITER, StorageAccount
 
 TREE = {"a.txt": b"one", "deep/er/b ü.txt": b"two", "empty": b"", ".hidden": b"three"}

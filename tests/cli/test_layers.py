@@ -8,6 +8,7 @@ import pytest
 import typer
 
 import batchyard.client
+import batchyard.dataplane
 import batchyard.recovery
 from batchyard.cli import app
 from batchyard.cli.advice import with_advice
@@ -32,7 +33,9 @@ def texts_in(package):
                 yield node.value
 
 
-@pytest.mark.parametrize("package", [batchyard.client, batchyard.recovery], ids=["client", "recovery"])
+@pytest.mark.parametrize(
+    "package", [batchyard.client, batchyard.dataplane, batchyard.recovery], ids=lambda package: package.__name__
+)
 def test_no_text_names_a_command_or_flag_of_batchyards(package):
     options = options_of(typer.main.get_command(app)) - ALSO_OTHER_PROGRAMS_OPTIONS
     assert "--account-url" in options

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from batchyard.errors import BatchyardError
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.clients.recipes import output_of, recipe
 from tests.clients.running import SUBMITTER, SandboxRun
 from tests.harness import HOLD, SIZE, eventually, release_tasks

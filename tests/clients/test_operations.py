@@ -7,7 +7,7 @@ import pytest
 from azure.core.exceptions import HttpResponseError, ResourceNotFoundError
 
 from batchyard.dataplane.transport.service import ServiceError
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.applications import add_application, add_auto_storage
 from tests.clients.running import SUBMITTER
 from tests.harness import eventually

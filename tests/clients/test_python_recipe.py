@@ -1,6 +1,6 @@
 """The manual's script runs as a submitter, with the SDK that batchyard itself installs."""
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.clients.recipes import output_of, recipe
 from tests.clients.running import SUBMITTER
 

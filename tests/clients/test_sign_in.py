@@ -5,7 +5,7 @@ import sys
 import pytest
 import requests
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.browser import Grant
 from batchyard.sandbox.settings import TENANT_ID
 from tests.clients.running import SUBMITTER

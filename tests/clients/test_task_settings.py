@@ -7,7 +7,7 @@ import pytest
 from azure.batch import models
 
 from batchyard.dataplane.transport.service import ServiceError
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.applications import add_application, add_auto_storage, archive_of, upload_package
 from tests.harness import HOLD, eventually
 

@@ -9,8 +9,8 @@ from batchyard.dataplane.jobs.task_secrets import with_task_secrets
 from batchyard.dataplane.jobs.task_sync import sync_job
 from batchyard.dataplane.storage.uploads import Uploader
 from batchyard.dataplane.transport.sign_in import SignIn
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job.task_body import JobContext, job_uploads
-from batchyard.plan.roles import Role
 from batchyard.spec import JobSpec
 from tests.dataplane.declaring import PATIENT
 from tests.storage_account import WRITER, StorageAccount

@@ -10,7 +10,7 @@ from batchyard.dataplane.transport import service
 from batchyard.dataplane.transport.client import Batch, any_of
 from batchyard.dataplane.transport.service import ServiceError, Unreachable
 from batchyard.errors import BatchyardError
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.harness import eventually
 
 

@@ -14,8 +14,8 @@ from batchyard.dataplane.pools.probe import await_probe, queued_probe
 from batchyard.dataplane.transport.waiting import DrainPolicy
 from batchyard.dynamic import Job, Schedule
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.roles import Role
 from batchyard.plan.pool.probe import probe_task
-from batchyard.plan.roles import Role
 from batchyard.spec import PoolSpec
 from tests.dataplane.declaring import declare, until_running
 from tests.dataplane.deploying import deployer_in

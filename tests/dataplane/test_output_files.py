@@ -1,8 +1,8 @@
 from batchyard.dataplane.jobs import task_sync
 from batchyard.dataplane.jobs.job_wait import JobWait
 from batchyard.dataplane.jobs.managed_job import ManagedJob
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job.task_body import JobContext
-from batchyard.plan.roles import Role
 from batchyard.spec import JobSpec
 from tests.dataplane.declaring import PATIENT
 

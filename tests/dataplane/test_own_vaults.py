@@ -6,8 +6,8 @@ import pytest
 
 from batchyard.dataplane.transport.sign_in import SignIn
 from batchyard.dataplane.vaults import Vaults
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.roles import Role
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL, TENANT_ID
 
 

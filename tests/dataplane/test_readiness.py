@@ -9,8 +9,8 @@ from batchyard.dataplane.pools.readiness import ReadinessWait
 from batchyard.dataplane.pools.scale import Scale
 from batchyard.dataplane.pools.verdict import Goal
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.roles import Role
 from batchyard.plan.pool.probe import probe_job_id
-from batchyard.plan.roles import Role
 from tests.dataplane.declaring import until_running
 from tests.harness import eventually
 

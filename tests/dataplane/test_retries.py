@@ -8,10 +8,10 @@ from batchyard.dataplane.jobs.job_wait import JobWait
 from batchyard.dataplane.jobs.managed_job import ManagedJob
 from batchyard.dataplane.jobs.tasks import was_refused
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job import tasks as planning
 from batchyard.plan.job.task_body import JobContext
 from batchyard.plan.job.task_host import TaskHost
-from batchyard.plan.roles import Role
 from batchyard.sandbox.readings import nodes as questions
 from batchyard.spec import JobSpec
 from tests.dataplane.declaring import PATIENT, declare, until_running

@@ -8,9 +8,9 @@ import pytest
 from batchyard.dataplane.role_assignments import RoleAssignments
 from batchyard.dataplane.transport.sign_in import SignIn, signed_pipeline
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.needed_role import NeededRole
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.needed_role import NeededRole
-from batchyard.plan.roles import Role
 from tests.roles import assigned
 
 TEAM = "7ea40000-0000-4000-8000-000000000001"
@@ -59,12 +59,12 @@ def test_a_wider_scope_a_wider_role_and_a_group_all_count_and_nothing_less_does(
 
 def test_a_missing_role_is_named_and_a_new_one_is_waited_for(cloud, assignments, needed):
     with pytest.raises(BatchyardError) as failure:
-        assignments.require([needed], timedelta(0))
+        assignments.require([needed], timedelta(0), "Ask for them.")
     line = f"- the identity id-pool ({needed.principal_id}) needs Storage Blob Data Reader on {needed.scope}\n"
     assert line in str(failure.value)
     cloud.project.faults(roleDelaySeconds=1)
     cloud.grant(needed.principal_id, needed.role, needed.scope)
-    assert assignments.require([needed], timedelta(seconds=60)) == []
+    assert assignments.require([needed], timedelta(seconds=60), "Ask for them.") == []
 
 
 def test_a_contributor_of_only_the_group_can_tell_what_other_roles_allow(cloud, assignments, needed):
@@ -78,7 +78,7 @@ def test_a_contributor_of_only_the_group_can_tell_what_other_roles_allow(cloud, 
 
 def test_a_role_that_the_caller_may_not_see_is_not_taken_for_missing(cloud, assignments, needed):
     cloud.project.faults(subscription={"deniedActions": ["Microsoft.Authorization/roleAssignments/read"]})
-    assert assignments.require([needed], timedelta(0)) == [needed]
+    assert assignments.require([needed], timedelta(0), "Ask for them.") == [needed]
 
 
 @pytest.mark.parametrize("own_role", ["Owner", "Contributor"])

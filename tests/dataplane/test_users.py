@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from batchyard.dataplane.pools.users import Login, PoolUser, node_mark
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.readings.data_plane import FAR_EXPIRY, MISSING_USER
 from tests.harness import eventually
 

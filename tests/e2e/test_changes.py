@@ -6,7 +6,7 @@ import time
 import pytest
 
 from batchyard.dataplane.pools.pool_state import observe
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
 from tests.e2e.killing import kill, kill_when
 from tests.harness import HOLD, SIZE, UP, eventually, finish, release_tasks

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL as DEPLOYER
 from tests.harness import ELSEWHERE, SIZE, Cloud
 from tests.roles import assert_as_planned

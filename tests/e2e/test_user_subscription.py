@@ -1,6 +1,6 @@
 import json
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.settings import SUBSCRIPTION_ID
 from tests.checks.test_user_subscription import BATCH, OWN
 from tests.e2e.test_doctor import UBUNTU, problems

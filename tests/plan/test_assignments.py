@@ -3,14 +3,14 @@
 import pytest
 
 from batchyard.dataplane.pools.live_pool import _own_identity
-from batchyard.plan.assignments import stack_assignments
+from batchyard.plan.access.assignments import stack_assignments
+from batchyard.plan.access.role_rights import RIGHTS, stand_in_for
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job.settings import fixed_version
 from batchyard.plan.job.task_host import TaskHost
 from batchyard.plan.late import fill
 from batchyard.plan.needs import ASSIGN_ROLES, group_actions, outside_actions
 from batchyard.plan.pool.inputs import plan_pool
-from batchyard.plan.role_rights import RIGHTS, stand_in_for
-from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
 from tests.harness import ELSEWHERE, SIZE, spec_of
 

@@ -3,8 +3,8 @@
 import pytest
 
 from batchyard.dynamic.network_guard import layout_in_azure
+from batchyard.plan.network.subnet_changes import Layout, layout_of, refusals
 from batchyard.plan.pool.renames import NamedPool, case_refusals, pool_refusals, with_earlier_names
-from batchyard.plan.subnet_changes import Layout, layout_of, refusals
 from tests.harness import SIZE, spec_of
 
 CPU = ["the pool cpu"]

@@ -4,7 +4,7 @@ import pytest
 
 from batchyard.checks import check_config
 from batchyard.plan import needs
-from batchyard.plan.container_access import listed_grants, submitters_grants
+from batchyard.plan.access.container_access import listed_grants, submitters_grants
 from batchyard.plan.lifecycle import days_by_container, lifecycle_rules
 from batchyard.plan.pool.client_grants import client_storage_grants
 from tests.harness import ELSEWHERE, ROOT, SIZE, spec_of

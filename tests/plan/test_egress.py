@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from batchyard.cli import app
-from batchyard.plan.egress import openings
 from batchyard.plan.needs import outside_actions
+from batchyard.plan.network.egress import openings
 from tests.harness import ELSEWHERE, ROOT, SIZE, code_blocks, spec_of
 
 POOL = {"vmSize": SIZE, "nodes": {"dedicated": 1}}

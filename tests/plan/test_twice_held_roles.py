@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchyard.plan.twice_held_roles import RoleHolders, twice_held_refusals
+from batchyard.plan.access.twice_held_roles import RoleHolders, twice_held_refusals
 from tests.harness import ELSEWHERE, SIZE, spec_of
 
 IDENTITY = f"{ELSEWHERE}/Microsoft.ManagedIdentity/userAssignedIdentities/nodes"

@@ -2,8 +2,8 @@
 
 import pytest
 
+from batchyard.plan.access.needed_role import NeededRole
 from batchyard.plan.late import Late
-from batchyard.plan.needed_role import NeededRole
 from batchyard.recovery.plan import UPDATE_FAILED
 from batchyard.recovery.role_places import Place, RolePlaces
 from tests.harness import spec_of

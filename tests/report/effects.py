@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from tests.report.previews import section
 
 _HOLDERS_OF_DATA = (

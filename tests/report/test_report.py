@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.roles import Role
 from batchyard.plan.lifecycle import lifecycle_rules
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.inputs import plan_pool
-from batchyard.plan.roles import Role
 from batchyard.plan.slurm.cluster import ssh_rule
 from batchyard.plan.stack_context import StackContext
 from batchyard.report.environments import environment_type

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from batchyard.plan.access.roles import Role
 from batchyard.plan.pool.description import PoolDescription
 from batchyard.plan.pool.inputs import plan_pool
-from batchyard.plan.roles import Role
 from batchyard.plan.slurm.cluster import ssh_rule
 from batchyard.plan.stack_context import StackContext
 from batchyard.report.preview import UNKNOWN

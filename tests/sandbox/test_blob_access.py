@@ -8,7 +8,7 @@ import pytest
 import requests
 from azure.storage.blob import BlobClient, BlobServiceClient, generate_blob_sas, generate_container_sas
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
 from batchyard.sandbox.storage import account_key
 from tests.harness import eventually

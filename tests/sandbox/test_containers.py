@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job.task_host import TaskHost
 from batchyard.plan.pool.start_task import plan_start_task
-from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
 from batchyard.sandbox.batch.containers.run_options import InvalidSettings, parse_run_options
 from batchyard.sandbox.tools import APPTAINER, NODE_PROGRAMS

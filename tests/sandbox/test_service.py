@@ -10,7 +10,7 @@ from azure.core.exceptions import HttpResponseError
 
 from batchyard.dataplane.transport.service import ServiceError
 from batchyard.errors import BatchyardError
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.sandbox.settings import DEFAULT_PRINCIPAL
 from tests.harness import ROOT, eventually
 

@@ -11,8 +11,8 @@ from batchyard.dataplane.transport.management import resource_manager
 from batchyard.dataplane.transport.service import Refused
 from batchyard.dataplane.transport.sign_in import SignIn
 from batchyard.errors import BatchyardError
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.roles import Role
 from batchyard.sandbox.arm.admission import type_of
 from batchyard.sandbox.arm.types import TYPES
 from batchyard.sandbox.built_in_roles import ROLES

@@ -9,9 +9,9 @@ from batchyard.client.local import tools
 from batchyard.client.project.stack_files import check_stack_file, chosen_stack_file, project_of, stack_name_of
 from batchyard.errors import BatchyardError
 from batchyard.findings import ConfigError
-from batchyard.plan.assignments import stack_assignments, unplaced_assignments, unplaced_keys
-from batchyard.plan.role_rights import RIGHTS
-from batchyard.plan.roles import Role
+from batchyard.plan.access.assignments import stack_assignments, unplaced_assignments, unplaced_keys
+from batchyard.plan.access.role_rights import RIGHTS
+from batchyard.plan.access.roles import Role
 from batchyard.recovery.role_places import RolePlaces
 from batchyard.recovery.state import State
 from batchyard.stackfile.stack_file import StackFile, find_project_root

@@ -11,7 +11,7 @@ from batchyard.cost.pools import pool_items
 from batchyard.cost.prices import HOURS_A_MONTH, PriceList
 from batchyard.plan import auto_storage
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.egress import private_registry_servers
+from batchyard.plan.network.egress import private_registry_servers
 from batchyard.plan.slurm.cluster import sized_pools
 from batchyard.spec import ShareSpec, SlurmSpec, StackSpec
 

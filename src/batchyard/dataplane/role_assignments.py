@@ -10,9 +10,9 @@ from batchyard.dataplane.transport.reader import all_items
 from batchyard.dataplane.transport.service import Refused, Service, ServiceError, Unreachable, ignoring
 from batchyard.dataplane.transport.waiting import polls
 from batchyard.errors import BatchyardError
-from batchyard.plan.needed_role import ASSIGNMENTS, NeededRole
-from batchyard.plan.role_rights import stand_in_for
-from batchyard.plan.roles import Role
+from batchyard.plan.access.needed_role import ASSIGNMENTS, NeededRole
+from batchyard.plan.access.role_rights import stand_in_for
+from batchyard.plan.access.roles import Role
 from batchyard.plan.wire import Body, compact
 from batchyard.spec.resource_ids import name_of
 from batchyard.spec.times import format_duration
@@ -48,10 +48,12 @@ class RoleAssignments(Service):
             unverified=[role for role, is_held in answers if is_held is None],
         )
 
-    def require(self, roles: Sequence[NeededRole], timeout: timedelta) -> list[NeededRole]:
+    def require(self, roles: Sequence[NeededRole], timeout: timedelta, fix: str) -> list[NeededRole]:
         """Waits until Azure shows the roles, and raises with those that it lacks at the deadline.
 
         It returns the roles that cannot be verified. What uses one of those fails later, if it is indeed missing.
+
+        :param fix: Ends the error, and says how to have the roles assigned.
         """
         unverified = []
         for _ in polls(timeout):
@@ -61,9 +63,6 @@ class RoleAssignments(Service):
             if not roles:
                 return unverified
             self.progress(f"waiting up to {format_duration(timeout)} for roles to be assigned:\n{as_list(roles)}")
-        fix = (
-            "Give the output of `batchyard roles --az` to someone who may assign them, and then run `pulumi up` again."
-        )
         if [needed.role for needed in roles] == [Role.BATCH_ORCHESTRATION]:
             # No stack assigns this role, even one that assigns all its others. So the advice names only its command:
             # if someone assigned the others by hand too, the stack would fail on finding them assigned already.

@@ -18,9 +18,9 @@ from batchyard.dataplane.transport.service import ServiceError
 from batchyard.dataplane.transport.sign_in import SignIn, SignInError, connect, signed_pipeline
 from batchyard.errors import BatchyardError
 from batchyard.plan import needs
+from batchyard.plan.access.needed_role import NeededRole
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import cloud_of
-from batchyard.plan.needed_role import NeededRole
-from batchyard.plan.roles import Role
 from batchyard.plan.survey import NOT_ASKED, ImageTerms, Survey, Target, Unread, is_user_subscription
 from batchyard.plan.wire import Body
 

@@ -26,6 +26,10 @@ _VARIED_CHARACTERS = 4
 """The other names differ in this many last characters. They are no longer, since the name may be at Azure's limit."""
 
 
+class VaultNameTaken(BatchyardError):
+    """The name that the user has chosen belongs to a vault that exists, or that is deleted but not yet purged."""
+
+
 class Vaults:
     """Creates, changes and deletes Key Vaults and their secrets."""
 
@@ -69,9 +73,9 @@ class Vaults:
     def create_named_vault(self, vault_id: str, location: str, settings: Body, tags: Mapping[str, str]) -> str:
         """Creates or recovers a vault whose name the user has chosen. One that exists may be someone else's."""
         if self.find(vault_id) or not self._create(vault_id, location, settings, tags):
-            raise BatchyardError(
+            raise VaultNameTaken(
                 f"Another vault, which may be a deleted one, has the name {name_of(vault_id)}. Choose another in "
-                "names.vault. If a deploy of this stack was interrupted, run `batchyard recover`."
+                "names.vault."
             )
         self._settle(vault_id, tags)
         return vault_id

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from batchyard.plan.assignments import vault_names
+from batchyard.plan.access.assignments import vault_names
 from batchyard.plan.auto_storage import has_auto_storage, is_closed
 from batchyard.plan.monitoring.alerts import alert_rules
 from batchyard.plan.monitoring.workspace import makes_workspace

@@ -1,8 +1,8 @@
 """The inputs that encrypt an account with a customer-managed key, and the role that is needed to use the key."""
 
+from batchyard.plan.access.roles import Role
 from batchyard.plan.clouds import Cloud
 from batchyard.plan.pool.grants import Grant
-from batchyard.plan.roles import Role
 from batchyard.plan.wire import Body
 from batchyard.spec.encryption import VaultKey, vault_key
 

@@ -6,10 +6,10 @@ follow what the components declare, so a new type of resource there needs its ac
 
 from collections.abc import Iterator
 
-from batchyard.plan.assignments import existing_identities
+from batchyard.plan.access.assignments import existing_identities
+from batchyard.plan.access.container_access import listed_grants
 from batchyard.plan.auto_storage import file_uploads, has_auto_storage, uploads_of_pool
 from batchyard.plan.chosen_names import nameable_resources
-from batchyard.plan.container_access import listed_grants
 from batchyard.plan.encryption import key_grants
 from batchyard.plan.job.settings import storage_grants_of
 from batchyard.plan.late import Late

@@ -11,8 +11,8 @@ the planned state.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from batchyard.plan.access.needed_role import NeededRole
 from batchyard.plan.names import digest
-from batchyard.plan.needed_role import NeededRole
 from batchyard.plan.wire import Body
 from batchyard.recovery.note import Reminder, with_note
 from batchyard.recovery.ownership import Ownership

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from batchyard.plan.assignments import Holder
+from batchyard.plan.access.assignments import Holder
 from batchyard.plan.chosen_names import chosen_name
 from batchyard.plan.late import Late
 from batchyard.recovery.state import Entry

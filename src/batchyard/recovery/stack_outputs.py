@@ -12,8 +12,8 @@ from typing import Any
 
 from batchyard.errors import BatchyardError
 from batchyard.outputs import SCHEMA_VERSION, StackOutputs
+from batchyard.plan.access.roles import Role
 from batchyard.plan.names import identity_mark
-from batchyard.plan.roles import Role
 from batchyard.plan.slurm.cluster import job_prefix
 from batchyard.plan.wire import Body, merge_patch
 from batchyard.recovery.state import Entry, State, is_secret

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.report.markdown import code
 from batchyard.report.preview import UNKNOWN, Change, Inputs, Preview
 from batchyard.spec.resource_ids import name_of

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from batchyard.checks.doctor.diagnosis import Diagnosis, unchecked
+from batchyard.plan.access.role_rights import entries_allowing
 from batchyard.plan.locks import MAKE_LOCK
 from batchyard.plan.needs import ASSIGN_ROLES, MAKE_GROUP
-from batchyard.plan.role_rights import entries_allowing
 from batchyard.plan.survey import Survey, Target, Unread
 from batchyard.plan.wire import Body
 

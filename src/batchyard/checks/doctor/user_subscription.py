@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from batchyard.checks.doctor.diagnosis import Diagnosis, unchecked
-from batchyard.plan.needed_role import NeededRole
-from batchyard.plan.role_rights import RIGHTS
-from batchyard.plan.roles import Role
+from batchyard.plan.access.needed_role import NeededRole
+from batchyard.plan.access.role_rights import RIGHTS
+from batchyard.plan.access.roles import Role
 from batchyard.plan.survey import Survey, Target, Unread
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from batchyard.checks.rules.rule import Problem, Rule
-from batchyard.plan.assignments import existing_identities
+from batchyard.plan.access.assignments import existing_identities
 from batchyard.plan.chosen_names import (
     DEFAULT_ENTRY,
     KINDS,

@@ -8,8 +8,8 @@ from batchyard.checks.rules.rule import Problem, Rule, case_clashes, each_pool, 
 from batchyard.findings import Severity
 from batchyard.plan import auto_storage
 from batchyard.plan.clouds import PUBLIC
-from batchyard.plan.egress import private_registry_servers, registry_servers
 from batchyard.plan.job.settings import container_users
+from batchyard.plan.network.egress import private_registry_servers, registry_servers
 from batchyard.plan.pool.deployed import as_deployed
 from batchyard.plan.pool.pace import extra_nodes
 from batchyard.plan.slurm.cluster import deployed_pools, sized_pools

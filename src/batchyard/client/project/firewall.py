@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchyard.client.project.whole_stack import read_whole_stack
-from batchyard.plan.egress import openings
+from batchyard.plan.network.egress import openings
 
 _ABOUT_THE_WAY_OUT = ("no-way-out", "private-account")
 """These rules say that nodes cannot reach something, which is just when their owner needs the list."""

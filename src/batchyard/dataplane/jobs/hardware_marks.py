@@ -83,5 +83,5 @@ def _add_to_note(batch: Batch, job_id: str, latest: Mapping[str, Hardware]) -> N
             return
     batch.progress(
         f"warning: job {job_id}: its pool's change of size could not be noted, since the job kept changing. "
-        "`batchyard usage` may price its tasks by the wrong size. The tasks themselves are not affected."
+        "A report of usage may price its tasks by the wrong size. The tasks themselves are not affected."
     )

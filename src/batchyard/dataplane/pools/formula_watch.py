@@ -9,7 +9,7 @@ from batchyard.dataplane.transport.client import Batch, any_of
 from batchyard.dataplane.transport.waiting import Progress
 from batchyard.plan.pool.probe import probe_job_id
 
-FORMULA_FIX = "Correct the pool's `autoscale.formula`. `batchyard check` says when it fails, and why."
+FORMULA_FIX = "Correct the pool's `autoscale.formula`. A check of the config says when it fails, and why."
 
 # Batch's error says which share of the wanted samples a formula got.
 _RECEIVED = re.compile(r"received (\d+(?:\.\d+)?)%")

@@ -55,7 +55,7 @@ class NarrowingRoll:
         """Returns the warning for a search that could not be finished."""
         return (
             f"{self._change}, and {reason}. A task that takes more than {self.new_slots} slot(s) would never start. "
-            "Run `batchyard status` after the deploy."
+            "After the deploy, the stack's status shows any such task."
         )
 
     @property

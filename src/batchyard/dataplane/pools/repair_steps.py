@@ -1,4 +1,4 @@
-"""The steps by which `batchyard pool repair` mends a pool, while a deploy or a person may be resizing it too.
+"""The steps by which a repair mends a pool, while a deploy or a person may be resizing it too.
 
 A deploy knows which size the pool should have, and sets it. A repair does not. So before it shrinks a pool or stops its
 formula, it writes what the pool had into the pool's `RepairNote`. That scale is "owed" to the pool until it is back.

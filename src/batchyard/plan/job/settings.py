@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from batchyard.plan.access.roles import Role
 from batchyard.plan.job.task_body import JobContext, command_builder, container_place
 from batchyard.plan.late import Late
 from batchyard.plan.names import digest
 from batchyard.plan.pool.grants import Grant, without_redundant
-from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
 from batchyard.plan.wire import Body, compact, iso_duration, pairs
 from batchyard.spec.environment import secrets_in

@@ -7,10 +7,10 @@ A "submitter" is an entry of `account.submitters`, which is a pool's identity or
 whose names start with `submitters_` return the roles that either kind gets.
 """
 
-from batchyard.plan.container_access import submitters_roles
+from batchyard.plan.access.container_access import submitters_roles
+from batchyard.plan.access.roles import Role
 from batchyard.plan.late import Late
 from batchyard.plan.pool.grants import Grant
-from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
 from batchyard.spec import AccountSpec, StackSpec
 

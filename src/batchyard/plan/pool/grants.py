@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from batchyard.plan.access.roles import Role
 from batchyard.plan.late import Late
 from batchyard.plan.names import digest
-from batchyard.plan.roles import Role
 from batchyard.plan.stack_context import StackContext
 from batchyard.spec.pool import PoolSpec
 from batchyard.spec.resource_ids import name_of

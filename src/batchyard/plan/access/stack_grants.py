@@ -6,9 +6,9 @@ A constant is named after who gets the role. A `Late` scope stands for a resourc
 The roles of pools are in `batchyard.plan.pool.grants`.
 """
 
+from batchyard.plan.access.roles import Role
 from batchyard.plan.late import Late
 from batchyard.plan.pool.grants import Grant
-from batchyard.plan.roles import Role
 from batchyard.spec import AccountSpec
 
 ACCOUNT_ON_AUTO_STORAGE = Grant(Role.BLOB_CONTRIBUTOR, Late("autoStorage"), "Batch keeps application packages there.")

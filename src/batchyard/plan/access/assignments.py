@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from batchyard.plan import stack_grants
-from batchyard.plan.container_access import listed_grants, submitters_grants
+from batchyard.plan.access import stack_grants
+from batchyard.plan.access.container_access import listed_grants, submitters_grants
+from batchyard.plan.access.roles import Role
 from batchyard.plan.encryption import key_grants
 from batchyard.plan.job.settings import grants_relied_on
 from batchyard.plan.late import Late
 from batchyard.plan.pool.client_grants import client_storage_grants, submitter_grants, submitters_account_grants
 from batchyard.plan.pool.grants import Grant
 from batchyard.plan.pool.inputs import plan_pool
-from batchyard.plan.roles import Role
 from batchyard.plan.slurm.cluster import for_slurm
 from batchyard.plan.stack_context import StackContext
 from batchyard.spec import StackSpec

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from batchyard.plan.role_rights import RIGHTS
-from batchyard.plan.roles import Role
+from batchyard.plan.access.role_rights import RIGHTS
+from batchyard.plan.access.roles import Role
 from batchyard.spec.resource_ids import name_of
 
 ASSIGNMENTS = "providers/Microsoft.Authorization/roleAssignments"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.plan.wire import Body
 
 _BATCH = "Microsoft.Batch/batchAccounts"

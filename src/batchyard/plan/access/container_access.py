@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from batchyard.plan.roles import Role
+from batchyard.plan.access.roles import Role
 from batchyard.spec import StackSpec, StorageSpec
 
 

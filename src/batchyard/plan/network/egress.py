@@ -6,10 +6,11 @@ The list has what Batch and batchyard's own scripts fetch. What a user's command
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from batchyard.plan import auto_storage, egress_hosts
+from batchyard.plan import auto_storage
 from batchyard.plan.clouds import cloud_of
-from batchyard.plan.egress_hosts import HTTPS, Need
 from batchyard.plan.job.settings import container_users
+from batchyard.plan.network import egress_hosts
+from batchyard.plan.network.egress_hosts import HTTPS, Need
 from batchyard.plan.slurm.cluster import for_slurm
 from batchyard.plan.stack_context import StackContext, server_of
 from batchyard.spec import InputSpec, MountSpec, PoolSpec, SlurmSpec, StackSpec

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Self
 
-from batchyard.plan.assignments import Assignment, existing_identities, listed_assignments, stack_assignments
+from batchyard.plan.access.assignments import Assignment, existing_identities, listed_assignments, stack_assignments
 from batchyard.spec import StackSpec
 from batchyard.spec.resource_ids import name_of
 

@@ -1,0 +1,1 @@
+"""Who gets which role. `roles` names the roles, and `assignments` lists all that a config needs."""

@@ -69,7 +69,7 @@ def test_a_locked_and_encrypted_stack_rolls_gives_up_its_keys_and_is_destroyed(p
     project.configure(account=ACCOUNT, pools=pool("cd"), storage=STORAGE, locks="account")
     (project.directory / "preview.json").write_text(project.pulumi("preview", "--json"))
     report = project.batchyard("report", "preview.json").stdout
-    assert report.count("back to Microsoft's keys") == 3 and "The delete lock on `storage` is **removed**" in report
+    assert report.count("back to Microsoft's keys") == 3 and "The delete lock `locks.storage` is **removed**" in report
     project.up()
     assert set(key_names(project).values()) == {None}
     project.destroy()

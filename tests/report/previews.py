@@ -35,6 +35,10 @@ def urn(kind, name):
 
 def step(op, kind, name, old=None, new=None):
     states = {key: {"inputs": inputs} for key, inputs in (("oldState", old), ("newState", new)) if inputs is not None}
+    if kind == "RunCommand":
+        states = {
+            key: {**state, "parent": urn("batchyard:index:SlurmCluster", "slurm")} for key, state in states.items()
+        }
     return {"op": op, "urn": urn(kind, name), **states}
 
 

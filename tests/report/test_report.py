@@ -153,6 +153,15 @@ def test_a_job_that_cannot_be_parsed_costs_only_its_own_count():
     assert "`j` changes, and its tasks cannot be counted" in text and "The share `home`" in text
 
 
+@pytest.mark.parametrize(("parent", "is_pools"), [("Pool", True), ("ResourceGroup", True), ("SlurmCluster", False)])
+def test_a_pools_identity_is_told_by_its_component_and_not_by_its_name(parent, is_pools):
+    role = {"roleDefinitionId": Role.BATCH_JOB_SUBMITTER.definition_id("/subscriptions/s")}
+    assigned = step("create", "RoleAssignment", "one", new={**role, "scope": "/a/batch", "principalId": UNKNOWN})
+    identity = urn(f"batchyard:index:{parent}$azure-native:managedidentity:UserAssignedIdentity", "pool.any")
+    assigned["newState"]["propertyDependencies"] = {"principalId": [identity]}
+    assert ("any task on that pool" in report_of(assigned)) == is_pools
+
+
 def test_a_role_is_described_by_its_inputs_and_not_by_its_name():
     role = {"roleDefinitionId": Role.BLOB_READER.definition_id("/subscriptions/s")}
     unknown = {"scope": UNKNOWN, "principalId": UNKNOWN, "principalType": "ServicePrincipal"}

@@ -47,6 +47,14 @@ def is_foreign(types: Sequence[str]) -> bool:
     return not (token.startswith("azure-native:") and parent.startswith(_COMPONENT))
 
 
+def is_pools_identity(types: Sequence[str]) -> bool:
+    """Says whether a resource is the identity of a pool. `types` is as in `is_foreign`."""
+    if kind_of(types) != "UserAssignedIdentity":
+        return False
+    # The identity of an existing pool is the only one that is declared directly under the resource group.
+    return types[-2] in (f"{_COMPONENT}Pool", f"{_COMPONENT}ResourceGroup")
+
+
 def kind_of(types: Sequence[str]) -> str:
     """Returns a resource's kind: the short name, such as `PoolReady`, by which the report looks for its type.
 

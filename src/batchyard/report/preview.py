@@ -9,7 +9,7 @@ from typing import Any, Self
 from batchyard.errors import BatchyardError
 from batchyard.report.environments import environment_among
 from batchyard.report.job_facts import RenewedSecrets
-from batchyard.report.kinds import is_foreign, kind_of
+from batchyard.report.kinds import is_foreign, is_pools_identity, kind_of
 
 Inputs = Mapping[str, Any]
 _Json = Mapping[str, Any]
@@ -46,9 +46,13 @@ class Change:
     old_sources: Mapping[str, str] = field(default_factory=dict)
     """The same as `sources`, for its old inputs."""
     token: str = ""
-    """Its whole type."""
+    """This is its whole type, such as `azure-native:storage:BlobContainer`."""
     is_foreign: bool = False
-    """Whether someone other than batchyard declares it."""
+    """Someone other than batchyard declares it."""
+    parent: str = ""
+    """This is the name of the component that declares it."""
+    is_for_a_pool: bool = False
+    """It is a role assignment, and its new principal is the identity of a pool."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +180,18 @@ def _change(urn: _Urn, steps: Sequence[_Json]) -> Change:
         old_sources=_sources(old),
         token=urn.types[-1],
         is_foreign=is_foreign(urn.types),
+        parent=_parent_name(new or old),
+        is_for_a_pool=_has_a_pools_principal(new),
     )
+
+
+def _parent_name(state: _Json) -> str:
+    return _Urn.read(state["parent"]).name if state.get("parent") else ""
+
+
+def _has_a_pools_principal(state: _Json) -> bool:
+    dependencies = state.get("propertyDependencies") or {}
+    return any(is_pools_identity(_Urn.read(urn).types) for urn in dependencies.get("principalId") or ())
 
 
 def _sources(state: _Json) -> dict[str, str]:

@@ -15,12 +15,11 @@ def protection_items(preview: Preview) -> Iterator[Item]:
 
 def _lock_items(preview: Preview) -> Iterator[Item]:
     for change in preview.of("ManagementLockByScope"):
-        # A lock's logical name is its component's and then what it protects, as in `locks.storage`.
-        subject = code(change.name.partition(".")[2])
+        title = f"The delete lock {code(change.name)}"
         if change.new is None:
-            yield Item(bullet(f"The delete lock on {subject} is **removed**."), Concern.WIDENS_ACCESS)
+            yield Item(bullet(f"{title} is **removed**."), Concern.WIDENS_ACCESS)
         elif change.old is None:
-            yield Item(bullet(f"{subject} gets a delete lock."), Concern.NARROWS_ACCESS)
+            yield Item(bullet(f"{title} is added."), Concern.NARROWS_ACCESS)
 
 
 def _key_items(preview: Preview) -> Iterator[Item]:

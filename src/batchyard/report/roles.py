@@ -28,9 +28,7 @@ def gained_roles(preview: Preview) -> Iterator[str]:
             continue
         verb = "must be given" if _is_external(change.new) else "gets"
         text = _sentence(change.new, change.sources, verb) or f"A role is assigned: {code(change.name)}."
-        # The logical name of a pool's identity starts with `pool.`.
-        is_for_a_pool = change.sources.get("principalId", "").startswith("pool.")
-        if is_for_a_pool and _role_of(change.new) is Role.BATCH_JOB_SUBMITTER:
+        if change.is_for_a_pool and _role_of(change.new) is Role.BATCH_JOB_SUBMITTER:
             text += " So any task on that pool can run tasks on **every pool** of the account, with that pool's roles."
         yield text
 
@@ -100,8 +98,8 @@ def _role_of(assignment: Inputs) -> Role | None:
 def _principal(assignment: Inputs, sources: Mapping[str, str]) -> str:
     """Names who holds the role, for the start of a sentence."""
     source = sources.get("principalId")
-    # An identity that the config brings has a logical name that ends in `.existing`. It is shown by its name in Azure.
-    if source and source.endswith(".existing") and assignment.get("identityId", UNKNOWN) != UNKNOWN:
+    # Only an assignment that may be someone else's has this input. That person knows the identity by its name in Azure.
+    if assignment.get("identityId", UNKNOWN) != UNKNOWN:
         return f"The identity {code(name_of(assignment['identityId']))}"
     if source and assignment.get("principalType") == "ServicePrincipal":
         return f"The identity {code(source)}"

@@ -12,7 +12,7 @@ from batchyard.spec.secret_text import looks_secret
 def slurm_items(preview: Preview) -> Iterator[Item]:
     for machine in preview.of("VirtualMachine"):
         yield from _machine_items(machine)
-    changes = list(reconfigurations(preview))
+    changes = reconfigurations(preview)
     for cluster in dict.fromkeys(change.cluster for change in changes):
         yield from _cluster_items(cluster, [change for change in changes if change.cluster == cluster])
 

@@ -1,7 +1,7 @@
 """Reads a Slurm cluster's configuration back from the scripts that `plan.slurm.bootstrap` writes for its machines."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +14,6 @@ Options = dict[str, str]
 _STAGED_FILE = re.compile(r"""^stage (\S+) ((?:'[^']*'|"'"|[^\s'"])+)""", re.MULTILINE)
 _QUOTED_APOSTROPHE = "'\"'\"'"
 _OPTION = re.compile(r'(\w+)=("[^"]*"|\S*)')
-_FIRST_MACHINE = re.compile(r"(.*)\.(controller|login)1")
-"""This matches the logical name of a first machine's run command, and captures its cluster and its kind."""
 _NEVER_EXPIRES = "-1"
 
 
@@ -65,7 +63,7 @@ class MachineFiles:
 
 
 class Reconfiguration(NamedTuple):
-    """A change to the script of a cluster's first machine of one kind. The others of that kind have the same files."""
+    """A change to the script of a cluster's machines of one kind, which all have the same files."""
 
     cluster: str
     kind: str
@@ -78,12 +76,18 @@ class Reconfiguration(NamedTuple):
         return bool(self.old.texts and self.new.texts)
 
 
-def reconfigurations(preview: Preview) -> Iterator[Reconfiguration]:
-    """Yields the changed scripts. A cluster's controller comes before its login machine."""
+def reconfigurations(preview: Preview) -> list[Reconfiguration]:
+    """Returns the changed scripts. A cluster's controller comes before its login machine."""
+    first_of_each_kind: dict[tuple[str, str], Reconfiguration] = {}
     for command in preview.of("VirtualMachineRunCommandByVirtualMachine"):
-        machine = _FIRST_MACHINE.fullmatch(command.name)
-        if machine and command.old and command.new:
-            yield Reconfiguration(machine[1], machine[2], _files(command.old), _files(command.new))
+        if not command.old or not command.new:
+            continue
+        old = _files(command.old)
+        # Only a controller gets the reconciler's settings.
+        kind = "controller" if "cluster.json" in old.texts else "login"
+        change = Reconfiguration(command.parent, kind, old, _files(command.new))
+        first_of_each_kind.setdefault((change.cluster, kind), change)
+    return [first_of_each_kind[key] for key in sorted(first_of_each_kind)]
 
 
 def changed_logins(preview: Preview) -> list[tuple[str, dict[str, Login], dict[str, Login]]]:

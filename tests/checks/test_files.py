@@ -118,6 +118,20 @@ def test_an_image_ages_with_the_date_and_names_its_successor(folder):
     assert "ubuntu-24.04" in check(text, "--today", "2027-06-30", status=1)[0]["fix"]
 
 
+@pytest.mark.parametrize(
+    ("size", "image", "sku"),
+    [
+        ("Standard_DC2ads_v5", "canonical, offer: 0001-com-ubuntu-confidential-vm-jammy, sku: 22_04-lts-cvm", "cvm"),
+        ("Standard_ND96isr_MI300X_v5", "microsoft-dsvm, offer: ubuntu-hpc, sku: 2204-rocm", "2404-rocm"),
+        ("Standard_ND40rs_v2", "microsoft-dsvm, offer: ubuntu-hpc, sku: 2204-v100", "2404-v100"),
+    ],
+)
+def test_an_image_for_special_hardware_is_followed_by_one_of_its_kind(folder, size, image, sku):
+    text = CLEAN.replace(SIZE, size) + f"      image: {{publisher: {image}}}\n"
+    fixes = [finding["fix"] for finding in check(text, "--today", "2027-06-30", status=1)]
+    assert any(f"sku: {sku}}}, which rolls the pool" in fix for fix in fixes)
+
+
 def test_a_job_on_no_nodes_is_an_error_only_if_it_is_waited_for(folder):
     text = JOB.replace("dedicated: 1", "dedicated: 0") + "      tasks: {a: {command: id}}\n"
     assert [finding["severity"] for finding in check(text) + check(text + "      wait: true\n")] == ["warning", "error"]

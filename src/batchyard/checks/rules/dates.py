@@ -15,6 +15,12 @@ from batchyard.spec.image import ImageSpec
 
 _NOTICE = timedelta(days=180)
 """The end of an image or a VM size is reported from this long before it."""
+_NEXT_VARIANTS = {
+    "22_04-lts-cvm": "{publisher: canonical, offer: ubuntu-24_04-lts, sku: cvm}",
+    "2204-rocm": "{publisher: microsoft-dsvm, offer: ubuntu-hpc, sku: 2404-rocm}",
+    "2204-v100": "{publisher: microsoft-dsvm, offer: ubuntu-hpc, sku: 2404-v100}",
+}
+"""These SKUs are for confidential VMs or for particular GPUs, so no image with an alias can take their place."""
 
 
 def today() -> date:
@@ -47,8 +53,11 @@ def _end_of_support(image: ImageSpec) -> date | None:
 def _next_image(pool: PoolSpec) -> str:
     """Returns the image to recommend: the catalogue's successor, or else the default for such a pool.
 
-    For a Linux pool with containers, GPUs or `interNode` it is always the HPC image, which a successor may not be.
+    For a Linux pool with containers, GPUs or `interNode` it is the HPC image, which a successor may not be.
     """
+    variant = _NEXT_VARIANTS.get(pool.chosen_image.sku or "")
+    if variant:
+        return variant
     default = "ubuntu-hpc-24.04" if pool.wants_hpc_image else "ubuntu-24.04"
     if pool.wants_hpc_image and not pool.is_windows:
         return default

@@ -84,10 +84,10 @@ def _cost_of(sandbox: Sandbox, *command: str) -> _Cost:
     return _Cost(*json.loads(output))
 
 
-def _large_file(sandbox: Sandbox, url: str) -> dict[str, float]:
+def _large_file(sandbox: Sandbox, url: str, azcopy_program: Path) -> dict[str, float]:
     """Each side is a whole command, and records or checks the file's MD5. They take turns."""
     # azcopy would otherwise make a folder in the user's home.
-    azcopy = ["env", f"HOME={sandbox.project}", str(installed_azcopy())]
+    azcopy = ["env", f"HOME={sandbox.project}", str(azcopy_program)]
     source = sandbox.project / "large.bin"
     with source.open("wb") as file:
         for _ in range(LARGE_FILE_MEGABYTES):
@@ -127,11 +127,13 @@ def _best(costs: Sequence[_Cost]) -> float:
 def measure() -> dict[str, float]:
     # Without a network of its own, nothing would stop azcopy from calling its makers.
     subprocess.run(["unshare", "--map-root-user", "--net", "true"], check=True)
+    # It is installed first, since npm reaches no registry from the sandbox's environment.
+    azcopy = installed_azcopy()
     with project(storage={"containers": {"data": {}}}) as sandbox:
         seconds_for("pulumi", *UP, sandbox=sandbox)
         url = sandbox.outputs()["storage"]["blobEndpoint"]
         with mock.patch.dict(os.environ, sandbox.environment(), clear=True):
-            return _small_files(sandbox, url) | _large_file(sandbox, url)
+            return _small_files(sandbox, url) | _large_file(sandbox, url, azcopy)
 
 
 if __name__ == "__main__":

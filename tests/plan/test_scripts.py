@@ -96,7 +96,7 @@ def test_each_shell_file_passes_shellcheck(file):
 
 
 @pytest.mark.usefixtures("workflow_tools")
-@pytest.mark.parametrize("name", ["apptainer.sh", "systemd.sh"])
+@pytest.mark.parametrize("name", ["apptainer.sh", "mount_image.sh", "systemd.sh"])
 def test_the_sandboxs_commands_pass_shellcheck(name):
     shellcheck((ROOT / "src/batchyard/sandbox/batch/machine" / name).read_text(), "sh")
 

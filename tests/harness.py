@@ -279,6 +279,8 @@ def finish(process, *, fails=False, seconds=300):
     telling = "\n".join(line for line in output.splitlines() if not re.search(r"(ing|ed) \([\d.]+s\) $", line))
     assert bool(process.returncode) == fails, _without_outputs(telling)[-5000:]
     assert output.count("Traceback") == 0, _without_outputs(telling)[-5000:]
+    # An error for a user does not begin with the name of a Python class.
+    assert not re.search(r"batchyard\.[a-z_.]+\.\w+: |BatchyardError", output), _without_outputs(telling)[-5000:]
     return output
 
 

@@ -25,8 +25,12 @@ RELEASED = {
     "batchyard.components": [
         "Account",
         "Application",
+        "Budget",
         "Certificates",
         "Environment",
+        "ExistingPool",
+        "Locks",
+        "Monitoring",
         "Network",
         "Pool",
         "ResourceGroup",

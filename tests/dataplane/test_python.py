@@ -126,7 +126,7 @@ def test_the_ranks_of_an_mpi_task_have_the_environment_on_every_node(cloud, node
 def test_a_node_without_uv_runs_only_the_download_that_has_the_pinned_hash(tmp_path, monkeypatch):
     """A sandbox node is lent uv, so this runs the script on this machine, with a local file for the download."""
     if node_program("uv") or not node_program("curl"):
-        pytest.skip("the system's programs must include curl, and not uv")
+        fail_or_skip("the system's programs must include curl, and not uv")
     wheel = tmp_path / "uv.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.write(find_uv(), f"uv-{python.UV_VERSION}.data/scripts/uv")

@@ -28,6 +28,7 @@ class BatchVault:
 
         :param guard: The account's guard. The vault waits for it, so a refused change of mode creates nothing.
         """
+        # `AccountSpec` demands this key in user-subscription mode.
         assert spec.batch_service_object_id
         self._principal = spec.batch_service_object_id
         self._spec = spec
@@ -51,7 +52,7 @@ class BatchVault:
             is_needed_to_create=True,
         )
         self.prerequisites = [assignment]
-        # With `external`, the assignment's own resource assigns nothing and checks the role, so it needs no second.
+        # With `external`, the assignment's own resource assigns nothing and checks the role, so one check is enough.
         if group.roles.mode != "external":
             # Batch tries the vault when the account is made, and azure-native does not wait for a role.
             self.prerequisites.append(self._check_role(f"{name}.vault", grant, vault.id, after=assignment))

@@ -11,7 +11,7 @@ from batchyard.client.jobs.lookup import concerns_stack
 from batchyard.client.pricing import Pricing, read_pricing
 from batchyard.client.workspace import Workspace
 from batchyard.cost.usage import Usage, Window, usage_of
-from batchyard.dataplane.jobs.attempts import FIELDS, Attempts, group_attempts
+from batchyard.dataplane.jobs.attempts import FIELDS, Attempts, group_attempts, whole_counts
 from batchyard.dataplane.jobs.hardware_history import POOL_FIELDS, HardwareHistory
 from batchyard.dataplane.jobs.hardware_marks import noted_hardware
 from batchyard.dataplane.jobs.task_runs import NodeKinds, RunsByPlace, read_runs
@@ -125,6 +125,11 @@ def read_usage(workspace: Workspace, by: str = "job", since: timedelta | None = 
     now = datetime.now(UTC)
     start = None if since is None else now - min(since, now - _BEFORE_BATCH)
     return _report(workspace, _jobs_of_stack(workspace), by, Window(start, now))
+
+
+def count_tasks_to_price(workspace: Workspace, job: Attempts) -> int:
+    """Tells how much work `read_job_usage` would be, without listing a task."""
+    return whole_counts(workspace.batch, job).total
 
 
 def read_job_usage(workspace: Workspace, job: Attempts) -> UsageReport:

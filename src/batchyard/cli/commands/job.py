@@ -370,11 +370,10 @@ def _say_cost(workspace: "Workspace", job: "Attempts") -> None:
     """Says what a job has cost. Scripts go by the exit status of a wait, so no error of any kind may leave here."""
     from batchyard.cli.output import terminal
     from batchyard.cli.output.usage import job_cost_line
-    from batchyard.client.usage import read_job_usage
-    from batchyard.dataplane.jobs.attempts import whole_counts
+    from batchyard.client.usage import count_tasks_to_price, read_job_usage
 
     try:
-        if whole_counts(workspace.batch, job).total > _MOST_TASKS_PRICED:
+        if count_tasks_to_price(workspace, job) > _MOST_TASKS_PRICED:
             terminal.say(f"job {job.name} has too many tasks to price at once. `batchyard usage` gives its cost.")
         else:
             terminal.say(job_cost_line(job.name, read_job_usage(workspace, job)))

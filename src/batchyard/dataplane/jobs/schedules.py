@@ -39,7 +39,7 @@ class ManagedSchedule:
     former_owners: Collection[str] = ()
     """What the stack was called when it made the schedule."""
     handover: Handover | None = None
-    """See `ManagedJob.handover`."""
+    """This is passed on to the schedule's jobs. See `ManagedJob.handover`."""
 
     @property
     def _path(self) -> str:

@@ -42,7 +42,7 @@ class Batch(Service):
     def awaits_role(self, error: ServiceError) -> bool:
         """Tells whether a role could mend this refusal.
 
-        None mends a disabled account, or a file that a node cannot open.
+        No role mends a disabled account, or a file that a node cannot open.
         """
         return super().awaits_role(error) and error.code not in ("AccountIsDisabled", "IOError")
 

@@ -64,6 +64,7 @@ _NO_KEY = "batchyard has no key for this property, or for its value."
 
 
 def draft_of(inventory: Inventory, root: Path, today: date) -> Draft:
+    """Converts the pools into a stack's config. `root` is the folder that the config's paths will start from."""
     inventory.remove_credentials()
     draft = Draft(inventory, today)
     account.add_account(draft)
@@ -116,7 +117,9 @@ def _report_id_and_state(twin: Twin) -> None:
         if folded(entry.name) in _FOLDED_STATE:
             entry.changed("This describes the old pool, and is no setting of a new one.")
             twin.settled.update(entry.leaves())
-    pool["targetNodeCommunicationMode"].changed("Batch has retired the choice. Every pool is now a simplified one.")
+    mode = pool["targetNodeCommunicationMode"]
+    mode.changed("Batch has retired the choice. Every pool now has the mode `simplified`, which needs no inbound port.")
+    twin.settled.add(mode)
     for name, why in _RETIRED.items():
         twin.leave_out(pool[name], why)
     if twin.definition.owner:

@@ -26,6 +26,7 @@ def disk_security_profile(security: SecuritySpec) -> Body | None:
 
 
 def disk_encryption(security: SecuritySpec) -> Body:
+    # They are sorted, so that their order in the config does not change the pool's hash.
     return compact({"targets": sorted({ENCRYPTED_DISKS[disk] for disk in security.disk_encryption})})
 
 

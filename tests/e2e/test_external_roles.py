@@ -43,7 +43,7 @@ def test_roles_pass_to_someone_else_and_back_under_a_running_task(project):
 
     config["pools"]["cpu"] = {**mounting, "jobAccess": {"read": ["out"]}}
     project.configure(**config, roleAssignments="external")
-    assert "`pool.cpu` must be given `blob-reader` on `storage.out`" in report(project)
+    assert "`id-pool-cpu` must be given `blob-reader` on `storage.out`" in report(project)
     project.configure(**{**config, "names": {"storage": "stdata002"}}, roleAssignments="external")
     refusal = project.pulumi("preview", fails=True)
     assert "stdata001 cannot become stdata002" in refusal

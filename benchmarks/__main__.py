@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
@@ -52,14 +53,34 @@ AT_LEAST = {
     "smallFilesOverLoop": 10,
 }
 
-values = {**overhead.measure(), **noticing.measure(), "twelvePoolsOverOne": readiness.twelve_pools_over_one()}
-values |= {**submission.measure(), **growth.measure(), **replacement.measure(), **scaling.measure()}
-values |= containers.measure()
-values |= idling.measure()
-values |= data.measure()
-values |= usage.measure()
-for name, arguments in {"helpSeconds": ["--help"], "checkSeconds": ["check", "examples/mpi/Pulumi.dev.yaml"]}.items():
-    values[name] = min(seconds_for(str(Path(sys.executable).with_name("batchyard")), *arguments) for _ in range(5))
+
+def _command_seconds() -> dict[str, float]:
+    program = str(Path(sys.executable).with_name("batchyard"))
+    commands = {"helpSeconds": ["--help"], "checkSeconds": ["check", "examples/mpi/Pulumi.dev.yaml"]}
+    return {name: min(seconds_for(program, *arguments) for _ in range(5)) for name, arguments in commands.items()}
+
+
+MEASUREMENTS: list[Callable[[], dict[str, float]]] = [
+    overhead.measure,
+    noticing.measure,
+    lambda: {"twelvePoolsOverOne": readiness.twelve_pools_over_one()},
+    submission.measure,
+    growth.measure,
+    replacement.measure,
+    scaling.measure,
+    containers.measure,
+    idling.measure,
+    data.measure,
+    usage.measure,
+    _command_seconds,
+]
+
+values: dict[str, float] = {}
+for measure in MEASUREMENTS:
+    measured = measure()
+    # The whole run is long, so each figure is shown at once, in case a later measurement fails.
+    sys.stderr.writelines(f"{name} is {value:.2f}\n" for name, value in measured.items())
+    values |= measured
 results = {
     name: {
         "value": round(value, 2),

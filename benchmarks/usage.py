@@ -59,10 +59,13 @@ def _task(number: int) -> Body:
 
 
 def _serve(listener: socket.socket) -> None:
-    job = {"state": "completed", "creationTime": "2026-01-01T00:00:00Z", "poolInfo": {"poolId": "cpu"}}
+    created = {"creationTime": "2026-01-01T00:00:00Z"}
+    job = {"state": "completed", **created, "poolInfo": {"poolId": "cpu"}}
+    machine = {"osDisk": {"diskSizeGB": 30}}
+    hardware = {"vmSize": "standard_d2ds_v5", "taskSlotsPerNode": _SLOTS, "virtualMachineConfiguration": machine}
     listings = {
         "/jobs": [{"id": f"job{number}", **job} for number in range(_JOBS)],
-        "/pools": [{"id": "cpu", "vmSize": "standard_d2ds_v5", "taskSlotsPerNode": _SLOTS}],
+        "/pools": [{"id": "cpu", **created, **hardware}],
         "/pools/cpu/nodes": [{"id": f"tvmps_{number:064x}_d", "isDedicated": True} for number in range(_NODES)],
     }
 

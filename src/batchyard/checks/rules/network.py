@@ -76,8 +76,9 @@ def _unplaced_pools(spec: StackSpec) -> Iterator[Problem]:
 
 
 def _full_subnets(spec: StackSpec) -> Iterator[Problem]:
+    all_pools = deployed_pools(spec)
     for name, cidr in spec.network.ranges.items():
-        pools = _pools_in(spec, name, deployed_pools(spec))
+        pools = _pools_in(spec, name, all_pools)
         nodes = sum(pool.max_nodes or 0 for pool in pools)
         # In a roll, the old pool and the new one have addresses at once. There must be room for the largest to roll.
         extra_in_roll = max(map(extra_nodes, pools), default=0)

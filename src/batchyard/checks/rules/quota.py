@@ -280,12 +280,13 @@ def _rolls(spec: StackSpec) -> Iterator[Problem]:
     A quota with less than nothing left is passed over, since it is reported as an error already.
     """
     left = headroom(spec)
+    on_first_sizes = deployed_pools(spec)
     surging = {name: pool for name, pool in _pools_as_they_fit(spec).items() if overlaps_in_a_roll(pool)}
     for name, pool in surging.items():
         taken = extra_cores(pool.vm_size, least_nodes(pool), pool.vm_size, Pace.of(pool))
         too_small = [quota for quota in sorted(left) if 0 <= left[quota] < taken[quota]]
         # A quota does not stop the roll if the new pool can fall back to a size that takes none of it.
-        sizes = deployed_pools(spec)[name].sizes
+        sizes = on_first_sizes[name].sizes
         too_small = [quota for quota in too_small if not can_avoid(quota, sizes, least_nodes(pool), left)]
         if too_small:
             quota = too_small[0]

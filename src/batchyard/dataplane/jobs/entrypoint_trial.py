@@ -129,8 +129,7 @@ class TrialRun:
         if PROOF in self._stdout(through):
             return None
         exit_code = self._exit_code(through)
-        direct_output = self._stdout(direct)
-        if PROOF in direct_output:
+        if PROOF in self._stdout(direct):
             # If the task did not start, or failed while it lacked the real task's files, the entrypoint may be sound.
             if exit_code is None or (exit_code != 0 and not trial.is_complete):
                 self._warn_untried([trial], "it failed in a trial without the task's files")
@@ -147,10 +146,8 @@ class TrialRun:
                 "expectFiles or mpi. Or use an image that has a shell."
             )
         else:
-            # Without output, the image could not be pulled, or the node has left and taken the output with it. Output
-            # that lacks the proof is the sandbox's own notice that it only pretended to run the task.
-            if not direct_output:
-                self._warn_untried([trial], "the trial could not run a shell in the image and read its output")
+            # The image could not be pulled, or the node has left and taken the output with it.
+            self._warn_untried([trial], "the trial could not run a shell in the image and read its output")
             return None
         return (
             f"The command of {trial.path} would never run. Docker gives it as arguments to the ENTRYPOINT of "
